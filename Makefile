@@ -1,0 +1,41 @@
+# TFRA has wheels for Python 3.10 and 3.11. `make PYTHON=...` chooses one.
+PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.10,$(shell \
+	$(name) -c 'import sys; sys.version_info[:2] in ((3, 10), (3, 11)) and print("$(name)")' 2>/dev/null)))
+BIN := .venv/bin
+CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h)
+LIBRARY := zoo/ops/libzoo_ops.so
+
+.PHONY: setup demo test lint format
+
+setup: $(LIBRARY)
+
+demo: setup
+	$(BIN)/zoo demo
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+# TensorFlow goes in first, so that the build need not download a second copy.
+.venv/installed: pyproject.toml
+	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10 or 3.11: make PYTHON=/path/to/it"; exit 1; }
+	@command -v $(firstword $(CXX)) >/dev/null || { echo "sparse-zoo needs a C++ compiler: apt install g++"; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'setuptools>=70.1,<81' tensorflow==2.16.2
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	touch $@
+
+$(LIBRARY): .venv/installed setup.py $(filter-out %_test.cc,$(CXX_FILES))
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@

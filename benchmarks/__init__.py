@@ -1,0 +1,1 @@
+"""Speed against peers, on generated data. Run `python -m benchmarks NAME`."""

@@ -1,0 +1,142 @@
+"""DeepCTR on generated data with Criteo's cardinalities and skew: 26 ids of dim 16, 13 numbers,
+batch 4096, Adam. Against stock TFRA, against the tower alone, and from a CSV file."""
+
+import functools
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import zoo
+from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, timed_fit
+from zoo.settings import Settings, setting
+
+# Distinct values of each id column in the Kaggle Display Advertising Challenge.
+CARDINALITIES = (
+    *(1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194),
+    *(27, 14992, 5461306, 10, 5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572),
+)
+SKEW = 1.04  # Gives about 31,000 distinct ids a batch.
+IDS = [f"C{i}" for i in range(1, 27)]
+NUMBERS = [f"I{i}" for i in range(1, 14)]
+DIM, BATCH, WARM_UP = 16, 4096, 5 * 4096
+TOWERS = {"": (128, 64, 32), "_400": (400, 400, 400)}
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    steps: int = setting(400, "Batches in a timed run; half of that for the large tower.", minimum=2)
+    rounds: int = setting(3, "How many times each contender runs.", minimum=1)
+
+
+def generate(samples: int, seed: int) -> pd.DataFrame:
+    random = np.random.RandomState(seed)
+    columns = {name: random.lognormal(2, 1.5, samples).astype(np.int64) for name in NUMBERS}
+    logit = 0.3 * np.log1p(columns["I1"]) - 1.8
+    for number, (name, size) in enumerate(zip(IDS, CARDINALITIES, strict=True)):
+        ranks = skewed_ranks(random, size, samples, SKEW)
+        columns[name] = (ranks + 1 + number * 7919) * 2654435761 % 2**32
+        logit += 0.3 * np.sin(columns[name])
+    label = random.random_sample(samples) < 1 / (1 + np.exp(-logit))
+    return pd.DataFrame({"label": label.astype(np.int8), **columns})
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """With the ids in hex, as Criteo has them, so that the reader has to hash them."""
+    hexadecimal = {name: [f"{id:08x}" for id in frame[name].tolist()] for name in IDS}
+    frame.assign(**hexadecimal).to_csv(path, index=False)
+
+
+def run_zoo(units: tuple[int, ...], samples: int, csv: Path | None = None) -> Figures:
+    from zoo.data.formats import open_source
+    from zoo.data.units import Order
+
+    warnings.simplefilter("ignore", zoo.NotLearningWarning)
+    numbers = [zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in NUMBERS]
+    schema = zoo.Schema((*map(zoo.Feature, IDS), *numbers), labels=("label",))
+    model = zoo.models.DeepCTR(
+        schema,
+        arch="dnn",
+        embed_size=DIM,
+        hidden_units=units,
+        learning_rate=0.001,
+        sparse_optimizer="adam",
+        sparse_learning_rate=0.001,
+        l2=0,
+    )
+    model.compile("adam")
+    source = open_source(csv or generate(samples, 1))
+    source.units(schema, Order(), ())  # Turns a DataFrame into tensors, as the peers' data is.
+    return timed_fit(model, generate(WARM_UP, 0), source, samples, batch_size=BATCH)
+
+
+def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    numbers = (np.log1p(frame[NUMBERS].to_numpy(np.float32)) - 2) / 1.5
+    return frame[IDS].to_numpy() + (np.arange(26) << 32), numbers, frame["label"].to_numpy(np.float32)
+
+
+def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
+    import tensorflow as tf
+    import tf_keras as keras
+
+    from benchmarks import stock
+
+    def batches(frame: pd.DataFrame) -> Any:
+        ids, numbers, labels = _arrays(frame)
+        return stock.ready_batches(((*np.split(ids, tables, axis=1), numbers), labels), BATCH)
+
+    frame = generate(samples, 1)
+    sizes = frame[IDS].nunique().to_numpy().reshape(tables, -1).sum(axis=1)
+    ids = [keras.Input([26 // tables], dtype=tf.int64) for _ in range(tables)]
+    numbers = keras.Input([13])
+    embedded = [
+        tf.reshape(stock.tfra_embedding(f"table_{i}", DIM, int(1.2 * size))(some), [-1, some.shape[1] * DIM])
+        for i, (some, size) in enumerate(zip(ids, sizes, strict=True))
+    ]
+    model = keras.Model([*ids, numbers], stock.tower(units)(tf.concat([*embedded, numbers], 1)))
+    stock.compiled(model, tfra=True)
+    return timed_fit(model, batches(generate(WARM_UP, 0)), batches(frame), samples)
+
+
+def run_tower(units: tuple[int, ...], samples: int) -> Figures:
+    """Plain Keras on ready-made dense input, for which it needs no gradient."""
+    from benchmarks import stock
+
+    random = np.random.RandomState(0)
+    inputs = random.normal(size=(4 * BATCH, 26 * DIM + 13)).astype(np.float32)
+    labels = (random.random_sample(4 * BATCH) < 0.25).astype(np.float32)
+    batches = stock.ready_batches((inputs, labels), BATCH)
+    model = stock.compiled(stock.tower(units), tfra=False)
+    speed = timed_fit(model, batches, batches.repeat().take(samples // BATCH), samples)
+    return {"samples_per_s": speed["samples_per_s"]}
+
+
+def run(options: Options) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        csv = Path(folder, "clicks.csv")
+        write_csv(generate(options.steps * BATCH, 1), csv)
+        contenders = {"zoo_csv": functools.partial(run_zoo, TOWERS[""], options.steps * BATCH, csv)}
+        for suffix, units in TOWERS.items():
+            work = (units, options.steps // (2 if suffix else 1) * BATCH)
+            contenders |= {
+                f"zoo{suffix}": functools.partial(run_zoo, *work),
+                f"tower_alone{suffix}": functools.partial(run_tower, *work),
+                f"tfra_1_table{suffix}": functools.partial(run_tfra, *work, 1),
+                f"tfra_26_tables{suffix}": functools.partial(run_tfra, *work, 26),
+            }
+        results = in_turn(contenders, options.rounds)
+
+    figures: dict[str, Any] = {"from_csv": ratio(results, "zoo_csv", "zoo")}
+    for suffix in TOWERS:
+        ours, peers = f"zoo{suffix}", (f"tfra_1_table{suffix}", f"tfra_26_tables{suffix}")
+        figures[f"vs_tfra{suffix}"] = ratio(results, ours, *peers)
+        figures[f"of_tower_alone{suffix}"] = ratio(results, ours, f"tower_alone{suffix}")
+    return figures | {
+        "distinct_ids_a_batch": int(generate(BATCH, 1)[IDS].nunique().sum()),
+        "samples_per_s": {name: median(results, name) for name in results},
+        "loss": {name: median(results, name, "loss") for name in results if "tower" not in name},
+    }

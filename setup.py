@@ -1,0 +1,101 @@
+"""Compiles the C++ ops against the installed TensorFlow. The metadata is in pyproject.toml."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+TENSORFLOW = "2.16.2"
+OPS = Path("zoo/ops")
+SOURCES = [*sorted(OPS.glob("kernels/*.cc")), *sorted(OPS.glob("core/*.cc"))]
+# The two maths flags let loops with sqrt and comparisons vectorise; results stay IEEE.
+FLAGS = ["-O3", "-DNDEBUG", "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-Wall", "-I."]
+FLAGS += ["-fvisibility-inlines-hidden", "-fno-semantic-interposition"]
+
+
+def tensorflow_flags() -> tuple[list[str], list[str]]:
+    try:
+        found = metadata.version("tensorflow")
+    except metadata.PackageNotFoundError:
+        found = "none"
+    if found != TENSORFLOW:
+        sys.exit(
+            f"sparse-zoo builds against TensorFlow {TENSORFLOW}, but found {found}. "
+            f"Run: pip install tensorflow=={TENSORFLOW}"
+        )
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    from tensorflow import sysconfig
+
+    include = sysconfig.get_include()
+    # TensorFlow ships zlib and FarmHash and exports their functions, so users need neither.
+    folders = ["", "/external/zlib", "/external/farmhash_archive/src"]
+    headers = [f"-isystem{include}{folder}" for folder in folders]
+    defines = [flag for flag in sysconfig.get_compile_flags() if not flag.startswith("-I")]
+    return headers + defines, sysconfig.get_link_flags()
+
+
+def find_compiler() -> list[str]:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    if not shutil.which(compiler[0]):
+        sys.exit(
+            f"sparse-zoo needs a C++17 compiler (GCC 11 or newer), and '{compiler[0]}' was not "
+            "found. Install one, for example with `apt install g++`, or name it in CXX."
+        )
+    return compiler
+
+
+def is_current(target: Path) -> bool:
+    """Whether an object file is newer than everything that the compiler read to make it."""
+    listing = target.with_suffix(".d")
+    if not (target.exists() and listing.exists()):
+        return False
+    inputs = [Path(name) for name in listing.read_text().replace("\\\n", " ").split()[1:]]
+    built = target.stat().st_mtime
+    return all(path.exists() and path.stat().st_mtime < built for path in [*inputs, Path(__file__)])
+
+
+class BuildOps(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return str(Path(*fullname.split("."))) + ".so"  # TensorFlow loads it, not Python.
+
+    def build_extension(self, extension: Extension) -> None:
+        compiler = find_compiler()
+        compile_flags, link_flags = tensorflow_flags()
+
+        def compile_one(source: Path) -> str:
+            target = Path(self.build_temp, source).with_suffix(".o")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if not is_current(target):
+                command = [*compiler, *FLAGS, *compile_flags, "-MMD", "-c", source, "-o", target]
+                subprocess.run(command, check=True)
+            return str(target)
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            objects = list(pool.map(compile_one, map(Path, extension.sources)))
+        library = Path(self.get_ext_fullpath(extension.name))
+        library.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*compiler, "-shared", *objects, *link_flags, "-o", library], check=True)
+
+
+if not (3, 10) <= sys.version_info[:2] <= (3, 11) or sys.platform != "linux":
+    sys.exit(
+        "sparse-zoo needs Python 3.10 or 3.11 on Linux, where TFRA has wheels; this is Python "
+        f"{sys.version_info.major}.{sys.version_info.minor} on {sys.platform}."
+    )
+
+setup(
+    ext_modules=[
+        Extension(
+            "zoo.ops.libzoo_ops",
+            [str(source) for source in SOURCES if not source.stem.endswith("_test")],
+        )
+    ],
+    cmdclass={"build_ext": BuildOps},
+)

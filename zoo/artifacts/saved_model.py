@@ -1,0 +1,104 @@
+"""The export: a SavedModel of stock TensorFlow ops, with all the preprocessing inside."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
+
+from zoo.artifacts.examples import parse_examples
+from zoo.data.batch import Batch
+from zoo.data.schema import Feature, Schema
+from zoo.data.tensors import encode_table
+from zoo.embedding.frozen import FrozenTable
+from zoo.embedding.table import HOST, Table
+from zoo.errors import InputError
+from zoo.files import PathLike, atomic, require_replaceable
+from zoo.ops.library import stock_ops
+
+Scorer = Callable[[Batch, Mapping[int, FrozenTable]], tf.Tensor]
+_WARM_UP_SIZES = (1, 64)
+
+
+def export_model(
+    path: PathLike,
+    schema: Schema,
+    tables: Mapping[int, Table],
+    variables: Sequence[tf.Variable],
+    score: Scorer,
+) -> None:
+    require_replaceable(path, "saved_model.pb", "a SavedModel")
+    specs = input_specs(schema.features)
+    with tf.device(HOST):
+        frozen = {dim: FrozenTable(table) for dim, table in tables.items()}
+    root = tf.Module()
+    root.tables, root.dense = list(frozen.values()), list(variables)
+
+    def from_columns(columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        return {"score": score(Batch.of(encode_table(columns, schema.flat_layout)), frozen)}
+
+    def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return from_columns(parse_examples(columns["examples"], schema))
+
+    signatures = {
+        "serving_default": (from_columns, specs),
+        "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),
+    }
+    with stock_ops(), atomic(path) as folder:
+        traced = {name: _trace(*signature) for name, signature in signatures.items()}
+        tf.saved_model.save(root, str(folder), traced)
+        extra = folder / "assets.extra"
+        extra.mkdir()
+        schema.save(extra / "schema.yaml")
+        _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
+
+
+def input_specs(features: Sequence[Feature]) -> dict[str, tf.TensorSpec]:
+    """Ids are text, so that they can be missing, and so that JSON cannot round them."""
+    specs = {}
+    for feature in features:
+        shape = [None, None if feature.holds_ids else feature.width] if feature.is_list else [None]
+        specs[feature.name] = tf.TensorSpec(shape, tf.string if feature.holds_ids else tf.float32)
+        if feature.weights:
+            specs[feature.weights] = tf.TensorSpec(shape, tf.float32)
+    return specs
+
+
+def input_name(column: str) -> str:
+    """A column's name in a signature, where TensorFlow allows few characters."""
+    if re.fullmatch(r"[A-Za-z0-9][\w.\-]*", column, re.ASCII):
+        return column
+    name = re.sub(r"[^\x00-\x7f]", lambda match: f"u{ord(match[0]):04x}", column)
+    name = re.sub(r"[^\w.\-]", "_", name)
+    return name if name[:1].isalnum() else f"x{name}"
+
+
+def _trace(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> Any:
+    columns: dict[str, str] = {}
+    for column in specs:
+        if (other := columns.setdefault(input_name(column), column)) != column:
+            raise InputError(f"{column!r} and {other!r} get one name in an export; rename one")
+    named = [tf.TensorSpec(specs[c].shape, specs[c].dtype, name) for name, c in columns.items()]
+
+    def signature(*inputs: tf.Tensor) -> Any:
+        return function(dict(zip(specs, inputs, strict=True)))
+
+    return tf.function(signature, autograph=False).get_concrete_function(*named)
+
+
+def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.TensorSpec]]) -> None:
+    """Requests that TensorFlow Serving replays at load, so that no user's is the slow first one."""
+    with tf.io.TFRecordWriter(str(folder / "tf_serving_warmup_requests")) as writer:
+        for signature, specs in signatures.items():
+            for size in _WARM_UP_SIZES:
+                request = predict_pb2.PredictRequest(model_spec={"signature_name": signature})
+                for column, spec in specs.items():
+                    text = "" if signature == "serving_examples" else "1"
+                    value = text if spec.dtype == tf.string else 1.0
+                    shape = [length or size for length in spec.shape]
+                    tensor = tf.make_tensor_proto(tf.fill(shape, value))
+                    request.inputs[input_name(column)].CopyFrom(tensor)
+                log = prediction_log_pb2.PredictionLog(predict_log={"request": request})
+                writer.write(log.SerializeToString())

@@ -1,0 +1,62 @@
+"""absl flags and help text, made from settings dataclasses."""
+
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from zoo.errors import InputError, unknown
+from zoo.settings import Settings, field_types
+
+HELP_FLAGS = ("--help", "-h", "--helpfull", "--helpshort")
+
+
+def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> dict[str, Any]:
+    """The flags that were given, as text for the settings to convert."""
+    values = flags.FlagValues()
+    for group in groups:
+        for name, kind in field_types(group).items():
+            define = flags.DEFINE_boolean if kind is bool else flags.DEFINE_string
+            if name in group.names():
+                define(name, None, name, flag_values=values)
+    try:
+        _, *rest = values(["zoo", *arguments])
+    except flags.UnrecognizedFlagError as error:
+        raise unknown("flag", f"--{error.flagname}", [f"--{name}" for name in values]) from None
+    except flags.Error as error:
+        raise InputError(str(error)) from None
+    if rest:
+        raise InputError(
+            f"unexpected {rest[0]!r}; flags look like --name=value, and a glob needs quotes"
+        )
+    return {name: values[name].value for name in values if values[name].present}
+
+
+def require(settings: Settings, *names: str) -> None:
+    for name in names:
+        if not getattr(settings, name):
+            raise InputError(f"--{name} is required; see --help")
+
+
+def describe_flags(groups: Sequence[type[Settings]]) -> str:
+    lines = []
+    for group in groups:
+        for field in dataclasses.fields(group):
+            default = field.default
+            if isinstance(default, tuple):
+                default = ",".join(map(str, default))
+            shown = "" if default in (None, "") else f"={str(default).lower()}"
+            text = field.metadata.get("help", "")
+            if choices := field.metadata.get("choices"):
+                text += f" One of: {', '.join(choices)}."
+            flag = f"  --{field.name}{shown} ".ljust(32)
+            lines.append(textwrap.fill(text, 100, initial_indent=flag, subsequent_indent=" " * 32) or flag)
+        lines.append("")
+    return "\n".join(lines)
+
+
+def describe_commands(commands: dict[str, str]) -> str:
+    width = max(map(len, commands))
+    return "\n".join(f"  {name:<{width}}  {summary}" for name, summary in commands.items())

@@ -1,0 +1,74 @@
+"""Finds the command, and turns a user's mistake into one message."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import Any
+
+from zoo.cli.flags import HELP_FLAGS, describe_commands
+from zoo.cli.model_commands import model_program
+from zoo.errors import InputError, InstallError, NotLearningWarning, TrainingError, unknown
+from zoo.models.registry import MODELS
+from zoo.runtime import import_name
+
+_TOOLS = {
+    "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    _run(_dispatch, arguments)
+
+
+def run_model(model: Any, arguments: Sequence[str] | None = None) -> None:
+    """Gives a script the commands train, eval, predict and export.
+
+    `model` is a subclass of `zoo.Model`, or the name of a built-in model.
+    """
+    if isinstance(model, str):
+        _run(lambda rest: _dispatch([model, *rest]), arguments)
+    else:
+        _run(lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest), arguments)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in HELP_FLAGS:
+        models = describe_commands({name: entry.summary for name, entry in MODELS.items()})
+        tools = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
+        print(f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{tools}")
+    elif name == "--version":
+        print(f"sparse-zoo {metadata.version('sparse-zoo')}")
+    elif name in MODELS:
+        entry = MODELS[name]
+        model_program(f"zoo {name}", entry.settings, lambda: import_name(entry.target), rest)
+    elif name in _TOOLS:
+        import_name(_TOOLS[name][0])(rest)
+    else:
+        raise unknown("command", name, [*MODELS, *_TOOLS])
+
+
+def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> None:
+    log, handler = logging.getLogger("zoo"), logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", NotLearningWarning)
+            warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
+            program(sys.argv[1:] if arguments is None else arguments)
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (InputError, InstallError, TrainingError, OSError) as error:
+        log.error("error: %s", error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        log.error("\ninterrupted")
+        sys.exit(130)
+    finally:
+        log.removeHandler(handler)

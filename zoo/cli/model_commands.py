@@ -1,0 +1,149 @@
+"""train, eval, predict and export. TensorFlow loads only once the flags have been checked."""
+
+import json
+import logging
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.cli.flags import HELP_FLAGS, describe_commands, describe_flags, parse_flags, require
+from zoo.data.formats import Files
+from zoo.data.schema import Schema
+from zoo.errors import InputError, unknown, within
+from zoo.files import atomic, find_files
+from zoo.models.settings import ModelSettings
+from zoo.runtime import limit_threads
+from zoo.settings import Settings, read_config, setting
+from zoo.training.settings import (
+    EvalSettings,
+    ExportSettings,
+    PredictSettings,
+    ProcessSettings,
+    ScoringSettings,
+    TrainSettings,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _ConfigFlag(Settings):
+    config: str = setting("", "A YAML file with any of these settings and a `schema`. Flags win.")
+
+
+class _Model(NamedTuple):
+    settings: type[ModelSettings]
+    get_class: Callable[[], Any]
+
+
+def model_program(
+    program: str, settings: type[ModelSettings], get_class: Callable[[], Any], arguments: Sequence[str]
+) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in HELP_FLAGS:
+        summaries = {name: command.__doc__ or "" for name, (command, _) in _COMMANDS.items()}
+        print(f"{program} COMMAND [--help]\n{describe_commands(summaries)}")
+        return
+    if name not in _COMMANDS:
+        raise unknown("command", name, _COMMANDS)
+    command, own_settings = _COMMANDS[name]
+    groups = [own_settings, _ConfigFlag, settings] if name == "train" else [own_settings]
+    if set(rest) & set(HELP_FLAGS):
+        print(f"{program} {name}: {command.__doc__}\n\n{describe_flags(groups)}", end="")
+    else:
+        command(_Model(settings, get_class), parse_flags(rest, groups))
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """JSON has no NaN, so a metric that does not exist is null."""
+    nulls = {name: None for name, v in result.items() if isinstance(v, float) and math.isnan(v)}
+    print(json.dumps(result | nulls))
+
+
+def _train(model: _Model, given: dict[str, Any]) -> None:
+    """trains a model, or resumes its training"""
+    config, schema = {}, None
+    if path := given.pop("config", None):
+        config = read_config(path)
+        with within(path):
+            schema = Schema.from_dict(config.pop("schema")) if "schema" in config else None
+            known = [*TrainSettings.names(), *model.settings.names(), "schema"]
+            for name in config:
+                if name not in known:
+                    raise unknown("setting", name, known)
+            for group in (TrainSettings, model.settings):
+                group.check_each(config)
+    settings, model_settings = (group.pick(config | given) for group in (TrainSettings, model.settings))
+    require(settings, "train", "model_dir")
+    find_files([*settings.train, *settings.valid])
+    limit_threads(settings.threads)
+    from zoo.training.run import train
+
+    print_json(train(model.get_class(), model_settings, settings, schema))
+
+
+def _load(model: _Model, settings: ProcessSettings) -> Any:
+    require(settings, "model_dir")
+    run = ModelDir(settings.model_dir)
+    if run.has_run and not run.read().get("finished"):
+        log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
+    limit_threads(settings.threads)
+    return model.get_class().load(run.path, device=settings.device)
+
+
+def _data(settings: ScoringSettings) -> Files:
+    require(settings, "data", "model_dir")
+    run = ModelDir(settings.model_dir)
+    trained_on = run.read()["request"].get("format") if run.has_run else None
+    return Files(find_files(settings.data), settings.format or trained_on)
+
+
+def _eval(model: _Model, given: dict[str, Any]) -> None:
+    """prints the metrics on labelled data, as JSON"""
+    settings = EvalSettings(**given)
+    data, loaded = _data(settings), _load(model, settings)
+    if settings.group:
+        loaded.use_schema(loaded.schema.replace(group=settings.group))
+    result = loaded.evaluate(data, batch_size=settings.batch_size, verbose=0, return_dict=True)
+    del result["loss"]
+    print_json(result)
+
+
+def _predict(model: _Model, given: dict[str, Any]) -> None:
+    """writes a score for each sample, as CSV"""
+    settings = PredictSettings(**given)
+    data = _data(settings)
+    if "score" in settings.keep:
+        raise InputError("--keep cannot copy a column named 'score': the output has its own")
+    output = Path(settings.output)
+    if output.is_file() and any(output.samefile(path) for path in find_files(settings.data)):
+        raise InputError(f"--output={output} would overwrite the input")
+    batches = _load(model, settings).predict_batches(data, settings.batch_size, keep=settings.keep)
+    from zoo.cli.scores import write_scores
+
+    if not settings.output:
+        sys.stdout.flush()
+        write_scores(sys.stdout.buffer, settings.keep, batches)
+        return
+    with atomic(output) as temporary, temporary.open("wb") as stream:
+        write_scores(stream, settings.keep, batches)
+
+
+def _export(model: _Model, given: dict[str, Any]) -> None:
+    """writes a SavedModel for TensorFlow Serving"""
+    settings = ExportSettings(**given)
+    require(settings, "output")
+    _load(model, settings).export(settings.output)
+    log.info("Exported to %s", settings.output)
+
+
+_COMMANDS: dict[str, tuple[Callable[[_Model, dict[str, Any]], None], type[Settings]]] = {
+    "train": (_train, TrainSettings),
+    "eval": (_eval, EvalSettings),
+    "predict": (_predict, PredictSettings),
+    "export": (_export, ExportSettings),
+}

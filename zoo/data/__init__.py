@@ -1,0 +1,1 @@
+"""Schemas, batches, and the readers that turn users' data into them."""

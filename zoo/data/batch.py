@@ -1,0 +1,93 @@
+"""The structured compressed sample."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.data.schema import Schema, TableLayout
+from zoo.ops.lists import IdLists, take_lists
+
+
+class SampleTable(NamedTuple):
+    """The features of the samples themselves, or of the users, queries or ads that they share."""
+
+    lists: IdLists
+    numbers: tf.Tensor  # [rows, numbers]; NaN where missing
+    index: tf.Tensor | None = None  # [samples]: each sample's row; None in the main table
+
+    @property
+    def num_rows(self) -> tf.Tensor:
+        return tf.shape(self.numbers)[0]
+
+    def expand(self, values: tf.Tensor) -> tf.Tensor:
+        """From a row of `values` per row of this table to one per sample."""
+        return values if self.index is None else tf.gather(values, self.index)
+
+    def samples_per_row(self) -> tf.Tensor:
+        if self.index is None:
+            return tf.ones([self.num_rows], tf.int32)
+        return tf.math.unsorted_segment_sum(tf.ones_like(self.index), self.index, self.num_rows)
+
+    def take(self, samples: tf.Tensor, layout: TableLayout) -> "SampleTable":
+        """The rows that these samples use."""
+        rows, index = samples, None
+        if self.index is not None:
+            rows, index = tf.unique(tf.gather(self.index, samples))
+        lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows)
+        return SampleTable(lists, tf.gather(self.numbers, rows), index)
+
+
+class Batch(NamedTuple):
+    """Samples, with what they share stored once. Three samples of two users:
+
+        main table        user table           tables[1].index
+        ad 4              age 31, clicks 7 8   0
+        ad 5              age 58, clicks 9     0
+        ad 4                                   1
+
+    A flat batch is the case with the main table alone.
+    """
+
+    tables: tuple[SampleTable, ...]
+    labels: tf.Tensor  # [samples, labels]
+    weights: tf.Tensor  # [samples]
+    groups: tf.Tensor  # [samples], int64
+    kept: tf.Tensor  # [samples, columns]: text that `predict --keep` copies through
+
+    @classmethod
+    def of(
+        cls,
+        *tables: SampleTable,
+        labels: tf.Tensor = None,
+        weights: tf.Tensor = None,
+        groups: tf.Tensor = None,
+        kept: tf.Tensor = None,
+    ) -> "Batch":
+        size = tables[0].num_rows
+        return cls(
+            tables,
+            tf.zeros([size, 0]) if labels is None else labels,
+            tf.ones([size]) if weights is None else weights,
+            tf.zeros([size], tf.int64) if groups is None else groups,
+            tf.zeros([size, 0], tf.string) if kept is None else kept,
+        )
+
+    @classmethod
+    def blank(cls, schema: Schema, size: int) -> "Batch":
+        """Samples in which every feature is missing."""
+        layout = schema.flat_layout
+        lists = IdLists.of(tf.zeros([0], tf.int64), tf.zeros([len(layout.id_features) * size]))
+        return cls.of(SampleTable(lists, tf.fill([size, layout.num_numbers], float("nan"))))
+
+    @property
+    def size(self) -> tf.Tensor:
+        return self.tables[0].num_rows
+
+    def layouts(self, schema: Schema) -> tuple[TableLayout, ...]:
+        return (schema.flat_layout,) if len(self.tables) == 1 else schema.layouts
+
+    def take(self, samples: tf.Tensor, schema: Schema) -> "Batch":
+        """The chosen samples, with just the shared rows that they use."""
+        pairs = zip(self.tables, self.layouts(schema), strict=True)
+        tables = tuple(table.take(samples, layout) for table, layout in pairs)
+        return Batch(tables, *(tf.gather(column, samples) for column in self[1:]))

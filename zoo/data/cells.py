@@ -1,0 +1,155 @@
+"""What a DataFrame's cells mean as ids, numbers and labels. The rules are the C++ parser's."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from zoo.errors import InputError
+from zoo.ops.ids import text_to_ids
+
+MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
+LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+LOST_DIGITS = (
+    "is a float too large to hold an id exactly, so its last digits are already lost; "
+    "load the column as text or as 'Int64'"
+)
+NOT_A_NUMBER = "is not a finite number; if the column holds ids, give it `kind: id`"
+NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"
+NOT_A_WEIGHT = "is not a sample weight (0 or more)"
+
+
+def exact_limit(dtype: Any) -> float:
+    """From here on, a float of this type may be a rounded integer."""
+    return 2.0 ** (np.finfo(dtype).nmant + 1)
+
+
+def refuse(column: pd.Series, bad: np.ndarray, cause: str) -> NoReturn:
+    row = int(np.argmax(bad))
+    value, place = column.iloc[row], column.index[row]
+    shown = repr(value[:40]) if isinstance(value, str | bytes) else str(value)[:40]
+    raise InputError(f"row {place}, column {column.name!r}: {shown} {cause}")
+
+
+def to_ids(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's id, and whether it has one. A cell without one gets the id of empty text."""
+    column = _plain(column)
+    if column.dtype.kind in "iu":
+        present = column.notna().to_numpy()
+        wide = np.uint64 if column.dtype.kind == "u" else np.int64
+        ids = column.to_numpy(wide, na_value=0).view(np.int64)
+        return (ids if present.all() else np.where(present, ids, missing_id())), present
+    try:
+        # Mixed cells go one by one: factorising would take True for 1, and 2.0**53 for 2**53.
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+            column = column.map(_id_text, na_action="ignore")
+        codes, distinct = pd.factorize(column)
+        text = [*map(_id_text, distinct.to_numpy()), b""]  # The code of a missing cell is -1.
+    except _BadCell as error:
+        refuse(column, np.array([_equal(cell, error.cell) for cell in column]), error.cause)
+    present = np.array([bool(one) for one in text])
+    return text_to_ids(text).numpy()[codes], present[codes]
+
+
+def missing_id() -> int:
+    return int(text_to_ids([b""])[0])
+
+
+class _BadCell(Exception):
+    def __init__(self, cell: Any, cause: str) -> None:
+        self.cell, self.cause = cell, cause
+
+
+def _equal(cell: Any, other: Any) -> bool:
+    return cell is other or (isinstance(cell, float | np.floating) and bool(cell == other))
+
+
+def _id_text(cell: Any) -> bytes:
+    if isinstance(cell, bytes):
+        return cell
+    if is_list(cell):
+        raise _BadCell(cell, "is a list; give the feature `kind: ids`")
+    if isinstance(cell, float | np.floating):
+        if abs(cell) >= exact_limit(type(cell)):
+            raise _BadCell(cell, LOST_DIGITS)
+        cell = int(cell) if cell == int(cell) else cell
+    return str(cell).encode(errors="surrogateescape")
+
+
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | np.ndarray)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype(object)
+    return column
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    def text(cell: Any) -> str:
+        return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+    return column.astype(object).where(column.notna(), "").map(text).astype(object)
+
+
+def try_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The cells as floats, NaN where missing, and a mask of the cells that are no numbers."""
+    column = _plain(column)
+    if column.dtype.kind in "biuf":
+        numbers, bad = column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+    else:
+        text = as_text(column).str.strip(" ")
+        numbers = pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        bad = np.isnan(numbers)
+        bad[bad] = ~text[bad].str.lower().isin(MISSING_NUMBERS).to_numpy()
+    return numbers, bad | (np.abs(numbers) > np.finfo(np.float32).max)
+
+
+def to_numbers(column: pd.Series) -> np.ndarray:
+    numbers, bad = try_numbers(column)
+    if bad.any():
+        refuse(column, bad, NOT_A_NUMBER)
+    return numbers.astype(np.float32)
+
+
+def try_labels(column: pd.Series) -> np.ndarray:
+    """1, 0 or -1 for the cells that are labels, and NaN for the others."""
+    numbers, bad = try_numbers(column)
+    if bad.any():
+        words = as_text(column).str.strip(" ").str.lower().map(LABEL_WORDS)
+        numbers = np.where(bad, words.to_numpy(np.float64), numbers)
+    return np.where(np.isin(numbers, (1, 0, -1)), numbers, np.nan)
+
+
+def to_labels(column: pd.Series) -> np.ndarray:
+    labels = try_labels(column)
+    if np.isnan(labels).any():
+        refuse(column, np.isnan(labels), NOT_A_LABEL)
+    return (labels == 1).astype(np.float32)
+
+
+def to_weights(column: pd.Series) -> np.ndarray:
+    numbers, bad = try_numbers(column)
+    if (bad := bad | ~(numbers >= 0)).any():
+        refuse(column, bad, NOT_A_WEIGHT)
+    return numbers.astype(np.float32)
+
+
+def to_items(column: pd.Series, separator: str) -> tuple[pd.Series, np.ndarray]:
+    """The items of cells that hold lists or separated text, and how many each cell has."""
+
+    def items(cell: Any) -> Any:
+        if isinstance(cell, str | bytes):
+            joint: Any = separator if isinstance(cell, str) else separator.encode()
+            return cell.split(joint) if cell else ()
+        return cell if is_list(cell) else () if pd.isna(cell) else (cell,)
+
+    lists = [items(cell) for cell in column]
+    lengths = np.array([len(some) for some in lists], np.int32)
+    kinds = {some.dtype if isinstance(some, np.ndarray) else None for some in lists if len(some)}
+    if len(kinds) == 1 and None not in kinds:
+        flat = np.concatenate([some for some in lists if len(some)])
+    else:  # Left to guess a common type, NumPy would round large integers to floats.
+        flat = np.fromiter((item for some in lists for item in some), object, lengths.sum())
+    return pd.Series(flat, column.index.repeat(lengths), flat.dtype, column.name), lengths

@@ -1,0 +1,133 @@
+"""DataFrames and dicts of columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from zoo.data import cells
+from zoo.data.batch import Batch, SampleTable
+from zoo.data.schema import Feature, Schema
+from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
+from zoo.data.units import Order
+from zoo.errors import InputError
+from zoo.ops.lists import IdLists
+
+
+class FrameSource(Source):
+    """Encoded once, and then shuffled as a whole: one unit of one window."""
+
+    name = "the DataFrame"
+
+    def __init__(self, data: pd.DataFrame | Mapping[str, Any]) -> None:
+        self.frame = as_frame(data)
+        self._encoded: tuple[tuple[Schema, tuple[str, ...]], Batch] | None = None
+
+    def sample(self) -> pd.DataFrame:
+        if len(self.frame) <= SAMPLE_ROWS:
+            return self.frame
+        return self.frame.iloc[np.linspace(0, len(self.frame) - 1, SAMPLE_ROWS).astype(int)]
+
+    def estimate_samples(self) -> int:
+        return len(self.frame)
+
+    def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
+        request = (schema, tuple(keep))
+        if self._encoded is None or self._encoded[0] != request:
+            self._encoded = request, encode_frame(self.frame, schema, keep)
+        window = self._encoded[1]
+        return Units(1, lambda _: tf.data.Dataset.from_tensors(window))
+
+
+def as_frame(data: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    if isinstance(data, Mapping):
+        columns = {name: as_column(values) for name, values in data.items()}
+        if len({len(column) for column in columns.values()}) > 1:
+            sizes = ", ".join(f"{name!r} has {len(column)}" for name, column in columns.items())
+            raise InputError(f"the columns differ in length: {sizes}")
+        data = pd.DataFrame(columns)
+    return data if all(isinstance(name, str) for name in data) else data.rename(columns=str)
+
+
+def as_column(values: Any) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    if isinstance(values, tf.RaggedTensor):
+        values = values.to_list()
+    elif not isinstance(values, list | tuple):
+        array = np.asarray(values)
+        if array.ndim == 1 or array.shape[1:] == (1,):
+            return pd.Series(array.reshape(-1))
+        values = list(array)
+    # As objects, integers next to a None stay exact.
+    return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+
+
+def encode_frame(frame: pd.DataFrame, schema: Schema, keep: Sequence[str] = ()) -> Batch:
+    """The whole frame as one flat Batch."""
+    require_columns([*schema.columns, *keep], list(frame.columns))
+    layout = schema.flat_layout
+    ids, lengths, weights = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)], []
+    for feature in layout.id_features:
+        some_ids, some_lengths = _id_lists(frame, feature)
+        ids.append(some_ids)
+        lengths.append(some_lengths)
+        if layout.weighted:
+            weights.append(_id_weights(frame, feature, some_lengths))
+    if sum(map(len, ids)) >= 2**31:
+        raise InputError("the DataFrame holds 2^31 ids or more; write it to files to stream it")
+    lists = IdLists.of(
+        tf.constant(np.concatenate(ids)),
+        np.concatenate(lengths),
+        tf.constant(np.concatenate(weights)) if weights else None,
+    )
+
+    def side_by_side(columns: list[np.ndarray], dtype: tf.DType) -> tf.Tensor:
+        if not columns:
+            return tf.zeros([len(frame), 0], dtype)
+        return tf.constant(np.column_stack(columns), dtype)
+
+    numbers = [_numbers(frame[feature.name], feature) for feature in layout.number_features]
+    return Batch.of(
+        SampleTable(lists, side_by_side(numbers, tf.float32)),
+        labels=side_by_side([cells.to_labels(frame[name]) for name in schema.labels], tf.float32),
+        weights=tf.constant(cells.to_weights(frame[schema.weight])) if schema.weight else None,
+        groups=tf.constant(cells.to_ids(frame[schema.group])[0]) if schema.group else None,
+        kept=side_by_side([cells.as_text(frame[name]).to_numpy() for name in keep], tf.string),
+    )
+
+
+def _id_lists(frame: pd.DataFrame, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
+    if not feature.is_list:
+        ids, present = cells.to_ids(frame[feature.name])
+        return ids[present], present.astype(np.int32)
+    items, lengths = cells.to_items(frame[feature.name], feature.separator)
+    ids, present = cells.to_ids(items)
+    if not present.all():
+        cells.refuse(items, ~present, "is an empty item in a list")
+    return ids, lengths
+
+
+def _id_weights(frame: pd.DataFrame, feature: Feature, id_lengths: np.ndarray) -> np.ndarray:
+    if not feature.weights:
+        return np.ones(id_lengths.sum(), np.float32)
+    items, lengths = cells.to_items(frame[feature.weights], feature.separator)
+    if (lengths != id_lengths).any():
+        cells.refuse(frame[feature.weights], lengths != id_lengths, "is not one weight per id")
+    weights, bad = cells.try_numbers(items)
+    if (bad := bad | np.isnan(weights)).any():
+        cells.refuse(items, bad, "is not a number")
+    return weights.astype(np.float32)
+
+
+def _numbers(column: pd.Series, feature: Feature) -> np.ndarray:
+    if not feature.is_list:
+        return cells.to_numbers(column)
+    items, lengths = cells.to_items(column, feature.separator)
+    if (wrong := (lengths != 0) & (lengths != feature.width)).any():
+        cells.refuse(column, wrong, "is not of the vector's declared length")
+    vectors = np.full([len(column), feature.width], np.nan, np.float32)
+    vectors[lengths > 0] = cells.to_numbers(items).reshape(-1, feature.width)
+    return vectors

@@ -1,0 +1,40 @@
+"""Generated data with a planted signal, for the demo and for tests."""
+
+import numpy as np
+import pandas as pd
+
+
+def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
+    """Impressions whose `chance` of a `click` is known.
+
+    It depends on the user, the ad, how the two match, the price, and the site, which may be missing.
+    """
+    random = np.random.RandomState(seed)
+    num_users, num_ads = max(samples // 100, 10), max(samples // 600, 10)
+    sites = np.array(["news", "games", "video", "shop", "mail", None])
+
+    def skewed(size: int) -> np.ndarray:
+        return (size * random.random_sample(samples) ** 2).astype(int)
+
+    user, ad, site = skewed(num_users), skewed(num_ads), random.randint(len(sites), size=samples)
+    user_traits, ad_traits = random.normal(size=(num_users, 3)), random.normal(size=(num_ads, 3))
+    price = np.round(random.lognormal(3, 1, samples), 2)
+    logit = (
+        -1.5
+        + 0.6 * user_traits[user, 0]
+        + 0.8 * ad_traits[ad, 0]
+        + 0.6 * np.sum(user_traits[user, 1:] * ad_traits[ad, 1:], axis=1)
+        + np.linspace(-0.5, 0.5, len(sites))[site]
+        - 0.5 * (np.log(price) - 3)
+    )
+    chance = 1 / (1 + np.exp(-logit))
+    return pd.DataFrame(
+        {
+            "click": (random.random_sample(samples) < chance).astype(int),
+            "user_id": random.randint(2**62, size=num_users, dtype=np.int64)[user],
+            "ad": [f"ad-{number}" for number in ad],
+            "site": sites[site],
+            "price": np.where(random.random_sample(samples) < 0.05, np.nan, price),
+            "chance": chance,
+        }
+    )

@@ -1,0 +1,254 @@
+"""What a sample holds."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from zoo.errors import InputError, unknown, within
+from zoo.files import PathLike, write_text
+from zoo.runtime import import_name
+from zoo.settings import CONFIG_VERSION, Settings, read_config, setting
+
+MAIN = "main"
+_EMBEDDED = ("vocabulary", "dim")
+_LISTED = (*_EMBEDDED, "combiner", "length", "weights", "separator", "padding")
+_OPTIONS_BY_KIND = {
+    "id": (*_EMBEDDED, "padding"),
+    "ids": _LISTED,
+    "sequence": _LISTED,
+    "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
+    "vector": ("length", "separator"),
+}
+
+
+@dataclass(frozen=True)
+class Feature(Settings):
+    """One input column, and how the model is to read it."""
+
+    name: str
+    kind: str = setting("id", "What a cell holds.", choices=list(_OPTIONS_BY_KIND))
+    table: str = setting(MAIN, "The sample table that it lives in, such as `user`.")
+    vocabulary: str | None = setting(None, "Features that name the same one share their rows.")
+    dim: int | None = setting(None, "Embedding width, if not the model's.", minimum=1)
+    combiner: str = setting(
+        "mean", "How a list is pooled.", choices=["sum", "mean", "sqrtn", "concat"]
+    )
+    length: int | None = setting(None, "Of a vector, or of a concatenation.", minimum=1)
+    weights: str | None = setting(None, "The column that holds a weight for each id.")
+    separator: str = setting("|", "Between the items of a list in a text file.")
+    padding: str | None = setting(None, "An id to drop, for data that comes padded.")
+    scale: str = setting(
+        "auto", "Applied before centring.", choices=["auto", "log", "standard", "none"]
+    )
+    center: float | None = setting(None, "Subtracted from a number; measured if absent.")
+    spread: float | None = setting(None, "Then divides it; measured if absent.")
+    buckets: int | tuple[float, ...] = setting(0, "How many to measure, or their boundaries.")
+
+    def __post_init__(self) -> None:
+        with within(f"feature {self.name!r}"):
+            super().__post_init__()
+            for option in self.to_dict(defaults=False):
+                if option not in ("name", "kind", "table", *_OPTIONS_BY_KIND[self.kind]):
+                    raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
+            if (self.length is None) == (self.kind == "vector" or self.combiner == "concat"):
+                raise InputError("vectors and `combiner: concat`, and only they, need a `length`")
+            if len(self.separator) != 1 or not "\0" < self.separator < "\x80":
+                raise InputError(f"separator must be one ASCII character, got {self.separator!r}")
+            if self.spread is not None and self.spread <= 0:
+                raise InputError(f"spread must be above 0, got {self.spread}")
+            if isinstance(self.buckets, int):
+                if self.buckets < 0 or self.buckets == 1:
+                    raise InputError(f"buckets must be 0, or 2 or more, got {self.buckets}")
+            elif any(low >= high for low, high in itertools.pairwise(self.buckets)):
+                raise InputError("the boundaries of the buckets must rise")
+
+    @property
+    def holds_ids(self) -> bool:
+        return self.kind in ("id", "ids", "sequence")
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind in ("ids", "sequence", "vector")
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.holds_ids or bool(self.buckets)
+
+    @property
+    def vocabulary_name(self) -> str:
+        return self.vocabulary or self.name
+
+    @property
+    def width(self) -> int:
+        """How many numbers it holds, or how many embeddings wide it is once pooled."""
+        return self.length or 1
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether nothing is left to be learned from the training data's statistics."""
+        scaled = self.scale == "none" or (
+            self.scale != "auto" and self.center is not None and self.spread is not None
+        )
+        counted = isinstance(self.buckets, int) and self.buckets > 0
+        return self.kind != "number" or (scaled and not counted)
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """The features of one of a Batch's sample tables, in the order in which it packs them."""
+
+    name: str
+    id_features: tuple[Feature, ...]
+    number_features: tuple[Feature, ...]
+
+    @classmethod
+    def of(cls, name: str, features: Sequence[Feature]) -> "TableLayout":
+        ids = tuple(feature for feature in features if feature.holds_ids)
+        return cls(name, ids, tuple(feature for feature in features if not feature.holds_ids))
+
+    @property
+    def weighted(self) -> bool:
+        return any(feature.weights for feature in self.id_features)
+
+    @property
+    def num_numbers(self) -> int:
+        return sum(feature.width for feature in self.number_features)
+
+    def number_columns(self, features: Sequence[Feature]) -> list[int]:
+        """Where these features' numbers stand among the table's."""
+        owners = [feature.name for feature in self.number_features for _ in range(feature.width)]
+        starts = [(owners.index(feature.name), feature.width) for feature in features]
+        return [start + i for start, width in starts for i in range(width)]
+
+
+@dataclass(frozen=True)
+class Schema(Settings):
+    """The features of a sample, and the columns of its labels, weight and group key.
+
+    Schema([Feature("user"), Feature("price", "number")], labels=["click"])
+    """
+
+    features: tuple[Feature, ...]
+    labels: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.features:
+            raise InputError("a schema needs at least one feature")
+        seen = set()
+        for name in self.input_columns:
+            if name in self.labels:
+                raise InputError(f"{name!r} is the label, so it cannot also be a feature")
+            if name in seen:
+                raise InputError(f"the column {name!r} is used by two features")
+            seen.add(name)
+
+    @classmethod
+    def infer(
+        cls,
+        data: Any,
+        label: str | None = None,
+        *,
+        features: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        weight: str | None = None,
+        group: str | None = None,
+    ) -> "Schema":
+        """Works out a schema from a DataFrame, files or a `tf.data.Dataset` of dicts."""
+        infer_schema = import_name("zoo.data.inference:infer_schema")  # It loads TensorFlow.
+        return infer_schema(data, label, features, ignore, weight, group)
+
+    def __getitem__(self, name: str) -> Feature:
+        for feature in self.features:
+            if feature.name == name:
+                return feature
+        raise unknown("feature", name, [feature.name for feature in self.features])
+
+    def replace(self, **changes: Any) -> "Schema":
+        return dataclasses.replace(self, **changes)
+
+    def with_feature(self, name: str, **changes: Any) -> "Schema":
+        """A copy in which one feature is changed. A new `kind` drops the old kind's options."""
+        old = self[name]
+        allowed = ("name", "kind", "table", *_OPTIONS_BY_KIND.get(changes.get("kind", old.kind), ()))
+        kept = {key: value for key, value in old.to_dict().items() if key in allowed}
+        new = Feature.from_dict(kept | changes)
+        return self.replace(features=[new if f is old else f for f in self.features])
+
+    @property
+    def input_columns(self) -> list[str]:
+        """The columns that scoring needs."""
+        return [name for f in self.features for name in (f.name, f.weights) if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        others = [name for name in (self.weight, self.group) if name is not None]
+        return list(dict.fromkeys([*self.input_columns, *self.labels, *others]))
+
+    @property
+    def flat_layout(self) -> TableLayout:
+        """All the features in the main table, as readers of flat data give them."""
+        return TableLayout.of(MAIN, self.features)
+
+    @property
+    def layouts(self) -> tuple[TableLayout, ...]:
+        """The main table, then the shared ones."""
+        names = dict.fromkeys([MAIN, *(feature.table for feature in self.features)])
+        return tuple(
+            TableLayout.of(name, [f for f in self.features if f.table == name]) for name in names
+        )
+
+    def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
+        values = super().to_dict(defaults=defaults)
+        del values["features"]
+        features = [
+            {"name": f.name, "kind": f.kind} | f.to_dict(defaults=defaults) for f in self.features
+        ]
+        return values | {"features": features}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Schema":
+        if not isinstance(values, Mapping) or not isinstance(values.get("features"), list):
+            raise InputError("`schema` needs a list of `features`")
+        features = []
+        for number, entry in enumerate(values["features"], 1):
+            if not isinstance(entry, dict) or "name" not in entry:
+                raise InputError(f"feature {number} must look like `{{name: user, kind: id}}`")
+            features.append(Feature.from_dict(entry))
+        return super().from_dict({**values, "features": features})
+
+    def save(self, path: PathLike) -> None:
+        """Writes editable YAML, which `load` and `--config` read."""
+        config = {"version": CONFIG_VERSION, "schema": self.to_dict()}
+        style: dict[str, Any] = {"default_flow_style": None, "allow_unicode": True, "width": 100}
+        write_text(path, yaml.safe_dump(config, sort_keys=False, **style))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Schema":
+        config = read_config(path)
+        with within(path):
+            return cls.from_dict(config.get("schema", {}))
+
+    def __str__(self) -> str:
+        rows = [(name, "label") for name in self.labels]
+        rows += [(self.weight, "sample weight")] if self.weight else []
+        rows += [(self.group, "group key")] if self.group else []
+        rows += [(feature.name, _describe(feature)) for feature in self.features]
+        rows = [(name if name.isprintable() else repr(name), text) for name, text in rows]
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
+
+
+def _describe(feature: Feature) -> str:
+    options = feature.to_dict(defaults=False)
+    if isinstance(feature.buckets, tuple):
+        options["buckets"] = len(feature.buckets) + 1
+    hidden = ("name", "kind", "center", "spread")
+    details = [f"{key} {value!r}" for key, value in options.items() if key not in hidden]
+    return ", ".join([feature.kind, *details]).replace("'", "")

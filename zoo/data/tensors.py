@@ -1,0 +1,161 @@
+"""Dicts of tensors as a Batch, for `tf.data` input and for the export."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.data import cells
+from zoo.data.batch import Batch, SampleTable
+from zoo.data.schema import Feature, Schema, TableLayout
+from zoo.data.source import require_columns
+from zoo.errors import InputError
+from zoo.ops.ids import text_to_ids
+from zoo.ops.library import marked
+from zoo.ops.lists import IdLists, concat_lists
+
+Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
+
+
+def encode_columns(columns: Columns, schema: Schema) -> Batch:
+    require_columns(schema.columns, list(columns))
+    table = encode_table(columns, schema.flat_layout)
+    labels = [_labels(name, _scalars(name, columns[name])) for name in schema.labels]
+    weights = groups = None
+    if schema.weight:
+        weights = _floats(_scalars(schema.weight, columns[schema.weight]))
+        fine = (weights >= 0) & tf.math.is_finite(weights)
+        weights = checked(weights, fine, schema.weight, f"a value {cells.NOT_A_WEIGHT}")
+    if schema.group:
+        keys = _scalars(schema.group, columns[schema.group])
+        ids, present = _ids(_exact(schema.group, keys))
+        groups = tf.where(present, ids, text_to_ids([""]))
+    stacked = tf.stack(labels, axis=1) if labels else None
+    return Batch.of(table, labels=stacked, weights=weights, groups=groups)
+
+
+def encode_table(columns: Columns, layout: TableLayout) -> SampleTable:
+    features = (*layout.id_features, *layout.number_features)
+    rows = _num_rows(columns[features[0].name])
+    parts = []
+    # Neighbours of one type are converted together, which keeps a request's graph small.
+    for (is_list, _), group in itertools.groupby(
+        layout.id_features, lambda feature: (feature.is_list, columns[feature.name].dtype)
+    ):
+        if is_list:
+            parts += [_list_ids(columns, feature, rows) for feature in group]
+        else:
+            parts.append(_scalar_ids(columns, list(group), rows))
+    numbers = [_numbers(columns[feature.name], feature) for feature in layout.number_features]
+    joined = tf.concat([tf.zeros([rows, 0]), *numbers], axis=1)
+    if numbers:
+        names = [feature.name for feature in layout.number_features for _ in range(feature.width)]
+        infinite = tf.reduce_any(tf.math.is_inf(joined), axis=0)
+        joined = checked(joined, ~infinite, tf.boolean_mask(names, infinite), "a value is infinite")
+    return SampleTable(concat_lists(parts), joined)
+
+
+def checked(value: tf.Tensor, holds: tf.Tensor, column: str | tf.Tensor, cause: str) -> tf.Tensor:
+    """`value`, once all of `holds` is true. Otherwise the error names the column, or columns."""
+    message = marked(tf.strings.join(["column '", column, f"': {cause}"]))
+    assertion = tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])
+    with tf.control_dependencies([assertion]):
+        return tf.identity(value)
+
+
+def _num_rows(column: Any) -> tf.Tensor:
+    return column.nrows(tf.int32) if isinstance(column, tf.RaggedTensor) else tf.shape(column)[0]
+
+
+def _scalars(name: str, column: Any) -> tf.Tensor:
+    if isinstance(column, tf.Tensor) and column.shape[1:].as_list() in ([], [1]):
+        return column if column.shape.rank == 1 else column[:, 0]
+    raise InputError(f"column {name!r} holds lists; give it `kind: ids` or `kind: vector`")
+
+
+def _ragged(column: Any, feature: Feature) -> tf.RaggedTensor:
+    if isinstance(column, tf.SparseTensor):
+        column = tf.RaggedTensor.from_sparse(column)
+    if column.shape.rank == 1 and column.dtype == tf.string:
+        pieces = tf.strings.split(column, feature.separator)
+        column = tf.ragged.boolean_mask(pieces, pieces != "")
+    if isinstance(column, tf.Tensor):
+        column = tf.RaggedTensor.from_tensor(column[:, None] if column.shape.rank == 1 else column)
+    if column.shape.rank != 2:
+        raise InputError(f"column {feature.name!r} must hold one flat list per sample")
+    return column.with_row_splits_dtype(tf.int32)
+
+
+def _exact(name: str, values: tf.Tensor) -> tf.Tensor:
+    if not values.dtype.is_floating:
+        return values
+    limit = cells.exact_limit(values.dtype.as_numpy_dtype)
+    values = checked(values, ~(tf.abs(values) >= limit), name, f"a value {cells.LOST_DIGITS}")
+    whole = tf.math.is_nan(values) | (values == tf.round(values))
+    return checked(values, whole, name, "a float id has a fraction; pass such ids as text")
+
+
+def _ids(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The ids of a vector of values, and which of them are present."""
+    if values.dtype == tf.bool:
+        values = tf.where(values, "True", "False")
+    if values.dtype == tf.string:
+        return text_to_ids(values), values != ""
+    if values.dtype.is_floating:
+        return tf.cast(values, tf.int64), ~tf.math.is_nan(values)
+    return tf.cast(values, tf.int64), tf.ones_like(values, tf.bool)
+
+
+def _scalar_ids(columns: Columns, features: Sequence[Feature], rows: tf.Tensor) -> IdLists:
+    values = [_exact(f.name, _scalars(f.name, columns[f.name])) for f in features]
+    ids, present = _ids(tf.reshape(tf.stack(values), [len(features) * rows]))
+    return IdLists.of(tf.boolean_mask(ids, present), present)
+
+
+def _list_ids(columns: Columns, feature: Feature, rows: tf.Tensor) -> IdLists:
+    lists = _ragged(columns[feature.name], feature)
+    ids, present = _ids(_exact(feature.name, lists.values))
+    offsets = checked(
+        lists.row_splits, lists.nrows() == rows, feature.name, "it has another number of rows"
+    )
+    weights = tf.zeros([0])
+    if feature.weights:
+        listed = _ragged(columns[feature.weights], feature)
+        aligned = tf.reduce_all(tf.raw_ops.Equal(
+            x=listed.row_splits, y=offsets, incompatible_shape_error=False
+        ))  # fmt: skip
+        weights = checked(_floats(listed.values), aligned, feature.weights, "not one weight per id")
+        finite = tf.math.is_finite(weights) | ~present
+        weights = checked(weights, finite, feature.weights, "a weight is not a number")
+    return IdLists(ids, offsets, weights).keep(present)
+
+
+def _floats(values: tf.Tensor) -> tf.Tensor:
+    if values.dtype != tf.string:
+        return tf.cast(values, tf.float32)
+    text = tf.strings.lower(tf.strings.strip(values))
+    missing = tf.reduce_any(text[..., None] == cells.MISSING_NUMBERS, axis=-1)
+    return tf.cast(tf.strings.to_number(tf.where(missing, "nan", text), tf.float64), tf.float32)
+
+
+def _numbers(column: Any, feature: Feature) -> tf.Tensor:
+    if not feature.is_list:
+        return _floats(_scalars(feature.name, column))[:, None]
+    if isinstance(column, tf.Tensor) and column.shape[1:] == [feature.width]:
+        return _floats(column)
+    lists = _ragged(column, feature)
+    whole = (lists.row_lengths() == 0) | (lists.row_lengths() == feature.width)
+    values = checked(_floats(lists.values), whole, feature.name, "a vector has another length")
+    return lists.with_values(values).to_tensor(float("nan"), shape=[None, feature.width])
+
+
+def _labels(name: str, values: tf.Tensor) -> tf.Tensor:
+    if values.dtype == tf.string:
+        for word, label in cells.LABEL_WORDS.items():
+            values = tf.where(tf.strings.lower(values) == word, str(label), values)
+    labels = _floats(values)
+    labels = checked(
+        labels, (labels == 0) | (tf.abs(labels) == 1), name, f"a value {cells.NOT_A_LABEL}"
+    )
+    return tf.maximum(labels, 0)

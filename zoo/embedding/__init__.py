@@ -1,0 +1,1 @@
+"""Tables of rows by id, and the step that pulls from them and pushes to them."""

@@ -1,0 +1,117 @@
+"""Key -> one packed row, on TFRA's dynamic-embedding hash tables."""
+
+import itertools
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
+from zoo.ops.library import kernels, plain_errors, tfra_kernels
+
+HOST = "/device:CPU:0"
+PARTITIONS = 32
+VOCABULARY, COUNT, LAST_STEP = range(3)  # The integers that start a row.
+_HEADER_WORDS = 3
+_WRITE_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of a row with its own optimizer, such as the embedding or the wide weight."""
+
+    name: str
+    width: int
+    optimizer: RowOptimizer
+    init_scale: float = 0.0  # New weights are uniform within ±init_scale.
+
+    @property
+    def words(self) -> int:
+        return self.width * (1 + SLOTS[self.optimizer.name])
+
+
+class Table:
+    """Rows that come into being when first pushed to. A row is 4-byte words:
+
+        vocabulary | count | last step | part 0: weights, optimizer state | part 1: ...
+
+    The keys are spread over partitions, each with a lock and a hash table of its own.
+    """
+
+    def __init__(self, parts: Sequence[Part], seed: int = 0, partitions: int = PARTITIONS) -> None:
+        self.parts, self.partitions = tuple(parts), partitions
+        *self._starts, self.words = itertools.accumulate(
+            (part.words for part in parts), initial=_HEADER_WORDS
+        )
+        with tf.init_scope(), tf.device(HOST), plain_errors():
+            self._handle = kernels().zoo_create_table(
+                [self._new_hash_table() for _ in range(partitions)],
+                widths=[part.width for part in parts],
+                init_scales=[part.init_scale for part in parts],
+                optimizers=[part.optimizer.name for part in parts],
+                settings=[value for part in parts for value in part.optimizer.kernel_settings()],
+                seed=seed,
+            )
+
+    def _new_hash_table(self) -> tf.Tensor:
+        return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
+            shared_name=f"zoo_{uuid.uuid4().hex}",
+            key_dtype=tf.int64,
+            value_dtype=tf.float32,
+            value_shape=[self.words],
+            init_size=256,
+        )
+
+    def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        """Each part's weights, [keys, width]. It never inserts.
+
+        An absent key reads as zeros, or in training as the weights that its row will start with.
+        """
+        pulled = kernels().zoo_pull(self._handle, keys, training=training, parts=len(self.parts))
+        for weights, part in zip(pulled, self.parts, strict=True):
+            weights.set_shape([None, part.width])
+        return pulled
+
+    def push(
+        self,
+        keys: tf.Tensor,
+        gradients: Sequence[tf.Tensor],
+        step: tf.Tensor,
+        vocabularies: tf.Tensor,
+        counts: tf.Tensor,
+    ) -> tf.Tensor:
+        """Runs the optimizers on distinct keys, at a step counted from 1. Returns the movement."""
+        optimizers = [part.optimizer for part in self.parts]
+        rates = [scheduled_rate(one.learning_rate, one.schedule, step - 1) for one in optimizers]
+        return kernels().zoo_push(self._handle, keys, vocabularies, counts, rates, step, gradients)
+
+    def __len__(self) -> int:
+        return int(np.sum(kernels().zoo_table_sizes(self._handle)))
+
+    def scan(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Keys and whole rows (uint32, [keys, words]), a partition at a time."""
+        for partition in range(self.partitions):
+            keys, rows = kernels().zoo_scan_partition(self._handle, partition)
+            yield np.asarray(memoryview(keys)), np.asarray(memoryview(rows)).view(np.uint32)
+
+    def write(self, keys: np.ndarray, rows: np.ndarray) -> None:
+        """Stores whole rows, as `scan` gave them."""
+        with plain_errors():
+            for start in range(0, len(keys), _WRITE_ROWS):
+                chunk = slice(start, start + _WRITE_ROWS)
+                kernels().zoo_write_rows(self._handle, keys[chunk], rows[chunk].view(np.float32))
+
+    def clear(self) -> None:
+        kernels().zoo_clear_table(self._handle)
+
+    def weights_in(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Views of each part's weights within whole rows."""
+        pairs = zip(self._starts, self.parts, strict=True)
+        return [rows.view(np.float32)[:, start : start + part.width] for start, part in pairs]
+
+    def layout(self) -> list[dict[str, Any]]:
+        """What must agree for stored rows to fit this table."""
+        return [{"name": p.name, "width": p.width, "optimizer": p.optimizer.name} for p in self.parts]

@@ -1,0 +1,41 @@
+"""What users see when something is wrong."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A mistake in data, settings or usage. The message says where, why and what to do."""
+
+
+class TrainingError(RuntimeError):
+    """Training cannot go on, as when the loss is no longer a number."""
+
+
+class NotLearningWarning(UserWarning):
+    """Training runs, but its result is unlikely to be of use."""
+
+
+class InstallError(ImportError):
+    """The installed packages do not fit together."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one."""
+    by_lower_case = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    if nearest:
+        return InputError(f"no {what} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")
+    shown = ", ".join(map(repr, list(by_lower_case.values())[:12])) or "none"
+    more = ", ..." if len(by_lower_case) > 12 else ""
+    return InputError(f"no {what} {name!r}; there are: {shown}{more}")
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Puts a file or column in front of the InputErrors raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

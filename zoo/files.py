@@ -1,0 +1,102 @@
+"""Finding users' files, and writing ours so that a crash leaves nothing half done."""
+
+import glob
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def find_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    """Expands paths, globs and folders, given as a list or joined by commas."""
+    if isinstance(patterns, str | os.PathLike):
+        whole = os.fspath(patterns)
+        patterns = [whole] if Path(whole).exists() else whole.split(",")
+    found = [path for pattern in patterns if pattern for path in _expand(os.fspath(pattern))]
+    if not found:
+        raise InputError("no files were given")
+    return found
+
+
+def _expand(pattern: str) -> list[Path]:
+    named = Path(pattern).expanduser()
+    if named.is_file():
+        return [named]
+    if named.is_dir():
+        matches = [named]
+    elif named.exists():
+        raise InputError(f"{pattern}: not a regular file; data is read twice, so save it first")
+    else:
+        matches = [Path(name) for name in sorted(glob.glob(str(named), recursive=True))]  # noqa: PTH207
+        matches = [match for match in matches if not _is_hidden(match)]
+    files = list(dict.fromkeys(file for match in matches for file in _files_under(match)))
+    if not files:
+        raise InputError(f"{pattern}: {'no data files there' if matches else 'no such file'}")
+    return files
+
+
+def _is_hidden(path: Path) -> bool:
+    """Such as our temporary files, and Spark's `_SUCCESS`, `_temporary` and `.crc`."""
+    return path.name.startswith((".", "_"))
+
+
+def _files_under(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    children = [child for child in sorted(path.iterdir()) if not _is_hidden(child)]
+    return [file for child in children for file in _files_under(child)]
+
+
+@contextmanager
+def atomic(target: PathLike) -> Iterator[Path]:
+    """Yields a temporary path; the file or folder made there then takes `target`'s place."""
+    final = Path(target).resolve()
+    if final.exists() and not (final.is_file() or final.is_dir()):
+        yield Path(target)  # A device or a pipe must be written to, not replaced.
+        return
+    final.parent.mkdir(parents=True, exist_ok=True)
+    temporary = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.tmp")
+    displaced = temporary.with_suffix(".old")
+    try:
+        yield temporary
+        _sync(temporary)
+        if temporary.is_dir() and final.is_dir():
+            final.rename(displaced)
+        temporary.replace(final)
+        remove(displaced)
+    finally:
+        remove(temporary)
+
+
+def write_text(target: PathLike, text: str) -> None:
+    with atomic(target) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_replaceable(target: PathLike, marker: str, what: str) -> None:
+    """Refuses to let a folder of ours replace anything but an earlier one, known by `marker`."""
+    path = Path(target)
+    if path.is_file() or (path.is_dir() and any(path.iterdir()) and not (path / marker).exists()):
+        raise InputError(f"{path} exists and is not {what}; name a new folder")
+
+
+def _sync(path: Path) -> None:
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        descriptor = os.open(file, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

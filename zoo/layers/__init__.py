@@ -1,0 +1,8 @@
+"""Keras layers that take a model's Features, and work on each sample table at its own size."""
+
+from zoo.layers.cross import CrossNetwork
+from zoo.layers.dense import MLP, SharedDense
+from zoo.layers.fm import FactorizationMachine
+from zoo.layers.wide import Wide
+
+__all__ = ["MLP", "CrossNetwork", "FactorizationMachine", "SharedDense", "Wide"]

@@ -1,0 +1,31 @@
+"""The cross network of DCN V2 (Wang et al., 2021)."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.layers.dense import SharedDense
+from zoo.layers.features import Features
+
+
+class CrossNetwork(keras.layers.Layer):
+    """x ← x0 * (x @ U @ V + b) + x, `depth` times, from x0 = `features.concat()`.
+
+    `rank` is the width of U; 0 puts one full matrix in the place of U @ V.
+    """
+
+    def __init__(self, depth: int, rank: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.depth, self.rank = depth, rank
+        self.down = [SharedDense(rank) for _ in range(depth if rank else 0)]
+        self.up: list[SharedDense] = []
+
+    def call(self, features: Features) -> tf.Tensor:
+        if not self.up:
+            self.up.extend(SharedDense(features.width) for _ in range(self.depth))
+        first = crossed = features.concat()
+        for level, up in enumerate(self.up):
+            inputs = crossed if level else features
+            crossed = first * up(self.down[level](inputs) if self.rank else inputs) + crossed
+        return crossed

@@ -1,0 +1,151 @@
+"""What a model's `call` gets: the embedded features of a batch."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.data.batch import Batch, SampleTable
+from zoo.data.numbers import scale_numbers
+from zoo.data.schema import Feature, Schema
+from zoo.embedding.embedder import Block
+from zoo.errors import InputError
+from zoo.ops.lists import runs
+from zoo.ops.pool import Combiner, pool
+
+EMBEDDING, WIDE = "embedding", "wide"  # The parts of a row.
+
+
+class Piece(NamedTuple):
+    """Some of the model's input columns, at the size of the sample table that they live in."""
+
+    table: SampleTable
+    values: tf.Tensor  # [rows, len(columns)]
+    columns: list[int]  # Where they stand in `Features.concat()`.
+
+
+class Features:
+    """Pooled embeddings and scaled numbers. Nothing is computed until it is asked for.
+
+    features.concat()         [samples, width]: everything, side by side
+    features["user"]          [samples, dim]: one feature
+    features.stacked()        [samples, fields, dim]: the embeddings
+    features.select("a", "b") the Features of just those; `without` is the opposite
+
+    The layers in `zoo.layers` take Features whole, and then work once per shared row.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        batch: Batch,
+        blocks: Sequence[Block],
+        chosen: Sequence[Feature] | None = None,
+    ) -> None:
+        self.schema, self._batch, self.blocks = schema, batch, blocks
+        self._chosen = schema.features if chosen is None else tuple(chosen)
+
+    def select(self, *names: str) -> "Features":
+        chosen = [self.schema[name] for name in names]
+        blocks = [block.select(lambda feature: feature.name in names) for block in self.blocks]
+        return Features(self.schema, self._batch, [block for block in blocks if block], chosen)
+
+    def without(self, *names: str) -> "Features":
+        dropped = [self.schema[name] for name in names]
+        return self.select(*(feature.name for feature in self._chosen if feature not in dropped))
+
+    def __getitem__(self, name: str) -> tf.Tensor:
+        """For a bucketed number: its bucket's embedding, then the scaled number."""
+        return self.select(name).concat()
+
+    @property
+    def num_samples(self) -> tf.Tensor:
+        return self._batch.size
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self._columns.values()))
+
+    def concat(self) -> tf.Tensor:
+        """The ids' embeddings, then the buckets', then the numbers; each in the schema's order."""
+        return self._side_by_side(self.pieces)
+
+    def stacked(self) -> tf.Tensor:
+        dim = self.dim
+        joined = self._side_by_side(self.embeddings)
+        return tf.reshape(joined, [-1, joined.shape[1] // dim, dim])
+
+    @property
+    def dim(self) -> int:
+        """The width that all the embeddings have."""
+        dims = sorted({block.rows[EMBEDDING].shape[1] for block in self.blocks})
+        if len(dims) != 1:
+            raise InputError(f"this model needs embeddings of one width, and has {dims or 'none'}")
+        return dims[0]
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return self.embeddings + self.numbers
+
+    @functools.cached_property
+    def embeddings(self) -> list[Piece]:
+        pieces = []
+        for block in self.blocks:
+            combiners = [Combiner(f.combiner if f.is_list else "sum", f.width) for f in block.features]
+            pooled = pool(block.rows[EMBEDDING], block.lists, combiners, block.table.num_rows)
+            columns = [column for f in block.features for column in self._columns[f.name, True]]
+            pieces.append(Piece(block.table, pooled, columns))
+        return pieces
+
+    @functools.cached_property
+    def numbers(self) -> list[Piece]:
+        pieces = []
+        for table, layout in zip(self._batch.tables, self._batch.layouts(self.schema), strict=True):
+            if chosen := tuple(f for f in layout.number_features if f in self._chosen):
+                values = table.numbers
+                if chosen != layout.number_features:
+                    values = tf.gather(values, layout.number_columns(chosen), axis=1)
+                columns = [column for f in chosen for column in self._columns[f.name, False]]
+                pieces.append(Piece(table, scale_numbers(values, chosen), columns))
+        return pieces
+
+    @functools.cached_property
+    def _columns(self) -> dict[tuple[str, bool], range]:
+        """By name, and by whether embedded. It does not depend on where the features live."""
+        dims = {f.name: b.rows[EMBEDDING].shape[1] for b in self.blocks for f in b.features}
+        ordered = sorted(self._chosen, key=lambda feature: not feature.holds_ids)
+        widths = {(f.name, True): f.width * dims[f.name] for f in ordered if f.is_embedded}
+        widths |= {(f.name, False): f.width for f in ordered if not f.holds_ids}
+        bounds = itertools.pairwise(itertools.accumulate(widths.values(), initial=0))
+        return {key: range(*bound) for key, bound in zip(widths, bounds, strict=True)}
+
+    def total(self, terms: Sequence[tuple[SampleTable, tf.Tensor]], width: int) -> tf.Tensor:
+        """Adds up [rows, width] terms within each sample table, and only then expands them."""
+        sums = []
+        for table in self._batch.tables:
+            if own := [values for home, values in terms if home is table]:
+                sums.append(table.expand(tf.add_n(own)))
+        return tf.add_n(sums) if sums else tf.zeros([self.num_samples, width])
+
+    def _side_by_side(self, pieces: Sequence[Piece]) -> tf.Tensor:
+        by_start = {}
+        for piece in pieces:
+            stretches = runs(piece.columns)
+            sizes = [end - start for start, end in stretches]
+            values = piece.table.expand(piece.values)
+            split = tf.split(values, sizes, axis=1) if len(sizes) > 1 else [values]
+            by_start |= {start: some for (start, _), some in zip(stretches, split, strict=True)}
+        if not by_start:
+            return tf.zeros([self.num_samples, 0])
+        return tf.concat([by_start[start] for start in sorted(by_start)], axis=1)
+
+
+def rows_of(kernel: tf.Tensor, pieces: Sequence[Piece]) -> list[tf.Tensor]:
+    """For each piece, the rows of `kernel` that belong to its columns."""
+    per_piece = [runs(piece.columns) for piece in pieces]
+    stretches = sorted(itertools.chain(*per_piece))
+    sizes = [end - start for start, end in stretches]
+    split = dict(zip(stretches, tf.split(kernel, sizes) if sizes else [], strict=True))
+    return [tf.concat([split[stretch] for stretch in own], axis=0) for own in per_piece]

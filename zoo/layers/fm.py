@@ -1,0 +1,24 @@
+"""Factorization machines (Rendle, 2010)."""
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.layers.features import Features
+
+
+class FactorizationMachine(keras.layers.Layer):
+    """The sum of all pairs' dot products of the embeddings v, [samples, 1]:
+
+    Σ_{i<j} v_i·v_j  =  (|Σ v_i|² - Σ |v_i|²) / 2
+    """
+
+    def call(self, features: Features) -> tf.Tensor:
+        dim, sums, squares = features.dim, [], []
+        for table, values, columns in features.embeddings:
+            # On a CPU, this product is several times faster than a sum over a middle axis.
+            add_fields = np.tile(np.eye(dim, dtype=np.float32), [len(columns) // dim, 1])
+            sums.append((table, tf.matmul(values, add_fields)))
+            squares.append((table, tf.matmul(tf.square(values), add_fields)))
+        pairs = tf.square(features.total(sums, dim)) - features.total(squares, dim)
+        return tf.reduce_sum(pairs, axis=1, keepdims=True) / 2

@@ -1,0 +1,36 @@
+"""The linear part of Wide & Deep."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.errors import InputError
+from zoo.layers.features import WIDE, Features, rows_of
+from zoo.ops.pool import Combiner, pool
+
+
+class Wide(keras.layers.Layer):
+    """Logistic regression's logit, [samples, 1]: a weight per id, bucket and number, and a bias.
+
+    An id's weight lives in the same row as its embedding, so the model needs `wide=True`.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kernel: tf.Variable | None = None
+
+    def call(self, features: Features) -> tf.Tensor:
+        if self.kernel is None:
+            numbers = sum(len(piece.columns) for piece in features.numbers)
+            self.kernel = self.add_weight("kernel", [numbers, 1], initializer="zeros")
+            self.bias = self.add_weight("bias", [1], initializer="zeros")
+        pairs = zip(features.numbers, rows_of(self.kernel, features.numbers), strict=True)
+        terms = [(piece.table, tf.matmul(piece.values, rows)) for piece, rows in pairs]
+        for block in features.blocks:
+            if WIDE not in block.rows:
+                raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
+            sums = [Combiner("sum")] * len(block.features)
+            by_feature = pool(block.rows[WIDE], block.lists, sums, block.table.num_rows)
+            terms.append((block.table, tf.reduce_sum(by_feature, axis=1, keepdims=True)))
+        return features.total(terms, 1) + self.bias

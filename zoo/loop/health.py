@@ -1,0 +1,88 @@
+"""Says when a run is not learning, and why that may be."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import tf_keras as keras
+
+from zoo.errors import NotLearningWarning
+from zoo.loop.metrics import Scored, auc, log_loss
+
+_FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end unchecked.
+_SURE = 3.0  # Standard errors.
+
+
+class HealthCheck(keras.callbacks.Callback):
+    def __init__(self, *, validated: bool) -> None:
+        super().__init__()
+        self._supports_tf_logs = True
+        self._validated, self._said = validated, set[str]()
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._next_check = _FIRST_CHECK_SAMPLES
+        if epoch == 1 and not self._validated and not self.params["steps"]:
+            self._warn(
+                "a second epoch is starting without validation data. Models of sparse ids usually "
+                "overfit from here on while the training loss keeps falling; give validation data, "
+                "or train for one epoch"
+            )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.model.fit_state.tally.loss.samples >= self._next_check:
+            self._next_check *= 4
+            self._check()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._check()
+
+    def _check(self) -> None:
+        tally = self.model.fit_state.tally
+        if not tally.loss.samples:
+            return
+        if problem := diagnose(tally.scores.scored(), tally.loss.samples):
+            self._warn(problem)
+        if not tally.moved and self.model.trainable and self.model.embedder.tables:
+            self._warn(
+                "the embedding rows are not moving. "
+                + (
+                    "The sparse learning rate may be 0, or `call` may not use the embeddings"
+                    if self.model.num_rows
+                    else "No id has been read: every id column is empty"
+                )
+            )
+
+    def _warn(self, message: str) -> None:
+        if (kind := message[:20]) not in self._said:
+            self._said.add(kind)
+            warnings.warn(message, NotLearningWarning, stacklevel=2)
+
+
+def diagnose(scored: Scored, samples: int) -> str | None:
+    """What is wrong with the scores that an epoch gave its samples before training on them."""
+    if not (total := scored.weights.sum()):
+        return "every sample weight is 0, so nothing can be learned"
+    rate = float(np.sum(scored.weights * scored.labels) / total)
+    if rate in (0, 1):
+        return (
+            f"only one class so far: all {samples:,} labels are {rate:.0f}. The label column may be "
+            "the wrong one, the data filtered, or sorted by label and not shuffled"
+        )
+    loss, area = log_loss(scored), auc(scored)
+    base = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
+    if loss > max(1.25 * base, math.log(2) + 0.05):
+        return (
+            f"the loss ({loss:.4f}) is far above that of always guessing the base rate "
+            f"({base:.4f}). Most likely a learning rate is too high"
+        )
+    chance_error = math.sqrt(1 / (12 * samples * rate * (1 - rate)))
+    if loss > 0.995 * base and area < 0.5 + max(_SURE * chance_error, 0.01):
+        return (
+            f"the loss ({loss:.4f}) is no better than always guessing the base rate ({base:.4f}), "
+            f"and AUC is {area:.3f}. The features may say nothing about this label, the labels "
+            "may be out of line with their rows, or there is too little data or learning rate"
+        )
+    if area > 0.9999 and samples > 1000:
+        return "the labels are predicted perfectly. A feature may be a copy of the label"
+    return None

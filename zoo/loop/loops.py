@@ -1,0 +1,155 @@
+"""Keras's loops, over work units. Keras's own cannot resume within an epoch, and drop samples
+when epochs differ in their number of batches."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tf_keras as keras
+
+from zoo.data.batch import Batch
+from zoo.data.cells import missing_id
+from zoo.data.source import BatchReader
+from zoo.data.units import Position
+from zoo.errors import InputError, TrainingError
+from zoo.loop.metrics import METRICS, Scored
+from zoo.loop.state import EpochTally, FitState, MeanLoss
+
+Logs = dict[str, float]
+Step = Callable[[Batch], dict[str, Any]]
+
+
+def fit_loop(
+    model: keras.Model,
+    reader: BatchReader,
+    step: Step,
+    callbacks: keras.callbacks.CallbackList,
+    validate: Callable[[int], Logs],
+    *,
+    epochs: range,
+    steps_per_epoch: int | None,
+    shuffle: bool,
+) -> None:
+    state = model.fit_state = FitState(epochs.start, position=Position(epochs.start))
+    model.stop_training = False
+    callbacks.on_train_begin()
+    reader.position = state.position
+
+    def one_pass() -> Iterator[Batch]:
+        start = reader.position
+        empty = True
+        for batch in reader.read(shuffle=shuffle, seed=model.settings.seed):
+            empty = False
+            yield batch
+        if empty and start == Position(start.epoch):
+            raise InputError(f"{reader.source.name}: there are no samples")
+
+    endless = itertools.chain.from_iterable(one_pass() for _ in itertools.count())
+    logs: Logs = {}
+    while state.epoch < epochs.stop and not model.stop_training:
+        epoch = state.epoch
+        model.reset_metrics()
+        callbacks.on_epoch_begin(epoch)
+        state.tally = EpochTally()
+        if steps_per_epoch:
+            batches: Iterator[Batch] = itertools.islice(endless, steps_per_epoch - state.step)
+        else:
+            batches = one_pass()
+        logs = _train_epoch(model, reader, batches, step, callbacks)
+        logs |= {f"val_{name}": value for name, value in validate(epoch).items()}
+        state.epoch, state.step, state.position = epoch + 1, 0, reader.position
+        callbacks.on_epoch_end(epoch, logs)
+    callbacks.on_train_end(logs)
+
+
+def _train_epoch(
+    model: keras.Model,
+    reader: BatchReader,
+    batches: Iterator[Batch],
+    step: Step,
+    callbacks: keras.callbacks.CallbackList,
+) -> Logs:
+    state: FitState = model.fit_state
+    tally, logs = state.tally, {}
+    for batch in batches:
+        arrived = time.perf_counter()
+        callbacks.on_train_batch_begin(state.step)
+        outputs = step(batch)
+        scored = _scored(batch, outputs)
+        if not math.isfinite(loss := float(outputs["loss"])):
+            raise TrainingError(
+                f"the loss became {loss} at step {state.step + 1} of epoch {state.epoch + 1}. "
+                "Most likely a learning rate is too high, or a number with `scale: none`, a "
+                "vector or a weight is huge"
+            )
+        tally.loss.add(loss, len(scored.logits))
+        tally.scores.add(scored)
+        tally.moved += float(outputs["moved"])
+        state.step, state.position = state.step + 1, reader.position
+        logs = {"loss": tally.loss.value} | _keras_metrics(outputs)
+        callbacks.on_train_batch_end(state.step - 1, logs)
+        tally.time_step(len(scored.logits), arrived)
+        if model.stop_training:
+            break
+    names = [name for name in model.exact_metrics if name != "gauc"]  # That needs every sample.
+    return {"loss": tally.loss.value} | _exact_metrics(tally.scores.scored(), names) | logs
+
+
+def evaluate_loop(
+    model: keras.Model,
+    reader: BatchReader,
+    step: Step,
+    callbacks: keras.callbacks.CallbackList,
+    steps: int | None,
+) -> tuple[Logs, int]:
+    """The metrics, and the number of samples."""
+    model.reset_metrics()
+    callbacks.on_test_begin()
+    loss, parts, logs = MeanLoss(), [], {}
+    reader.position = Position()
+    for number, batch in enumerate(itertools.islice(reader.read(), steps)):
+        callbacks.on_test_batch_begin(number)
+        outputs = step(batch)
+        parts.append(_scored(batch, outputs))
+        loss.add(outputs["loss"], len(parts[-1].logits))
+        logs = {"loss": loss.value} | _keras_metrics(outputs)
+        callbacks.on_test_batch_end(number, logs)
+    if not loss.samples:
+        raise InputError(f"{reader.source.name}: there are no samples")
+    logs = {"loss": loss.value} | _exact_metrics(Scored.join(parts), model.exact_metrics) | logs
+    callbacks.on_test_end(logs)
+    return logs, loss.samples
+
+
+def predict_loop(
+    reader: BatchReader, step: Step, callbacks: keras.callbacks.CallbackList, steps: int | None
+) -> Iterator[tuple[Batch, dict[str, Any]]]:
+    callbacks.on_predict_begin()
+    for number, batch in enumerate(itertools.islice(reader.read(), steps)):
+        callbacks.on_predict_batch_begin(number)
+        outputs = step(batch)
+        callbacks.on_predict_batch_end(number, {"outputs": outputs["score"]})
+        yield batch, outputs
+    callbacks.on_predict_end()
+
+
+def _scored(batch: Batch, outputs: dict[str, Any]) -> Scored:
+    logits, weights = outputs["logits"].numpy()[:, 0], outputs["weights"].numpy()
+    return Scored(logits, batch.labels.numpy()[:, 0], weights, batch.groups.numpy())
+
+
+def _keras_metrics(outputs: dict[str, Any]) -> Logs:
+    return {name: value.numpy().tolist() for name, value in outputs["metrics"].items()}
+
+
+def _exact_metrics(scored: Scored, names: Sequence[str]) -> Logs:
+    logs = {}
+    for name in names:
+        counted = scored
+        if name == "gauc":  # Samples without a group key are not one large group.
+            counted = scored._replace(weights=np.where(scored.groups == missing_id(), 0, scored.weights))
+        logs[name] = METRICS[name](counted)
+    return logs

@@ -1,0 +1,65 @@
+"""What a running `fit` shows its callbacks, as `model.fit_state`."""
+
+import dataclasses
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from zoo.data.units import Position
+from zoo.loop.metrics import ScoreHistogram
+
+
+class MeanLoss:
+    """The mean over samples. Python's floats are doubles, so small terms keep counting."""
+
+    def __init__(self) -> None:
+        self.total, self.samples = 0.0, 0
+
+    def add(self, batch_mean: float, samples: int) -> None:
+        self.total += float(batch_mean) * samples
+        self.samples += samples
+
+    @property
+    def value(self) -> float:
+        return self.total / self.samples if self.samples else float("nan")
+
+
+@dataclass
+class EpochTally:
+    loss: MeanLoss = field(default_factory=MeanLoss)
+    scores: ScoreHistogram = field(default_factory=ScoreHistogram)
+    moved: float = 0.0  # How far the rows have moved.
+    waited: float = 0.0  # Seconds spent waiting for input.
+    seconds: float = 0.0
+    _timed_samples: int = 0
+    _last_step_ended: float | None = None
+
+    def time_step(self, samples: int, arrived: float) -> None:
+        """Leaves out an epoch's first step, which pays for tracing and for filling the pipeline."""
+        now = time.perf_counter()
+        if self._last_step_ended is not None:
+            self.waited += arrived - self._last_step_ended
+            self.seconds += now - self._last_step_ended
+            self._timed_samples += samples
+        self._last_step_ended = now
+
+    @property
+    def samples_per_second(self) -> float:
+        return self._timed_samples / self.seconds
+
+
+@dataclass
+class FitState:
+    """A callback may resume a run by calling `restore` in `on_train_begin`."""
+
+    epoch: int
+    step: int = 0  # Steps done in this epoch.
+    position: Position = field(default_factory=Position)
+    tally: EpochTally = field(default_factory=EpochTally)
+
+    def bookmark(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "step": self.step, "data": dataclasses.asdict(self.position)}
+
+    def restore(self, bookmark: dict[str, Any]) -> None:
+        self.epoch, self.step = bookmark["epoch"], bookmark["step"]
+        self.position = Position(**bookmark["data"])

@@ -1,0 +1,155 @@
+"""The base class: fill in `call`, and get training, checkpoints, export and flags."""
+
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.artifacts.saved_model import export_model
+from zoo.data.batch import Batch
+from zoo.data.schema import Schema
+from zoo.embedding.embedder import Embedder, Pulled
+from zoo.embedding.frozen import FrozenTable
+from zoo.embedding.table import HOST, Part
+from zoo.errors import InputError
+from zoo.files import PathLike
+from zoo.layers.features import EMBEDDING, WIDE, Features
+from zoo.models.devices import find_device
+from zoo.models.fitting import Fitting
+from zoo.models.saving import Saving
+from zoo.models.settings import ModelSettings
+from zoo.ops.library import stock_ops
+
+
+class Model(Fitting, Saving):
+    """A Keras model whose ids have their rows in Tables.
+
+    Subclass it with a `call` from `zoo.Features` to logits, [samples, 1]. Or pass as `tower` any
+    Keras model from `features.concat()` to logits. `wide=True` gives each id a weight for
+    `zoo.layers.Wide`. The other arguments are the fields of the class's `Settings`.
+    """
+
+    Settings: type[ModelSettings] = ModelSettings
+
+    def __init__(
+        self,
+        schema: Schema,
+        tower: keras.layers.Layer | None = None,
+        *,
+        wide: bool = False,
+        device: str = "auto",
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        if not isinstance(schema, Schema) or len(schema.labels) != 1:
+            raise InputError("a model needs a zoo.Schema with one label")
+        self.schema, self.tower = schema, tower
+        self.settings: Any = self.Settings.from_dict(settings)
+        self.dense_device = find_device(device)
+        chosen = self.settings
+
+        def parts(dim: int) -> list[Part]:
+            embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
+            return [embedding, Part(WIDE, 1, chosen.for_wide())] if wide else [embedding]
+
+        self.embedder = Embedder(schema, chosen.embed_size, parts, chosen.seed)
+
+    def call(self, features: Features) -> tf.Tensor:
+        if self.tower is None:
+            raise InputError("give zoo.Model a `tower`, or subclass it and write `call`")
+        return self.tower(features.concat())
+
+    @property
+    def num_rows(self) -> int:
+        """How many ids have a row."""
+        return self.embedder.num_rows
+
+    @property
+    def steps(self) -> int:
+        return int(self.embedder.steps.numpy())
+
+    def build_weights(self) -> None:
+        """Makes the dense weights, from the seed. Whatever needs them calls this."""
+        if not self.built:
+            with _seeded(self.settings.seed):
+                self._forward(Batch.blank(self.schema, 2))
+
+    def summary(self, *args: Any, print_fn: Any = None, **kwargs: Any) -> None:
+        self.build_weights()
+        super().summary(*args, print_fn=print_fn, **kwargs)
+        for table in self.embedder.tables.values():
+            parts = " + ".join(f"{p.name} {p.width} ({p.optimizer.name})" for p in table.parts)
+            (print_fn or print)(f"Table of {parts}: {len(table):,} rows of {4 * table.words} bytes")
+
+    def train_step(self, batch: Batch) -> dict[str, Any]:
+        with tf.device(HOST):
+            pulled = self.embedder.pull(batch, self.schema, training=True)
+        with tf.device(self.dense_device):
+            with tf.GradientTape() as tape:
+                tape.watch(pulled.rows)
+                outputs = self.judge(batch, self._logits(batch, pulled, training=True))
+            weights = self.trainable_weights
+            dense, sparse = tape.gradient(outputs["loss"], (weights, pulled.rows))
+            if used := [pair for pair in zip(dense, weights, strict=True) if pair[0] is not None]:
+                self.optimizer.apply_gradients(used)
+        if not self.trainable:
+            return outputs | {"moved": tf.constant(0.0)}
+        with tf.device(HOST):
+            samples = tf.cast(batch.size, tf.float32)
+
+            def of_summed_loss(gradient: Any, rows: tf.Tensor) -> tf.Tensor:
+                return tf.zeros_like(rows) if gradient is None else samples * gradient
+
+            summed = tf.nest.map_structure(of_summed_loss, sparse, pulled.rows)
+            return outputs | {"moved": self.embedder.push(pulled, summed)}
+
+    def test_step(self, batch: Batch) -> dict[str, Any]:
+        logits = self._forward(batch)
+        with tf.device(self.dense_device):
+            return self.judge(batch, logits)
+
+    def predict_step(self, batch: Batch) -> dict[str, Any]:
+        return {"score": tf.sigmoid(self._forward(batch))}
+
+    def export(self, filepath: PathLike) -> None:
+        """Writes a SavedModel that needs only stock TensorFlow."""
+        self.build_weights()
+
+        def score(batch: Batch, frozen: Mapping[int, FrozenTable]) -> tf.Tensor:
+            pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
+            return tf.sigmoid(self._logits(batch, pulled, training=False))[:, 0]
+
+        variables = list(self.named_weights().values())
+        export_model(filepath, self.schema, self.embedder.tables, variables, score)
+
+    def _forward(self, batch: Batch) -> tf.Tensor:
+        with tf.device(HOST):
+            pulled = self.embedder.pull(batch, self.schema, training=False)
+        with tf.device(self.dense_device):
+            return self._logits(batch, pulled, training=False)
+
+    def _logits(self, batch: Batch, pulled: Pulled, *, training: bool) -> tf.Tensor:
+        with stock_ops(self.dense_device != HOST):
+            logits = self(Features(self.schema, batch, pulled.blocks), training=training)
+        if not tf.is_tensor(logits) or logits.shape[1:].as_list() not in ([], [1]):
+            got = getattr(logits, "shape", type(logits).__name__)
+            raise InputError(f"`call` must return logits of shape [samples, 1], not {got}")
+        if hasattr(logits, "_keras_logits"):
+            raise InputError("`call` must return logits: take the sigmoid off the last layer")
+        return tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1])
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds TensorFlow and Keras, and leaves the user's own random streams as they were."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    keras.utils.set_random_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,0 +1,126 @@
+"""A model's `compile`: its dense optimizer, loss and metrics."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.data.batch import Batch
+from zoo.embedding.optimizers import scheduled_rate
+from zoo.errors import InputError
+from zoo.loop.metrics import METRICS
+from zoo.models.settings import DENSE_RATES, ModelSettings
+
+_OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
+    "sgd": keras.optimizers.SGD,
+    "momentum": functools.partial(keras.optimizers.SGD, momentum=0.9),
+    "adagrad": keras.optimizers.Adagrad,
+    "rmsprop": keras.optimizers.RMSprop,
+    "adam": keras.optimizers.Adam,
+    "ftrl": keras.optimizers.Ftrl,
+}
+
+
+class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, learning_rate: float, schedule: str) -> None:
+        self.learning_rate, self.schedule = learning_rate, schedule
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        return scheduled_rate(self.learning_rate, self.schedule, step)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"learning_rate": self.learning_rate, "schedule": self.schedule}
+
+
+def _dense_optimizer(name: str, settings: ModelSettings) -> keras.optimizers.Optimizer:
+    rate = DENSE_RATES[name] if settings.learning_rate is None else settings.learning_rate
+    return _OPTIMIZERS[name](_Schedule(rate, settings.schedule) if settings.schedule else rate)
+
+
+class Compiling(keras.Model):
+    exact_metrics: tuple[str, ...] = ()
+
+    def compile(
+        self,
+        optimizer: Any = None,
+        loss: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+    ) -> None:
+        """As in Keras. `optimizer` is for the dense weights; the rows' is a setting of the model.
+
+        The loss is log loss unless given. The metrics "auc", "gauc", "log_loss" and "calibration"
+        are exact and use the sample weights; any other is Keras's own, on the scores.
+        """
+        optimizer = self.settings.optimizer if optimizer is None else optimizer
+        listed = [tf.nest.flatten(some or []) for some in (metrics, weighted_metrics)]
+        exact = [_exact_name(metric) for some in listed for metric in some]
+        plain, weighted = ([m for m in some if not _exact_name(m)] or None for some in listed)
+        if "gauc" in exact and not self.schema.group:
+            raise InputError("gauc needs a group key: give the schema a `group`")
+        with tf.device(self.dense_device):
+            if isinstance(optimizer, str) and optimizer.lower() in _OPTIMIZERS:
+                optimizer = _dense_optimizer(optimizer.lower(), self.settings)
+            super().compile(optimizer, None, plain, None, weighted, run_eagerly)
+        self.exact_metrics = tuple(dict.fromkeys(filter(None, exact)))
+        self._given_loss = keras.losses.get(loss)
+        self._traced_steps = TracedSteps()
+
+    def compile_by_default(self) -> None:
+        if not self._is_compiled:
+            self.compile(metrics=[name for name in METRICS if name != "gauc" or self.schema.group])
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return ["loss", *self.exact_metrics, *super().metrics_names]
+
+    def judge(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
+        """A step's outputs: the batch's mean loss, and what the metrics need."""
+        scores, given = keras.activations.sigmoid(logits), self._given_loss
+        if given is None:
+            losses = tf.nn.softplus(logits[:, 0]) - batch.labels[:, 0] * logits[:, 0]
+        else:
+            per_sample = given.call if isinstance(given, keras.losses.Loss) else given
+            wants_logits = getattr(given, "from_logits", False)
+            losses = tf.reshape(per_sample(batch.labels, logits if wants_logits else scores), [-1])
+        samples = tf.cast(tf.maximum(batch.size, 1), tf.float32)
+        loss = tf.add_n([tf.reduce_sum(losses * batch.weights) / samples, *self.losses])
+        self.compiled_metrics.update_state(batch.labels, scores, batch.weights)
+        metrics = self.get_metrics_result()
+        return {"loss": loss, "logits": logits, "weights": batch.weights, "metrics": metrics}
+
+
+class TracedSteps:
+    """A model's step functions, each traced once for every shape of Batch that it meets."""
+
+    def __init__(self) -> None:
+        self._functions: dict[tuple[Any, ...], Any] = {}
+
+    def get(self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Batch) -> Any:
+        """A function of the batch's tensors in a flat list, which is the cheapest to call."""
+        specs = [part for part in tf.nest.flatten(spec) if isinstance(part, tf.TensorSpec)]
+        # Sizes vary from batch to batch; a size of 0 says that there are no id weights.
+        specs = [
+            tf.TensorSpec([None if one.shape[0] != 0 else 0, *one.shape[1:]], one.dtype)
+            for one in specs
+        ]
+        if (key, *specs) not in self._functions:
+
+            def flat_step(*tensors: tf.Tensor) -> Mapping[str, Any]:
+                given = iter(tensors)
+                return step(
+                    tf.nest.map_structure(
+                        lambda part: next(given) if isinstance(part, tf.TensorSpec) else None, spec
+                    )
+                )
+
+            traced = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
+            self._functions[(key, *specs)] = traced
+        return self._functions[(key, *specs)]
+
+
+def _exact_name(metric: Any) -> str | None:
+    return metric.lower() if isinstance(metric, str) and metric.lower() in METRICS else None

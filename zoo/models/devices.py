@@ -1,0 +1,22 @@
+"""Where the dense part of a model runs. The tables always stay on the host."""
+
+import tensorflow as tf
+
+from zoo.embedding.table import HOST
+from zoo.errors import InputError, unknown
+
+
+def find_device(device: str) -> str:
+    """Takes `auto`, `cpu`, `gpu`, or the name of one logical device, such as `GPU:1`."""
+    gpus = [gpu.name for gpu in tf.config.list_logical_devices("GPU")]
+    if device == "gpu" and not gpus:
+        raise InputError(
+            "device is gpu, but TensorFlow sees no GPU. Check the driver with nvidia-smi and "
+            "install 'tensorflow[and-cuda]==2.16.2', or use the cpu"
+        )
+    if device in ("auto", "cpu", "gpu"):
+        return gpus[0] if gpus and device != "cpu" else HOST
+    names = {one.name.removeprefix("/device:"): one.name for one in tf.config.list_logical_devices()}
+    if (name := device.upper().removeprefix("/").removeprefix("DEVICE:")) not in names:
+        raise unknown("device", device, ["auto", "cpu", "gpu", *names])
+    return names[name]

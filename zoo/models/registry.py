@@ -1,0 +1,38 @@
+"""The built-in models by name, without loading TensorFlow."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from zoo.errors import InputError
+from zoo.files import PathLike
+from zoo.models.settings import DeepCTRSettings, ModelSettings
+from zoo.runtime import import_name
+
+if TYPE_CHECKING:
+    from zoo.models.base import Model
+
+
+class Entry(NamedTuple):
+    target: str
+    settings: type[ModelSettings]
+    summary: str
+
+
+MODELS = {
+    "deepctr": Entry(
+        "zoo.models.deepctr:DeepCTR",
+        DeepCTRSettings,
+        "click-through rate: DNN, Wide & Deep, FM, DeepFM, DCN V2",
+    ),
+}
+
+
+def load_model(path: PathLike, device: str = "auto") -> "Model":
+    """A built-in model from `model.save`'s folder or from a `model_dir`."""
+    from zoo.models.saving import open_checkpoint
+
+    name = open_checkpoint(Path(path)).about["model"]
+    for entry in MODELS.values():
+        if entry.target.endswith(f":{name}"):
+            return import_name(entry.target).load(path, device=device)
+    raise InputError(f"{path} holds a {name}, which is not built in; load it with {name}.load")

@@ -1,0 +1,214 @@
+"""Keras's ways of saving a model. Each keeps the rows, or is refused."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.artifacts.checkpoint import Checkpoint, write_checkpoint
+from zoo.artifacts.model_dir import ModelDir
+from zoo.data.schema import Feature, Schema
+from zoo.errors import InputError
+from zoo.files import PathLike
+
+_LOSSY_SUFFIXES = (".h5", ".hdf5", ".keras")
+_STATISTICS = ("scale", "center", "spread", "buckets")
+
+
+def open_checkpoint(path: PathLike) -> Checkpoint:
+    run = ModelDir(path)
+    return Checkpoint(run.chosen_checkpoint() if run.has_run else path)
+
+
+def refuse_lossy(way: str) -> NoReturn:
+    raise InputError(
+        f"{way} would leave out the embedding rows. Use model.save('a_folder') or "
+        "ModelCheckpoint('a_folder') to keep a model, and model.export('a_folder') to serve it"
+    )
+
+
+def check_save_path(path: PathLike, save_format: str | None = None) -> None:
+    if str(path).endswith(_LOSSY_SUFFIXES) or save_format not in (None, "tf"):
+        refuse_lossy(f"The {save_format or Path(path).suffix} format")
+
+
+class Saving(keras.Model):
+    _stored_optimizer: "_OptimizerState | None" = None
+
+    def save(
+        self,
+        filepath: PathLike,
+        overwrite: bool = True,
+        save_format: str | None = None,
+        options: Any = None,
+    ) -> None:
+        """Writes a folder with the schema, settings, weights, rows and optimizer state."""
+        check_save_path(filepath, save_format)
+        if not overwrite and Path(filepath).exists():
+            raise InputError(f"{filepath} exists, and overwrite is False")
+        self.build_weights()
+        state = self._stored_optimizer or _OptimizerState.of(self.optimizer)
+        about = {
+            "model": type(self).__name__,
+            "settings": self.settings.to_dict(),
+            "schema": self.schema.to_dict(),
+            "steps": self.steps,
+            "optimizer": state.kind,
+            "bookmark": self.fit_state.bookmark() if self.fit_state else None,
+        }
+        arrays = {f"weights/{name}": one.numpy() for name, one in self.named_weights().items()}
+        arrays |= {f"optimizer/{number}": array for number, array in enumerate(state.arrays)}
+        write_checkpoint(filepath, about, arrays, self.embedder.tables)
+
+    save_weights = save
+
+    @classmethod
+    def load(cls, filepath: PathLike, **arguments: Any) -> Any:
+        """Makes the model that `save` wrote, or a `model_dir` holds. `arguments` go to the class."""
+        about = open_checkpoint(filepath).about
+        if about["model"] != cls.__name__:
+            raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
+        model = cls(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
+        model.load_weights(filepath)
+        return model
+
+    def load_weights(self, filepath: PathLike, options: Any = None) -> None:
+        """Restores everything, the numbers' scales too, even before the model's first call."""
+        checkpoint = open_checkpoint(filepath)
+        schema = _with_statistics(self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath)
+        self.build_weights()
+        arrays = checkpoint.dense()
+        weights = {f"weights/{name}": one for name, one in self.named_weights().items()}
+        wanted = {name: tuple(weight.shape) for name, weight in weights.items()}
+        stored = {name: a.shape for name, a in arrays.items() if name.startswith("weights/")}
+        for name in wanted | stored:
+            if wanted.get(name) != stored.get(name):
+                raise InputError(
+                    f"{filepath} does not fit this model: {name} is {stored.get(name, 'absent')} "
+                    f"there and {wanted.get(name, 'absent')} here"
+                )
+        checkpoint.restore_tables(self.embedder.tables)
+        for name, weight in weights.items():
+            weight.assign(arrays[name])
+        self.use_schema(schema)
+        self.embedder.steps.assign(checkpoint.about["steps"])
+        slots = [arrays[f"optimizer/{number}"] for number in range(len(arrays) - len(stored))]
+        self._stored_optimizer = _OptimizerState(checkpoint.about["optimizer"], slots)
+
+    def resume_from(self, filepath: PathLike) -> None:
+        """For a callback's `on_train_begin`: goes on from where the checkpoint's `fit` was."""
+        self.load_weights(filepath)
+        self.prepare_optimizer()
+        self.fit_state.restore(Checkpoint(filepath).about["bookmark"])
+
+    def prepare_optimizer(self) -> None:
+        """Makes the dense optimizer's variables, with the loaded state if it is of their kind."""
+        self.build_weights()
+        with tf.device(self.dense_device):
+            if isinstance(self.optimizer, keras.optimizers.legacy.Optimizer):
+                self.optimizer._create_all_weights(self.trainable_weights)
+            else:
+                self.optimizer.build(self.trainable_weights)
+        if self._stored_optimizer:
+            self._stored_optimizer.restore(self.optimizer)
+            self._stored_optimizer = None
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        """The dense weights by attribute path, which does not depend on what else was built."""
+        found: dict[int, tuple[str, tf.Variable]] = {}
+        children = super()._trackable_children("checkpoint")
+        for name, variable in _variables_under(children, "", {id(self)}):
+            found.setdefault(id(variable), (name, variable))
+        return dict(found.values())
+
+    def get_weights(self) -> list[np.ndarray]:
+        """The dense weights, then each Table's keys and whole rows: a copy of everything."""
+        self.build_weights()
+        arrays = [weight.numpy() for weight in self.named_weights().values()]
+        for table in self.embedder.tables.values():
+            keys, rows = map(np.concatenate, zip(*table.scan(), strict=True))
+            order = np.argsort(keys)
+            arrays += [keys[order], rows[order]]
+        return arrays
+
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        self.build_weights()
+        dense, tables = list(self.named_weights().values()), self.embedder.tables.values()
+        rest = weights[len(dense) :]
+        shapes = [tuple(weight.shape) for weight in dense]
+        for keys, table in zip(rest[::2], tables, strict=False):
+            shapes += [(len(keys),), (len(keys), table.words)]
+        fits = len(rest) == 2 * len(tables) and [np.shape(one) for one in weights] == shapes
+        if not fits or any(rows.dtype != np.uint32 for rows in rest[1::2]):
+            raise InputError("set_weights needs the list that get_weights gave, rows included")
+        for weight, value in zip(dense, weights, strict=False):
+            weight.assign(value)
+        for table, keys, rows in zip(tables, rest[::2], rest[1::2], strict=True):
+            table.clear()
+            table.write(keys, rows)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> NoReturn:
+        refuse_lossy("tf.train.Checkpoint or tf.saved_model.save")
+
+    def get_config(self) -> NoReturn:
+        refuse_lossy("Saving or cloning through Keras's config")
+
+    def __reduce__(self) -> NoReturn:
+        refuse_lossy("Pickling")
+
+    def __deepcopy__(self, memo: Any) -> NoReturn:
+        refuse_lossy("Copying")
+
+
+class _OptimizerState:
+    def __init__(self, kind: str | None, arrays: list[np.ndarray]) -> None:
+        self.kind, self.arrays = kind, arrays
+
+    @classmethod
+    def of(cls, optimizer: Any) -> "_OptimizerState":
+        if optimizer is None:
+            return cls(None, [])
+        return cls(type(optimizer).__name__, [one.numpy() for one in optimizer.variables()])
+
+    def restore(self, optimizer: Any) -> None:
+        """Another kind of optimizer starts afresh, as it does when Keras compiles again."""
+        variables = optimizer.variables()
+        fits = [one.shape for one in variables] == [one.shape for one in self.arrays]
+        if self.kind == type(optimizer).__name__ and fits:
+            for variable, array in zip(variables, self.arrays, strict=True):
+                variable.assign(array)
+
+
+def _variables_under(
+    children: dict[str, Any], prefix: str, seen: set[int]
+) -> Iterator[tuple[str, tf.Variable]]:
+    for name, child in children.items():
+        is_state = name in ("optimizer", "keras_api") or isinstance(child, keras.metrics.Metric)
+        if is_state or id(child) in seen:
+            continue
+        if isinstance(child, tf.Variable):
+            yield prefix + name, child
+        elif hasattr(child, "_trackable_children"):
+            below = child._trackable_children("checkpoint")
+            yield from _variables_under(below, f"{prefix}{name}/", seen | {id(child)})
+
+
+def _with_statistics(schema: Schema, stored: Schema, path: PathLike) -> Schema:
+    """`schema`, with the scales and buckets under which the stored weights were learned."""
+
+    def meaning(feature: Feature) -> dict[str, Any]:
+        free = (*_STATISTICS, "table", "separator")
+        return {key: value for key, value in feature.to_dict().items() if key not in free}
+
+    if [f.name for f in schema.features] != [f.name for f in stored.features]:
+        raise InputError(f"{path} was trained on other features, or on another order of them")
+    for ours, theirs in zip(schema.features, stored.features, strict=True):
+        if meaning(ours) != meaning(theirs) or ours.is_embedded != theirs.is_embedded:
+            raise InputError(f"{path} was trained with other options for {ours.name!r}")
+        if ours.kind == "number":
+            statistics = {key: getattr(theirs, key) for key in _STATISTICS}
+            schema = schema.with_feature(ours.name, **statistics)
+    return schema

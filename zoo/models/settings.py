@@ -1,0 +1,91 @@
+"""The models' settings. They live apart from the models so that `--help` needs no TensorFlow."""
+
+from dataclasses import dataclass
+
+from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
+from zoo.errors import InputError, within
+from zoo.settings import Settings, setting
+
+_OPTIMIZERS = list(SLOTS)
+DENSE_RATES = dict(zip(SLOTS, [0.1, 0.02, 0.05, 0.001, 0.001, 0.05], strict=True))
+# Rows get the gradient of the summed loss, so plain SGD needs a far smaller rate than above.
+_ROW_RATES = {
+    "sgd": 0.002,
+    "momentum": 0.0005,
+    "adagrad": 0.05,
+    "rmsprop": 0.002,
+    "adam": 0.002,
+    "ftrl": 0.05,
+}
+_BY_OPTIMIZER = "The default depends on the optimizer."
+
+
+@dataclass(frozen=True)
+class ModelSettings(Settings):
+    """What every model has. A model's own settings are a subclass, named as its `Settings`."""
+
+    embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
+    init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
+    seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+
+    optimizer: str = setting("adam", "For the dense weights.", choices=_OPTIMIZERS)
+    learning_rate: float | None = setting(None, f"For the dense weights. {_BY_OPTIMIZER}", minimum=0)
+    schedule: str = setting("", f"Of the dense learning rate, {SCHEDULE_HELP}")
+
+    sparse_optimizer: str = setting("adagrad", "For the embeddings.", choices=_OPTIMIZERS)
+    sparse_learning_rate: float | None = setting(
+        None, f"For the embeddings. {_BY_OPTIMIZER}", minimum=0
+    )
+    sparse_schedule: str = setting("", "Like --schedule, for the embeddings and wide weights.")
+    l2: float = setting(0.0, "L2 on the embeddings that a step touches.", minimum=0)
+
+    wide_optimizer: str = setting("adagrad", "For the wide weights.", choices=_OPTIMIZERS)
+    wide_learning_rate: float | None = setting(
+        None, f"For the wide weights. {_BY_OPTIMIZER}", minimum=0
+    )
+    wide_l1: float = setting(0.0, "L1 on the wide weights; needs ftrl.", minimum=0)
+    wide_l2: float = setting(0.0, "L2 on the wide weights that a step touches.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed >= 2**32:
+            raise InputError(f"seed: must be below 2^32, got {self.seed}")
+        for name in ("schedule", "sparse_schedule"):
+            with within(name):
+                parse_schedule(getattr(self, name))
+        with within("wide_l1"):
+            self.for_wide()
+
+    def for_embeddings(self) -> RowOptimizer:
+        return self._for_rows(self.sparse_optimizer, self.sparse_learning_rate, 0.0, self.l2)
+
+    def for_wide(self) -> RowOptimizer:
+        name, rate = self.wide_optimizer, self.wide_learning_rate
+        return self._for_rows(name, rate, self.wide_l1, self.wide_l2)
+
+    def _for_rows(self, name: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
+        rate = _ROW_RATES[name] if rate is None else rate
+        return RowOptimizer(name, rate, self.sparse_schedule, l1, l2)
+
+
+@dataclass(frozen=True)
+class TowerSettings(ModelSettings):
+    hidden_units: tuple[int, ...] = setting((128, 64, 32), "The tower's layers.", minimum=1)
+    dropout: float = setting(0.0, "After each of the tower's layers.", minimum=0)
+    batch_norm: bool = setting(False, "Before each of the tower's activations.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.hidden_units:
+            raise InputError("hidden_units: the tower needs at least one layer")
+        if self.dropout >= 1:
+            raise InputError(f"dropout: must be below 1, got {self.dropout}")
+
+
+@dataclass(frozen=True)
+class DeepCTRSettings(TowerSettings):
+    arch: str = setting(
+        "deepfm", "The architecture.", choices=["dnn", "wide_deep", "fm", "deepfm", "dcn_v2"]
+    )
+    cross_layers: int = setting(2, "Depth of dcn_v2's cross network.", minimum=1)
+    cross_rank: int = setting(64, "Rank of its matrices; 0 for full ones.", minimum=0)

@@ -1,0 +1,1 @@
+"""Fused C++ ops, and their twins in stock TensorFlow ops."""

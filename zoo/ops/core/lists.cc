@@ -1,0 +1,46 @@
+#include "zoo/ops/core/lists.h"
+
+#include <limits>
+
+namespace zoo {
+
+Lists::Lists(Span<const int32_t> offsets, int64_t features, int64_t rows, int64_t values)
+    : offsets(offsets), features(features), rows(rows), values(values) {
+  Require(features >= 0 && rows >= 0 && rows <= std::numeric_limits<int32_t>::max() &&
+              offsets.size() == features * rows + 1,
+          "got ", offsets.size(), " offsets for ", features, " features of ", rows, " rows");
+}
+
+const Lists& Lists::Checked() const {
+  const int64_t last = offsets.size() - 1;
+  int falls = 0;
+  Vectorized([&] {
+    for (int64_t i = 0; i < last; ++i) falls |= offsets[i] > offsets[i + 1];
+  });
+  Require(offsets[0] == 0 && offsets[last] == values && !falls,
+          "offsets must rise from 0 to the number of values, ", values);
+  return *this;
+}
+
+TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets)
+    : offsets_(offsets), starts_(offsets.size() - 1) {
+  for (int32_t row : rows) {
+    Require(row >= 0 && row < source.rows, "row ", row, " is not among the ", source.rows, " rows");
+  }
+  int64_t total = 0, list = 0;
+  offsets[0] = 0;
+  for (int64_t feature = 0; feature < source.features; ++feature) {
+    const int32_t* from = source.of(feature);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      if (i + kLookAhead < rows.size()) __builtin_prefetch(from + rows[i + kLookAhead]);
+      const int32_t start = from[rows[i]], end = from[rows[i] + 1];
+      Require(0 <= start && start <= end && end <= source.values, "offsets are out of order");
+      total += end - start;
+      starts_[list] = start;
+      offsets[++list] = total;
+    }
+  }
+  Require(total <= std::numeric_limits<int32_t>::max(), "a batch cannot hold ", total, " ids");
+}
+
+}  // namespace zoo

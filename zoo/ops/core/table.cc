@@ -1,0 +1,163 @@
+#include "zoo/ops/core/table.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <numeric>
+
+namespace zoo {
+namespace {
+
+constexpr int kHeaderWords = sizeof(RowHeader) / sizeof(float);
+constexpr int kMaxWidth = 1 << 16;
+constexpr int64_t kLookAhead = 8;
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+RowHeader HeaderOf(const float* row) {
+  RowHeader header;
+  std::memcpy(&header, row, sizeof header);
+  return header;
+}
+
+void CountUse(float* row, int32_t vocabulary, int32_t count, int64_t step) {
+  const uint64_t total = uint64_t{HeaderOf(row).count} + std::max(count, 1);
+  const RowHeader header{uint32_t(vocabulary), uint32_t(std::min<uint64_t>(total, UINT32_MAX)),
+                         uint32_t(step)};
+  std::memcpy(row, &header, sizeof header);
+}
+
+// A loop rather than memcpy, whose call costs more than copying a short row.
+inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
+  int i = 0;
+  for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
+  for (; i < count; ++i) to[i] = from[i];
+}
+
+}  // namespace
+
+RowLayout::RowLayout(std::vector<RowPart> parts, uint64_t seed)
+    : parts_(std::move(parts)), starts_{kHeaderWords}, seed_(Mix(seed + kGoldenRatio)) {
+  for (const RowPart& part : parts_) {
+    Require(part.width > 0 && part.width <= kMaxWidth, "a row cannot be ", part.width, " wide");
+    starts_.push_back(words() + part.width * (1 + part.optimizer.slots()));
+  }
+}
+
+void RowLayout::Initialize(int64_t key, int part, float* weights) const {
+  const uint64_t stream = Mix(key ^ seed_) + uint64_t(part) * kMaxWidth * kGoldenRatio;
+  const float scale = parts_[part].init_scale * 0x1p-31f;
+  for (int i = 0; i < parts_[part].width; ++i) {
+    weights[i] = scale * static_cast<int32_t>(Mix(stream + i * kGoldenRatio));
+  }
+}
+
+Table::Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores)
+    : layout_(std::move(layout)), partitions_(stores.size()) {
+  Require(!stores.empty(), "a table needs a partition");
+  for (size_t i = 0; i < stores.size(); ++i) partitions_[i].store = std::move(stores[i]);
+}
+
+void Table::WithStore(int partition, const std::function<void(Store&)>& use) {
+  Require(partition >= 0 && partition < partitions(), "there is no partition ", partition);
+  std::lock_guard<std::mutex> hold(partitions_[partition].lock);
+  use(*partitions_[partition].store);
+}
+
+void Table::ForEachShare(Span<const int64_t> keys, const ParallelFor& parallel,
+                         const ShareTask& task) {
+  Require(keys.size() <= std::numeric_limits<int32_t>::max(), "too many keys at once");
+  // The offset keeps this hash apart from those that the stores use inside a partition.
+  const auto partition_of = [count = uint64_t(partitions())](int64_t key) {
+    return (Mix(key + kGoldenRatio) >> 32) * count >> 32;
+  };
+  std::vector<int32_t> starts(partitions() + 1), positions(keys.size());
+  for (int64_t key : keys) ++starts[partition_of(key) + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<int32_t> next = starts;
+  std::vector<int64_t> sorted(keys.size());
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    const int32_t at = next[partition_of(keys[i])]++;
+    sorted[at] = keys[i];
+    positions[at] = i;
+  }
+  parallel(partitions(), [&](int64_t partition) {
+    const int32_t start = starts[partition], size = starts[partition + 1] - start;
+    if (size == 0) return;
+    WithStore(partition, [&](Store& store) {
+      task(partition, store, {sorted.data() + start, size}, positions.data() + start);
+    });
+  });
+}
+
+void Table::Pull(Span<const int64_t> keys, bool training, const std::vector<float*>& parts,
+                 const ParallelFor& parallel) {
+  ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    std::vector<const float*> rows(share.size());
+    store.Find(share, rows.data());
+    Vectorized([&] {
+      for (size_t part = 0; part < parts.size(); ++part) {
+        const int64_t width = layout_.parts()[part].width;
+        for (int64_t i = 0; i < share.size(); ++i) {
+          float* weights = parts[part] + positions[i] * width;
+          if (training && HeaderOf(rows[i]).count == 0) {
+            layout_.Initialize(share[i], part, weights);
+          } else {
+            CopyFloats(rows[i] + layout_.start(part), width, weights);
+          }
+        }
+      }
+    });
+  });
+}
+
+double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
+  Require(gradients.step > 0, "steps count from 1, not from ", gradients.step);
+  std::vector<double> moved(partitions());
+  const auto push = [&](int partition, Store& store, auto share, const int32_t* positions) {
+    std::vector<float*> rows(share.size());
+    store.Open(share, rows.data());
+    Vectorized([&] {
+      float distance = 0;
+      for (size_t index = 0; index < gradients.parts.size(); ++index) {
+        const RowPart part = layout_.parts()[index];
+        const float rate = part.optimizer.RateAt(gradients.learning_rates[index], gradients.step);
+        const auto gradient_of = [&](int64_t i) {
+          return gradients.parts[index] + int64_t{positions[i]} * part.width;
+        };
+        for (int64_t i = 0; i < share.size(); ++i) {
+          if (i + kLookAhead < share.size()) __builtin_prefetch(gradient_of(i + kLookAhead));
+          float* weights = rows[i] + layout_.start(index);
+          if (HeaderOf(rows[i]).count == 0) layout_.Initialize(share[i], index, weights);
+          const float before = weights[0];
+          part.optimizer.Apply(weights, gradient_of(i), part.width, rate);
+          distance += std::abs(weights[0] - before);
+        }
+      }
+      moved[partition] = distance;
+    });
+    for (int64_t i = 0; i < share.size(); ++i) {
+      CountUse(rows[i], gradients.vocabularies[positions[i]], gradients.counts[positions[i]],
+               gradients.step);
+    }
+    store.Commit();
+  };
+  ForEachShare(gradients.keys, parallel, push);
+  return std::accumulate(moved.begin(), moved.end(), 0.0);
+}
+
+void Table::Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel) {
+  const int64_t words = layout_.words();
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    Require(HeaderOf(rows + i * words).count > 0, "the row of key ", keys[i], " has no count");
+  }
+  ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    std::vector<float*> stored(share.size());
+    store.Open(share, stored.data());
+    for (int64_t i = 0; i < share.size(); ++i) {
+      std::memcpy(stored[i], rows + positions[i] * words, words * sizeof(float));
+    }
+    store.Commit();
+  });
+}
+
+}  // namespace zoo

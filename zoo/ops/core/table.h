@@ -1,0 +1,87 @@
+// Key -> packed row, in hash partitions that each have a lock and a store.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "zoo/ops/core/optimizer.h"
+#include "zoo/ops/core/store.h"
+
+namespace zoo {
+
+// A row is this header, then each part's weights and optimizer state.
+struct RowHeader {
+  uint32_t vocabulary;
+  uint32_t count;  // Samples that held the key; 0 only in the blank row of an absent key.
+  uint32_t last_step;
+};
+
+// A stretch of weights with its own optimizer, such as an embedding or a wide weight.
+struct RowPart {
+  int width;
+  float init_scale;  // New weights are uniform within +-init_scale.
+  RowOptimizer optimizer;
+};
+
+class RowLayout {
+ public:
+  RowLayout(std::vector<RowPart> parts, uint64_t seed);
+
+  const std::vector<RowPart>& parts() const { return parts_; }
+  // Where a part starts, and the length of a row, in 4-byte words.
+  int start(int part) const { return starts_[part]; }
+  int words() const { return starts_.back(); }
+
+  // A part's first weights: a pure function of the seed and the key.
+  void Initialize(int64_t key, int part, float* weights) const;
+
+ private:
+  std::vector<RowPart> parts_;
+  std::vector<int> starts_;
+  uint64_t seed_;
+};
+
+struct Gradients {
+  Span<const int64_t> keys;  // Distinct.
+  const int32_t* vocabularies;
+  const int32_t* counts;
+  std::vector<const float*> parts;  // Each [keys, width].
+  const float* learning_rates;      // One per part.
+  int64_t step;                     // From 1.
+};
+
+class Table {
+ public:
+  Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores);
+
+  const RowLayout& layout() const { return layout_; }
+  int partitions() const { return partitions_.size(); }
+
+  // Copies each key's weights into `parts`, and never inserts. An absent key reads as the
+  // weights that it would start with in training, and as zeros otherwise.
+  void Pull(Span<const int64_t> keys, bool training, const std::vector<float*>& parts,
+            const ParallelFor& parallel);
+  // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
+  // weight of each part moved, summed over the rows.
+  double Push(const Gradients& gradients, const ParallelFor& parallel);
+  // Stores whole rows, as a checkpoint holds them.
+  void Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel);
+
+  void WithStore(int partition, const std::function<void(Store&)>& use);
+
+ private:
+  struct Partition {
+    std::mutex lock;
+    std::unique_ptr<Store> store;
+  };
+  // Gets a locked store, its share of the keys, and where those stood among all the keys.
+  using ShareTask = std::function<void(int, Store&, Span<const int64_t>, const int32_t*)>;
+
+  void ForEachShare(Span<const int64_t> keys, const ParallelFor& parallel, const ShareTask& task);
+
+  RowLayout layout_;
+  std::vector<Partition> partitions_;
+};
+
+}  // namespace zoo

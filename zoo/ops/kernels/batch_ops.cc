@@ -1,0 +1,128 @@
+// Stateless ops on the id lists of a Batch.
+#include "zoo/ops/core/dedupe.h"
+#include "zoo/ops/core/lists.h"
+#include "zoo/ops/core/pool.h"
+#include "zoo/ops/kernels/glue.h"
+
+namespace zoo {
+namespace {
+
+struct TakeLists {
+  TakeLists(tf::OpKernelConstruction* setup) : features(Attr<int>(setup, "features")) {}
+
+  void Run(const Call& call) const {
+    const auto ids = call.In<int64_t>(0);
+    const auto weights = call.In<float>(2);
+    const auto rows = call.In<int32_t>(4);
+    Require(weights.empty() || weights.size() == ids.size(), "the weights do not fit the ids");
+    const Lists source(call.In<int32_t>(1), features, call.Scalar<int32_t>(3), ids.size());
+    const TakenLists taken(source, rows, call.Out<int32_t>(1, {features * rows.size() + 1}));
+    taken.Gather(ids.data(), call.Out<int64_t>(0, {taken.values()}).data());
+    float* taken_weights = call.Out<float>(2, {weights.empty() ? 0 : taken.values()}).data();
+    if (!weights.empty()) taken.Gather(weights.data(), taken_weights);
+  }
+
+  int features;
+};
+
+ZOO_OP(TakeLists)
+    .Input("ids: int64")
+    .Input("offsets: int32")
+    .Input("weights: float")
+    .Input("num_rows: int32")
+    .Input("rows: int32")
+    .Attr("features: int >= 0")
+    .Output("taken_ids: int64")
+    .Output("taken_offsets: int32")
+    .Output("taken_weights: float");
+
+struct Dedupe {
+  Dedupe(tf::OpKernelConstruction* setup) : tables(Attr<int>(setup, "N")) {}
+
+  void Run(const Call& call) const {
+    Deduper deduper;
+    for (int table = 0; table < tables; ++table) {
+      const auto ids = call.In<int64_t>(table);
+      const auto salts = call.In<int64_t>(2 * tables + table);
+      const auto repeats = call.In<int32_t>(3 * tables + table);
+      const Lists lists(call.In<int32_t>(tables + table), salts.size(), repeats.size(), ids.size());
+      deduper.Add(lists, ids.data(), salts.data(), repeats.data(),
+                  call.Out<int32_t>(3 + table, {ids.size()}).data());
+    }
+    call.Out(0, deduper.keys());
+    call.Out(1, deduper.counts());
+    call.Out(2, deduper.features());
+  }
+
+  int tables;
+};
+
+ZOO_OP(Dedupe)
+    .Input("ids: N * int64")
+    .Input("offsets: N * int32")
+    .Input("salts: N * int64")
+    .Input("repeats: N * int32")
+    .Attr("N: int >= 1")
+    .Output("keys: int64")
+    .Output("counts: int32")
+    .Output("features: int32")
+    .Output("index: N * int32");
+
+// Pooling and its gradient share their first five inputs and their attributes.
+struct Pooling {
+  Pooling(tf::OpKernelConstruction* setup) {
+    const auto names = Attr<std::vector<std::string>>(setup, "combiners");
+    const auto lengths = Attr<std::vector<int>>(setup, "lengths");
+    Require(names.size() == lengths.size(), "each combiner needs a length");
+    for (size_t i = 0; i < names.size(); ++i) {
+      combiners.push_back(Combiner::Named(names[i], lengths[i]));
+    }
+  }
+
+  Pooler PoolerFor(const Call& call) const {
+    call.In<float>(0, 2);
+    const auto index = call.In<int32_t>(1);
+    const Lists lists(call.In<int32_t>(2), combiners.size(), call.Scalar<int32_t>(4), index.size());
+    return Pooler(lists, index, call.In<float>(3), combiners, call.tensor(0).dim_size(0),
+                  call.tensor(0).dim_size(1));
+  }
+
+  std::vector<Combiner> combiners;
+};
+
+#define ZOO_POOLING_OP(Op)             \
+  ZOO_OP(Op)                           \
+      .Input("table: float")           \
+      .Input("index: int32")           \
+      .Input("offsets: int32")         \
+      .Input("weights: float")         \
+      .Input("num_rows: int32")        \
+      .Attr("combiners: list(string)") \
+      .Attr("lengths: list(int)")
+
+struct Pool : Pooling {
+  void Run(const Call& call) const {
+    const Pooler pooler = PoolerFor(call);
+    const auto pooled = call.Out<float>(0, {call.Scalar<int32_t>(4), pooler.width()});
+    pooler.Forward(call.In<float>(0, 2).data(), pooled.data(), call.parallel());
+  }
+};
+
+ZOO_POOLING_OP(Pool).Output("pooled: float");
+
+struct PoolGrad : Pooling {
+  void Run(const Call& call) const {
+    const Pooler pooler = PoolerFor(call);
+    const auto gradient = call.In<float>(5, 2);
+    Require(gradient.size() == call.Scalar<int32_t>(4) * pooler.width(),
+            "the gradient does not have the shape of the pooled output");
+    const tf::Tensor& table = call.tensor(0);
+    const auto result = call.Out<float>(0, {table.dim_size(0), table.dim_size(1)});
+    pooler.Backward(gradient.data(), result.data(), call.parallel());
+  }
+};
+
+ZOO_POOLING_OP(PoolGrad).Input("gradient: float").Output("table_gradient: float");
+
+}  // namespace
+}  // namespace zoo

@@ -1,0 +1,182 @@
+// Ops that read and parse text files.
+#include "tensorflow/core/platform/fingerprint.h"
+#include "zoo/ops/core/cells.h"
+#include "zoo/ops/core/csv.h"
+#include "zoo/ops/core/text_reader.h"
+#include "zoo/ops/kernels/glue.h"
+
+namespace zoo {
+
+uint64_t Fingerprint(std::string_view text) { return tf::Fingerprint64(text); }
+
+namespace {
+
+struct TextToIds : NoAttrs {
+  void Run(const Call& call) const {
+    const auto text = call.In<tf::tstring>(0);
+    const auto ids = call.Out<int64_t>(0, {text.size()});
+    for (int64_t i = 0; i < text.size(); ++i) ids[i] = TextToId(text[i]);
+  }
+};
+
+ZOO_OP(TextToIds).Input("text: string").Output("ids: int64");
+
+struct ReaderResource : tf::ResourceBase, UnitReader {
+  using UnitReader::UnitReader;
+  std::string DebugString() const override { return "zoo.UnitReader"; }
+  std::mutex lock;
+};
+
+struct OpenText : NoAttrs {
+  void Run(const Call& call) const {
+    const auto paths = call.In<tf::tstring>(0);
+    const auto begins = call.In<int64_t>(1), ends = call.In<int64_t>(2);
+    const auto delimiters = call.In<int32_t>(3);
+    Require(begins.size() == paths.size() && ends.size() == paths.size() &&
+                delimiters.size() == paths.size(),
+            "each path needs a begin, an end and a delimiter");
+    std::vector<TextRange> ranges;
+    for (int64_t i = 0; i < paths.size(); ++i) {
+      ranges.push_back({paths[i], begins[i], ends[i], char(delimiters[i])});
+    }
+    call.Own(0, new ReaderResource(ranges));
+  }
+};
+
+ZOO_OP(OpenText)
+    .Input("paths: string")
+    .Input("begins: int64")
+    .Input("ends: int64")
+    .Input("delimiters: int32")
+    .Output("reader: resource");
+
+struct ReadText : NoAttrs {
+  void Run(const Call& call) const {
+    const auto reader = call.Find<ReaderResource>(0);
+    std::lock_guard<std::mutex> hold(reader->lock);
+    const std::vector<TextBlock> window = reader->NextWindow(call.Scalar<int64_t>(1));
+    const int64_t size = window.size();
+    const auto text = call.Out<tf::tstring>(0, {size});
+    const auto ranges = call.Out<int32_t>(1, {size});
+    const auto offsets = call.Out<int64_t>(2, {size});
+    for (int64_t i = 0; i < size; ++i) {
+      text[i] = window[i].text;
+      ranges[i] = window[i].range;
+      offsets[i] = window[i].offset;
+    }
+  }
+};
+
+ZOO_OP(ReadText)
+    .Input("reader: resource")
+    .Input("bytes: int64")
+    .Output("text: string")
+    .Output("ranges: int32")
+    .Output("offsets: int64");
+
+// Every parser takes blocks with their places, and gives a flat Batch.
+#define ZOO_PARSER_OP(Op)           \
+  ZOO_OP(Op)                        \
+      .Input("text: string")        \
+      .Input("paths: string")       \
+      .Input("starts: int64")       \
+      .Output("ids: int64")         \
+      .Output("offsets: int32")     \
+      .Output("id_weights: float")  \
+      .Output("numbers: float")     \
+      .Output("labels: float")      \
+      .Output("weights: float")     \
+      .Output("groups: int64")      \
+      .Output("kept: string")
+
+// How many values of each kind a sample has.
+struct SampleShape {
+  int id_features = 0, numbers = 0, labels = 0, weights = 0, groups = 0, text = 0;
+  bool id_weights = false;
+};
+
+template <class Parse>
+void ParseBlocks(const Call& call, const SampleShape& shape, const Parse& parse) {
+  const auto text = call.In<tf::tstring>(0), paths = call.In<tf::tstring>(1);
+  const auto starts = call.In<int64_t>(2);
+  Require(paths.size() == text.size() && starts.size() == text.size(), "each block needs a place");
+  std::vector<Samples> blocks(text.size());
+  call.parallel()(text.size(), [&](int64_t i) {
+    try {
+      blocks[i] = parse(i, text[i]);
+    } catch (const RecordError& error) {
+      Fail(DescribePlace(paths[i], starts[i] + error.offset), ": ", error.what());
+    }
+  });
+
+  int64_t samples = 0;
+  for (const Samples& block : blocks) samples += block.size;
+  const int64_t ids = CountIds(blocks);
+  float* id_weights = call.Out<float>(2, {shape.id_weights ? ids : 0}).data();
+  JoinIdColumns(blocks, shape.id_features, call.Out<int64_t>(0, {ids}).data(),
+                call.Out<int32_t>(1, {shape.id_features * samples + 1}).data(),
+                shape.id_weights ? id_weights : nullptr);
+  const auto join = [&](auto column, auto output) {
+    auto next = output.begin();
+    for (const Samples& block : blocks) {
+      next = std::copy((block.*column).begin(), (block.*column).end(), next);
+    }
+  };
+  join(&Samples::numbers, call.Out<float>(3, {samples, shape.numbers}));
+  join(&Samples::labels, call.Out<float>(4, {samples, shape.labels}));
+  join(&Samples::weights, call.Out<float>(5, {samples, shape.weights}));
+  join(&Samples::groups, call.Out<int64_t>(6, {samples, shape.groups}));
+  join(&Samples::text, call.Out<tf::tstring>(7, {samples, shape.text}));
+}
+
+struct ParseCsv {
+  ParseCsv(tf::OpKernelConstruction* setup) : quotes(Attr<bool>(setup, "quotes")) {
+    const auto roles = Attr<std::vector<std::string>>(setup, "roles");
+    const auto columns = Attr<std::vector<std::string>>(setup, "columns");
+    const auto separators = Attr<std::vector<int>>(setup, "separators");
+    const auto widths = Attr<std::vector<int>>(setup, "widths");
+    Require(columns.size() == roles.size() && separators.size() == roles.size() &&
+                widths.size() == roles.size(),
+            "the fields' attributes differ in length");
+    for (size_t i = 0; i < roles.size(); ++i) {
+      const CsvField::Role role = CsvField::RoleNamed(roles[i]);
+      Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
+      fields.push_back({role, columns[i], char(separators[i]), widths[i]});
+      shape.id_features += role == CsvField::kIds;
+      shape.id_weights |= role == CsvField::kIdWeights;
+      shape.numbers += role == CsvField::kNumbers ? widths[i] : 0;
+      shape.labels += role == CsvField::kLabel;
+      shape.weights += role == CsvField::kWeight;
+      shape.groups += role == CsvField::kGroup;
+      shape.text += role == CsvField::kText;
+    }
+  }
+
+  void Run(const Call& call) const {
+    const auto dialects = call.In<int32_t>(3, 2);
+    const int64_t size = fields.size();
+    Require(dialects.size() == call.tensor(0).NumElements() * (size + 2),
+            "each block needs a dialect");
+    ParseBlocks(call, shape, [&](int64_t block, std::string_view text) {
+      const auto dialect = dialects.subspan(block * (size + 2), size + 2);
+      return zoo::ParseCsv(text, fields,
+                           {char(dialect[0]), quotes, dialect[1], dialect.subspan(2, size)});
+    });
+  }
+
+  bool quotes;
+  std::vector<CsvField> fields;
+  SampleShape shape;
+};
+
+// A row of `dialects` is a block's delimiter, its number of cells, and the cell of each field.
+ZOO_PARSER_OP(ParseCsv)
+    .Input("dialects: int32")
+    .Attr("quotes: bool")
+    .Attr("roles: list(string)")
+    .Attr("columns: list(string)")
+    .Attr("separators: list(int)")
+    .Attr("widths: list(int)");
+
+}  // namespace
+}  // namespace zoo

@@ -1,0 +1,79 @@
+"""Loads the compiled ops, and chooses between them and their twins."""
+
+import functools
+import importlib.util
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.errors import InputError, InstallError
+
+BUILT_FOR_TENSORFLOW = "2.16.2"
+_use_twins = ContextVar("use_twins", default=False)
+
+
+def _load(path: Path, remedy: str) -> Any:
+    if tf.__version__ != BUILT_FOR_TENSORFLOW:
+        raise InstallError(
+            f"sparse-zoo's ops are built for TensorFlow {BUILT_FOR_TENSORFLOW}, but "
+            f"{tf.__version__} is installed. Run: pip install tensorflow=={BUILT_FOR_TENSORFLOW}"
+        )
+    if not path.exists():
+        raise InstallError(f"{path} is missing. {remedy}")
+    try:
+        return tf.load_op_library(str(path))
+    except tf.errors.NotFoundError as error:
+        raise InstallError(f"{path} does not load ({error.message}). {remedy}") from None
+
+
+@functools.cache
+def kernels() -> Any:
+    remedy = "Compile the ops with `make setup` or `pip install .`"
+    return _load(Path(__file__).with_name("libzoo_ops.so"), remedy)
+
+
+@functools.cache
+def tfra_kernels() -> Any:
+    """TFRA's hash tables without its Python package, whose import breaks Keras 3."""
+    remedy = "Run: pip install tensorflow-recommenders-addons==0.8.1"
+    package = importlib.util.find_spec("tensorflow_recommenders_addons")
+    if package is None or package.origin is None:
+        raise InstallError(f"TFRA is not installed. {remedy}")
+    folder = Path(package.origin).parent / "dynamic_embedding" / "core"
+    return _load(folder / "_cuckoo_hashtable_ops.so", remedy)
+
+
+@contextmanager
+def stock_ops(enabled: bool = True) -> Iterator[None]:
+    """Code traced inside uses the twins, as an export and a GPU need."""
+    token = _use_twins.set(enabled or _use_twins.get())
+    try:
+        yield
+    finally:
+        _use_twins.reset(token)
+
+
+def using_twins() -> bool:
+    return _use_twins.get()
+
+
+def marked(message: tf.Tensor) -> tf.Tensor:
+    """Marks the message of an assertion in a graph, for `plain_errors` to find."""
+    return tf.strings.join(["<zoo>", message, "</zoo>"])
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raises an op's complaint about its input as an InputError, without TensorFlow's wrapping."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        message = re.search("<zoo>(.*?)</zoo>", error.message, re.DOTALL)
+        if not message:
+            raise
+        raise InputError(message[1]) from None

@@ -1,0 +1,71 @@
+"""Turns each list of embedding rows into one fixed-size vector."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.ops.library import kernels, using_twins
+from zoo.ops.lists import IdLists
+
+
+class Combiner(NamedTuple):
+    """For rows x with weights w (1 by default); an empty list gives zeros.
+
+    sum: Σwx    mean: Σwx / Σw    sqrtn: Σwx / √Σw²
+    concat: the first `length` of wx, side by side, padded with zeros
+    """
+
+    name: str
+    length: int = 1
+
+
+def pool(
+    table: tf.Tensor, lists: IdLists, combiners: Sequence[Combiner], num_rows: tf.Tensor
+) -> tf.Tensor:
+    """Pools the rows of `table` [keys, dim] that `lists` points at, with a combiner per feature.
+
+    Returns [num_rows, dim * Σlength]. The gradient goes to `table` alone.
+    """
+    if using_twins():
+        pooled = _pool_twin(table, lists, combiners, num_rows)
+    else:
+        names, lengths = zip(*combiners, strict=True)
+        pooled = kernels().zoo_pool(table, *lists, num_rows, combiners=names, lengths=lengths)
+    pooled.set_shape([None, table.shape[1] * sum(combiner.length for combiner in combiners)])
+    return pooled
+
+
+@tf.RegisterGradient("ZooPool")
+def _pool_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
+    attributes = {name: op.get_attr(name) for name in ("combiners", "lengths")}
+    table_gradient = kernels().zoo_pool_grad(*op.inputs, gradient, **attributes)
+    table_gradient.set_shape(op.inputs[0].shape)
+    return [table_gradient, None, None, None, None]
+
+
+def _pool_twin(
+    table: tf.Tensor, lists: IdLists, combiners: Sequence[Combiner], num_rows: tf.Tensor
+) -> tf.Tensor:
+    owner = lists.list_of_value()
+    feature, row = lists.places(num_rows)
+    weights = lists.weights if lists.weighted else tf.ones_like(owner, tf.float32)
+
+    def uses(name: str) -> tf.Tensor:
+        return tf.gather([combiner.name == name for combiner in combiners], feature)
+
+    def list_total(terms: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.math.unsorted_segment_sum(terms, owner, tf.size(lists.offsets)), owner)
+
+    divisor = tf.where(uses("mean"), list_total(weights), 1.0)
+    divisor = tf.where(uses("sqrtn"), tf.sqrt(list_total(tf.square(weights))), divisor)
+    terms = tf.gather(table, lists.values) * tf.math.divide_no_nan(weights, divisor)[:, None]
+
+    lengths = [combiner.length for combiner in combiners]
+    *starts, slots = itertools.accumulate(lengths, initial=0)
+    place = tf.where(uses("concat"), tf.range(tf.size(owner)) - tf.gather(lists.offsets, owner), 0)
+    slot = row * slots + tf.gather(starts, feature) + place
+    slot = tf.where(place < tf.gather(lengths, feature), slot, -1)  # -1 drops the term.
+    pooled = tf.math.unsorted_segment_sum(terms, slot, num_rows * slots)
+    return tf.reshape(pooled, [num_rows, slots * table.shape[1]])

@@ -1,0 +1,163 @@
+"""Declares a setting once: its flag, YAML key, help text and checks come from one field."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from zoo.errors import InputError, unknown, within
+from zoo.files import PathLike
+
+_S = TypeVar("_S", bound="Settings")
+
+
+def setting(
+    default: Any, help: str, *, choices: Sequence[str] = (), minimum: float | None = None
+) -> Any:
+    """A field of a settings dataclass. `minimum` also holds for each item of a tuple."""
+    metadata = {"help": help, "choices": tuple(choices), "minimum": minimum}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Converts and checks its fields, whether they come from Python, YAML or flag text."""
+
+    def __post_init__(self) -> None:
+        for name, value in self.check_each(vars(self)).items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def check_each(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `values` that are fields, each converted and checked by itself."""
+        converted = {}
+        for field in dataclasses.fields(cls):
+            if field.name in values:
+                with within(field.name):
+                    value = _convert(values[field.name], field_types(cls)[field.name])
+                    _check(value, field.metadata)
+                converted[field.name] = value
+        return converted
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def from_dict(cls: type[_S], values: Mapping[str, Any]) -> _S:
+        for name in values:
+            if name not in cls.names():
+                raise unknown("setting", name, cls.names())
+        return cls(**values)
+
+    @classmethod
+    def pick(cls: type[_S], values: Mapping[str, Any]) -> _S:
+        """Like `from_dict`, passing over the names that belong to other settings."""
+        return cls(**{name: values[name] for name in cls.names() if name in values})
+
+    def to_dict(self, *, defaults: bool = True) -> dict[str, Any]:
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {
+            field.name: list(value) if isinstance(value, tuple) else value
+            for field, value in values.items()
+            if defaults or value != field.default
+        }
+
+
+@functools.cache
+def field_types(settings: type) -> dict[str, Any]:
+    return typing.get_type_hints(settings)
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    if typing.get_origin(kind) in (types.UnionType, typing.Union):
+        if value is None and type(None) in typing.get_args(kind):
+            return None
+        *options, last = [option for option in typing.get_args(kind) if option is not type(None)]
+        for option in options:
+            try:
+                return _convert(value, option)
+            except InputError:
+                continue
+        return _convert(value, last)
+    if typing.get_origin(kind) is tuple:
+        if isinstance(value, str):
+            value = [item.strip() for item in value.split(",") if item.strip()]
+        items = value if hasattr(value, "__iter__") else [value]
+        return tuple(_convert(item, typing.get_args(kind)[0]) for item in items)
+    return _convert_scalar(value, kind)
+
+
+def _convert_scalar(value: Any, kind: type) -> Any:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if kind is bool and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    if kind is str and (is_number or isinstance(value, str | os.PathLike)):
+        return str(value)
+    if kind in (int, float) and (is_number or isinstance(value, str)):
+        try:
+            number = kind(str(value))
+        except ValueError:
+            number = math.nan
+        if math.isfinite(number):
+            return number
+    if kind not in (bool, str, int, float) and isinstance(value, kind):
+        return value
+    wanted = {bool: "true or false", str: "text", int: "a whole number", float: "a number"}
+    raise InputError(f"expected {wanted.get(kind, kind.__name__)}, got {value!r}")
+
+
+def _check(value: Any, rules: Mapping[str, Any]) -> None:
+    for item in value if isinstance(value, tuple) else [] if value is None else [value]:
+        if rules.get("choices") and item not in rules["choices"]:
+            raise unknown("choice", item, rules["choices"])
+        if rules.get("minimum") is not None and item < rules["minimum"]:
+            raise InputError(f"must be at least {rules['minimum']}, got {item}")
+
+
+CONFIG_VERSION = 1
+
+
+class _StrictLoader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    """The keys of a YAML file, less its `version`, which may be left out."""
+    try:
+        config = yaml.load(Path(path).read_bytes(), _StrictLoader) or {}
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path}: not a YAML file in UTF-8 or UTF-16") from None
+    if not isinstance(config, dict):
+        raise InputError(f"{path}: expected lines of the form `name: value`")
+    check_version(path, config.pop("version", CONFIG_VERSION), CONFIG_VERSION)
+    return config
+
+
+def check_version(path: PathLike, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(
+            f"{path} has format version {found!r}, and this sparse-zoo reads versions up to "
+            f"{newest}; upgrade it"
+        )

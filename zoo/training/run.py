@@ -1,0 +1,178 @@
+"""`train`: starts the run in a `model_dir`, or resumes it."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import tf_keras as keras
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.data.formats import Files
+from zoo.data.numbers import measure_numbers
+from zoo.data.schema import Schema
+from zoo.data.source import Source, require_columns
+from zoo.data.units import Order
+from zoo.errors import InputError
+from zoo.files import find_files
+from zoo.models.base import Model
+from zoo.models.fitting import default_batch_size
+from zoo.models.settings import ModelSettings
+from zoo.training.settings import ProcessSettings, TrainSettings
+
+log = logging.getLogger(__name__)
+_SAMPLED_BYTES = 1 << 16
+
+
+def train(
+    model_class: type[Model],
+    model_settings: ModelSettings,
+    settings: TrainSettings,
+    given_schema: Schema | None,
+) -> dict[str, Any]:
+    """Returns a summary of the finished run."""
+    run = ModelDir(settings.model_dir)
+    request = _request(model_class, model_settings, settings, given_schema)
+    if run.has_run:
+        _require_same_run(run, request)
+        if run.read().get("finished"):
+            log.info("%s holds this run, finished; nothing to do", run.path)
+            return run.read()["summary"]
+    elif run.path.is_file() or run.steps():
+        raise InputError(f"{run.path} is in use for something else; name a new --model_dir")
+
+    source = Files(settings.train, settings.format).open()
+    valid = Files(settings.valid, settings.format).open() if settings.valid else None
+    if run.steps():
+        schema, batch_size = Schema.from_dict(run.read()["schema"]), run.read()["batch_size"]
+    else:
+        schema = _schema(source, settings, given_schema)
+        batch_size = settings.batch_size or default_batch_size(source.estimate_samples())
+        log.info("%s\n", schema)
+    for data in filter(None, (source, valid)):
+        data.units(schema, Order(), ())  # Checks the columns before anything is written.
+    model = model_class(schema, device=settings.device, **model_settings.to_dict())
+    model.build_weights()
+
+    with run.locked():
+        if not run.steps():
+            schema.save(run.schema_path)
+            run.update(request=request, schema=schema.to_dict(), batch_size=batch_size)
+            log.info("The schema is saved in %s; edit a copy and pass it as --config.", run.schema_path)
+        model.fit(
+            source,
+            batch_size=batch_size,
+            epochs=settings.epochs,
+            validation_data=valid,
+            callbacks=[_KeepCheckpoints(run, settings)],
+        )
+        best = run.read().get("best") or {"step": model.steps}
+        run.update(finished=True, summary={"model_dir": str(run.path), **best})
+    return run.read()["summary"]
+
+
+def _schema(source: Source, settings: TrainSettings, given: Schema | None) -> Schema:
+    if given is None:
+        return Schema.infer(
+            source,
+            settings.label,
+            features=settings.features,
+            ignore=settings.ignore,
+            weight=settings.weight,
+            group=settings.group,
+        )
+    chosen = [given[name] for name in settings.features] or given.features
+    require_columns(settings.ignore, list(source.sample().columns))
+    schema = given.replace(
+        features=[feature for feature in chosen if feature.name not in settings.ignore],
+        labels=[settings.label] if settings.label else given.labels,
+        weight=settings.weight or given.weight,
+        group=settings.group or given.group,
+    )
+    return measure_numbers(schema, source)
+
+
+def _request(
+    model_class: type[Model],
+    model_settings: ModelSettings,
+    settings: TrainSettings,
+    schema: Schema | None,
+) -> dict[str, Any]:
+    """What makes a run this run. Defaults are left out, so that a new setting changes nothing."""
+    request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
+    for name in (*ProcessSettings.names(), "checkpoint_steps"):
+        request.pop(name, None)
+    request |= {
+        "model": model_class.__name__,
+        "schema": schema.to_dict() if schema else None,
+        "train": _fingerprint(settings.train),
+        "valid": _fingerprint(settings.valid),
+    }
+    return json.loads(json.dumps(request))
+
+
+def _fingerprint(patterns: Sequence[str]) -> str:
+    """Of the files' sizes and ends: it survives a move, and costs little at any size."""
+    digest = hashlib.blake2b(digest_size=16)
+    for path in find_files(patterns) if patterns else []:
+        size = path.stat().st_size
+        with path.open("rb") as stream:
+            digest.update(f"{size}:".encode() + stream.read(_SAMPLED_BYTES))
+            stream.seek(max(size - _SAMPLED_BYTES, 0))
+            digest.update(stream.read())
+    return digest.hexdigest()
+
+
+def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
+    if not run.steps():
+        return  # It failed before its first checkpoint, so there is nothing to lose.
+    record = run.read()
+    earlier = record["request"]
+    changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
+    if run.schema_path.exists() and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):
+        changed.append(f"{run.schema_path.name} (edited)")
+    if changed:
+        raise InputError(
+            f"{run.path} holds a different run; it differs in: {', '.join(changed)}. "
+            "Name a new --model_dir"
+        )
+
+
+class _KeepCheckpoints(keras.callbacks.Callback):
+    """Saves and resumes, notes the best epoch, and stops once later ones only overfit."""
+
+    def __init__(self, run: ModelDir, settings: TrainSettings) -> None:
+        super().__init__()
+        self._supports_tf_logs = True
+        self._run, self._settings = run, settings
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if steps := self._run.steps():
+            log.info("Resuming from step %d", steps[-1])
+            self.model.resume_from(self._run.checkpoint(steps[-1]))
+            self._stop_if_past_best(self.model.fit_state.epoch)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.model.steps % self._settings.checkpoint_steps == 0:
+            self._save()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        best = self._run.read().get("best")
+        validation = {name: value for name, value in logs.items() if name.startswith("val_")}
+        if validation and (not best or validation["val_loss"] < best["val_loss"]):
+            self._save(best={"step": self.model.steps, "epoch": epoch + 1, **validation})
+        else:
+            self._save()
+        self._stop_if_past_best(epoch + 1)
+
+    def _save(self, **entries: Any) -> None:
+        self.model.save(self._run.checkpoint(self.model.steps))
+        self._run.update(**entries)
+        self._run.prune()
+
+    def _stop_if_past_best(self, epochs_done: int) -> None:
+        best = self._run.read().get("best")
+        if best and epochs_done - best["epoch"] >= self._settings.patience:
+            log.info("The validation loss has stopped falling; keeping epoch %d", best["epoch"])
+            self.model.stop_training = True

@@ -1,0 +1,56 @@
+"""The settings of the four commands that every model has."""
+
+from dataclasses import dataclass
+
+from zoo.data.formats import FORMATS
+from zoo.settings import Settings, setting
+
+FILES = "Paths, globs or folders, joined by commas."
+
+
+@dataclass(frozen=True)
+class ProcessSettings(Settings):
+    """These may differ each time that a run is resumed or used."""
+
+    model_dir: str = setting("", "The folder that holds the run.")
+    threads: int = setting(0, "Threads to compute with; 0 uses every core.", minimum=0)
+    device: str = setting("auto", "Where the dense part runs.", choices=["auto", "cpu", "gpu"])
+
+
+@dataclass(frozen=True)
+class TrainSettings(ProcessSettings):
+    train: tuple[str, ...] = setting((), f"The training data. {FILES}")
+    valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
+    format: str | None = setting(None, "Of the data; csv by default.", choices=list(FORMATS))
+    label: str | None = setting(None, "The label's column.")
+    features: tuple[str, ...] = setting((), "The columns to use; all by default.")
+    ignore: tuple[str, ...] = setting((), "Columns not to use.")
+    weight: str | None = setting(None, "The column of the sample weights.")
+    group: str | None = setting(None, "The column of the group key, such as the user's id.")
+    epochs: int = setting(1, "Passes over the data, at most.", minimum=1)
+    patience: int = setting(1, "Stop after this many epochs without a better one.", minimum=1)
+    batch_size: int | None = setting(None, "By default 32 to 4096, by the data's size.", minimum=1)
+    checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
+
+
+@dataclass(frozen=True)
+class ScoringSettings(ProcessSettings):
+    data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
+    format: str | None = setting(None, "Of the data; as in training by default.", choices=list(FORMATS))
+    batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
+
+
+@dataclass(frozen=True)
+class EvalSettings(ScoringSettings):
+    group: str | None = setting(None, "The column to group by for gauc; as in training by default.")
+
+
+@dataclass(frozen=True)
+class PredictSettings(ScoringSettings):
+    output: str = setting("", "The CSV file to write; standard output by default.")
+    keep: tuple[str, ...] = setting((), "Columns to copy into the output.")
+
+
+@dataclass(frozen=True)
+class ExportSettings(ProcessSettings):
+    output: str = setting("", "The folder to write the SavedModel to.")
