@@ -20,7 +20,7 @@ CARDINALITIES = (
     *(1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194),
     *(27, 14992, 5461306, 10, 5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572),
 )
-SKEW = 1.04  # Gives about 31,000 distinct ids a batch.
+SKEW = 0.99  # Gives about 31,000 distinct ids a batch.
 IDS = [f"C{i}" for i in range(1, 27)]
 NUMBERS = [f"I{i}" for i in range(1, 14)]
 DIM, BATCH, WARM_UP = 16, 4096, 5 * 4096
@@ -29,7 +29,9 @@ TOWERS = {"": (128, 64, 32), "_400": (400, 400, 400)}
 
 @dataclass(frozen=True)
 class Options(Settings):
-    steps: int = setting(400, "Batches in a timed run; half of that for the large tower.", minimum=2)
+    steps: int = setting(
+        400, "Batches in a timed run; half of that for the large tower.", minimum=2
+    )
     rounds: int = setting(3, "How many times each contender runs.", minimum=1)
 
 
@@ -51,13 +53,16 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     frame.assign(**hexadecimal).to_csv(path, index=False)
 
 
-def run_zoo(units: tuple[int, ...], samples: int, csv: Path | None = None) -> Figures:
+def run_zoo(
+    units: tuple[int, ...], samples: int, csv: Path | None = None, *, sized: bool = True
+) -> Figures:
     from zoo.data.formats import open_source
     from zoo.data.units import Order
 
     warnings.simplefilter("ignore", zoo.NotLearningWarning)
     numbers = [zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in NUMBERS]
     schema = zoo.Schema((*map(zoo.Feature, IDS), *numbers), labels=("label",))
+    frame = generate(samples, 1)
     model = zoo.models.DeepCTR(
         schema,
         arch="dnn",
@@ -67,16 +72,21 @@ def run_zoo(units: tuple[int, ...], samples: int, csv: Path | None = None) -> Fi
         sparse_optimizer="adam",
         sparse_learning_rate=0.001,
         l2=0,
+        expected_rows=int(frame[IDS].nunique().sum()) if sized else 0,
     )
     model.compile("adam")
-    source = open_source(csv or generate(samples, 1))
+    source = open_source(csv or frame)
     source.units(schema, Order(), ())  # Turns a DataFrame into tensors, as the peers' data is.
     return timed_fit(model, generate(WARM_UP, 0), source, samples, batch_size=BATCH)
 
 
 def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     numbers = (np.log1p(frame[NUMBERS].to_numpy(np.float32)) - 2) / 1.5
-    return frame[IDS].to_numpy() + (np.arange(26) << 32), numbers, frame["label"].to_numpy(np.float32)
+    return (
+        frame[IDS].to_numpy() + (np.arange(26) << 32),
+        numbers,
+        frame["label"].to_numpy(np.float32),
+    )
 
 
 def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
@@ -94,7 +104,10 @@ def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
     ids = [keras.Input([26 // tables], dtype=tf.int64) for _ in range(tables)]
     numbers = keras.Input([13])
     embedded = [
-        tf.reshape(stock.tfra_embedding(f"table_{i}", DIM, int(1.2 * size))(some), [-1, some.shape[1] * DIM])
+        tf.reshape(
+            stock.tfra_embedding(f"table_{i}", DIM, int(1.2 * size))(some),
+            [-1, some.shape[1] * DIM],
+        )
         for i, (some, size) in enumerate(zip(ids, sizes, strict=True))
     ]
     model = keras.Model([*ids, numbers], stock.tower(units)(tf.concat([*embedded, numbers], 1)))

@@ -21,7 +21,9 @@ def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rou
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 figures = process.submit(contender).result()
             results[name].append(figures)
-            shown = "  ".join(f"{key} {value:,.{0 if value > 999 else 4}f}" for key, value in figures.items())
+            shown = "  ".join(
+                f"{key} {value:,.{0 if value > 999 else 4}f}" for key, value in figures.items()
+            )
             print(f"round {number + 1}  {name:<24} {shown}", file=sys.stderr, flush=True)
     return results
 
@@ -33,7 +35,9 @@ def median(results: Rounds, name: str, figure: str = "samples_per_s") -> float:
 
 def ratio(results: Rounds, ours: str, *peers: str) -> float:
     """The median, over the rounds, of our speed over that of the fastest peer in that round."""
-    ours_speeds, *peer_speeds = ([one["samples_per_s"] for one in results[n]] for n in (ours, *peers))
+    ours_speeds, *peer_speeds = (
+        [one["samples_per_s"] for one in results[n]] for n in (ours, *peers)
+    )
     return round(float(np.median(np.array(ours_speeds) / np.max(peer_speeds, axis=0))), 2)
 
 

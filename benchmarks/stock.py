@@ -1,6 +1,8 @@
 """The peers' side: plain Keras, and TFRA's own Python layers."""
 
+import contextlib
 import importlib
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +12,10 @@ import tf_keras as keras
 
 def dynamic_embedding() -> Any:
     """Imported late: it patches TensorFlow for the whole process."""
-    return importlib.import_module("tensorflow_recommenders_addons").dynamic_embedding
+    warnings.simplefilter("ignore")
+    tf.get_logger().setLevel("ERROR")
+    with contextlib.redirect_stdout(None):
+        return importlib.import_module("tensorflow_recommenders_addons").dynamic_embedding
 
 
 def tfra_embedding(name: str, dim: int, capacity: int) -> keras.layers.Layer:
@@ -38,7 +43,8 @@ def compiled(model: keras.Model, *, tfra: bool) -> keras.Model:
 
 def ready_batches(data: Any, batch_size: int) -> tf.data.Dataset:
     """Already cut and in memory, so that the peer spends nothing on input."""
-    dataset = tf.data.Dataset.from_tensor_slices(data).batch(batch_size).cache()
+    cut = tf.nest.map_structure(lambda array: array.reshape(-1, batch_size, *array.shape[1:]), data)
+    dataset = tf.data.Dataset.from_tensor_slices(cut).cache()
     for _ in dataset:
         pass
     return dataset

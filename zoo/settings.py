@@ -7,7 +7,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,9 +72,7 @@ class Settings:
         }
 
 
-@functools.cache
-def field_types(settings: type) -> dict[str, Any]:
-    return typing.get_type_hints(settings)
+field_types: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _convert(value: Any, kind: Any) -> Any:

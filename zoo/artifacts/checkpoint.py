@@ -99,7 +99,9 @@ class Checkpoint:
 
 def _describe(layouts: Mapping[str, list[dict[str, Any]]]) -> str:
     parts = [part for layout in layouts.values() for part in layout]
-    return ", ".join("{name} {width} under {optimizer}".format(**part) for part in parts) or "nothing"
+    return (
+        ", ".join("{name} {width} under {optimizer}".format(**part) for part in parts) or "nothing"
+    )
 
 
 @contextmanager

@@ -47,7 +47,9 @@ def parse_examples(serialized: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor
         size = checked(size, ~by_column, tf.boolean_mask(names, by_column), cause)
 
     def first(values: tf.RaggedTensor, missing: object) -> list[tf.Tensor]:
-        return tf.unstack(tf.reshape(values.to_tensor(missing, shape=[None, 1]), [len(names), size]))
+        return tf.unstack(
+            tf.reshape(values.to_tensor(missing, shape=[None, 1]), [len(names), size])
+        )
 
     scalars = {True: first(all_ids, ""), False: first(all_numbers, float("nan"))}
     ragged = {True: all_ids, False: all_numbers}

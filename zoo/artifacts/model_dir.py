@@ -62,7 +62,10 @@ class ModelDir:
     def prune(self) -> None:
         """Keeps the latest and the best checkpoints, and clears what a crash left half written."""
         keep = {self.checkpoint(self.steps()[-1]), self.chosen_checkpoint()}
-        for path in {*map(self.checkpoint, self.steps()), *self._checkpoints.glob(".step-*")} - keep:
+        for path in {
+            *map(self.checkpoint, self.steps()),
+            *self._checkpoints.glob(".step-*"),
+        } - keep:
             remove(path)
 
     @contextmanager

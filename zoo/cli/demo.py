@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DemoSettings(Settings):
-    output: str = setting("", "A new folder in which to keep the files; a temporary one by default.")
+    output: str = setting(
+        "", "A new folder in which to keep the files; a temporary one by default."
+    )
     samples: int = setting(300_000, "How many clicks and non-clicks to generate.", minimum=1000)
 
 

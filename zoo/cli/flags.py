@@ -52,7 +52,9 @@ def describe_flags(groups: Sequence[type[Settings]]) -> str:
             if choices := field.metadata.get("choices"):
                 text += f" One of: {', '.join(choices)}."
             flag = f"  --{field.name}{shown} ".ljust(32)
-            lines.append(textwrap.fill(text, 100, initial_indent=flag, subsequent_indent=" " * 32) or flag)
+            lines.append(
+                textwrap.fill(text, 100, initial_indent=flag, subsequent_indent=" " * 32) or flag
+            )
         lines.append("")
     return "\n".join(lines)
 

@@ -31,7 +31,9 @@ def run_model(model: Any, arguments: Sequence[str] | None = None) -> None:
     if isinstance(model, str):
         _run(lambda rest: _dispatch([model, *rest]), arguments)
     else:
-        _run(lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest), arguments)
+        _run(
+            lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest), arguments
+        )
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -39,7 +41,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if name in HELP_FLAGS:
         models = describe_commands({name: entry.summary for name, entry in MODELS.items()})
         tools = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
-        print(f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{tools}")
+        print(
+            f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{tools}"
+        )
     elif name == "--version":
         print(f"sparse-zoo {metadata.version('sparse-zoo')}")
     elif name in MODELS:

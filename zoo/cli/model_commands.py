@@ -41,7 +41,10 @@ class _Model(NamedTuple):
 
 
 def model_program(
-    program: str, settings: type[ModelSettings], get_class: Callable[[], Any], arguments: Sequence[str]
+    program: str,
+    settings: type[ModelSettings],
+    get_class: Callable[[], Any],
+    arguments: Sequence[str],
 ) -> None:
     name, *rest = arguments or ["--help"]
     if name in HELP_FLAGS:
@@ -77,7 +80,8 @@ def _train(model: _Model, given: dict[str, Any]) -> None:
                     raise unknown("setting", name, known)
             for group in (TrainSettings, model.settings):
                 group.check_each(config)
-    settings, model_settings = (group.pick(config | given) for group in (TrainSettings, model.settings))
+    settings = TrainSettings.pick(config | given)
+    model_settings = model.settings.pick(config | given)
     require(settings, "train", "model_dir")
     find_files([*settings.train, *settings.valid])
     limit_threads(settings.threads)

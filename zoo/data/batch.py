@@ -13,7 +13,7 @@ class SampleTable(NamedTuple):
 
     lists: IdLists
     numbers: tf.Tensor  # [rows, numbers]; NaN where missing
-    index: tf.Tensor | None = None  # [samples]: each sample's row; None in the main table
+    row_of: tf.Tensor | None = None  # [samples]: each sample's row; None in the main table
 
     @property
     def num_rows(self) -> tf.Tensor:
@@ -21,26 +21,26 @@ class SampleTable(NamedTuple):
 
     def expand(self, values: tf.Tensor) -> tf.Tensor:
         """From a row of `values` per row of this table to one per sample."""
-        return values if self.index is None else tf.gather(values, self.index)
+        return values if self.row_of is None else tf.gather(values, self.row_of)
 
     def samples_per_row(self) -> tf.Tensor:
-        if self.index is None:
+        if self.row_of is None:
             return tf.ones([self.num_rows], tf.int32)
-        return tf.math.unsorted_segment_sum(tf.ones_like(self.index), self.index, self.num_rows)
+        return tf.math.unsorted_segment_sum(tf.ones_like(self.row_of), self.row_of, self.num_rows)
 
     def take(self, samples: tf.Tensor, layout: TableLayout) -> "SampleTable":
         """The rows that these samples use."""
-        rows, index = samples, None
-        if self.index is not None:
-            rows, index = tf.unique(tf.gather(self.index, samples))
+        rows, row_of = samples, None
+        if self.row_of is not None:
+            rows, row_of = tf.unique(tf.gather(self.row_of, samples))
         lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows)
-        return SampleTable(lists, tf.gather(self.numbers, rows), index)
+        return SampleTable(lists, tf.gather(self.numbers, rows), row_of)
 
 
 class Batch(NamedTuple):
     """Samples, with what they share stored once. Three samples of two users:
 
-        main table        user table           tables[1].index
+        main table        user table           tables[1].row_of
         ad 4              age 31, clicks 7 8   0
         ad 5              age 58, clicks 9     0
         ad 4                                   1

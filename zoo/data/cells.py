@@ -70,7 +70,7 @@ def _id_text(cell: Any) -> bytes:
     if is_list(cell):
         raise _BadCell(cell, "is a list; give the feature `kind: ids`")
     if isinstance(cell, float | np.floating):
-        if abs(cell) >= exact_limit(type(cell)):
+        if abs(float(cell)) >= exact_limit(type(cell)):
             raise _BadCell(cell, LOST_DIGITS)
         cell = int(cell) if cell == int(cell) else cell
     return str(cell).encode(errors="surrogateescape")

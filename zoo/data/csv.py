@@ -7,7 +7,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import tensorflow as tf
@@ -39,7 +39,7 @@ class CsvFile(TextFile):
         """For samples only: rows that do not parse are left for the real reader to report."""
         csv.field_size_limit(max(csv.field_size_limit(), len(block)))
         text = io.StringIO(block.decode(errors="replace").replace("\0", ""), newline="")
-        quoting = csv.QUOTE_MINIMAL if self.quote_delimiter else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quote_delimiter else csv.QUOTE_NONE
         return list(csv.reader(text, delimiter=self.delimiter, quoting=quoting))
 
 

@@ -29,7 +29,7 @@ class DatasetSource(Source):
         columns = spec[0] if isinstance(spec, tuple) else spec
         if not (self.is_encoded or isinstance(columns, Mapping)):
             raise InputError(
-                "a dataset must give dicts of columns, or (dict, labels), or (dict, labels, weights)"
+                "a dataset must give dicts of columns, (dict, labels) or (dict, labels, weights)"
             )
         self.is_batched = self.is_encoded or all(
             part.shape.rank != 0 for part in tf.nest.flatten(spec)

@@ -7,7 +7,7 @@ import pandas as pd
 def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
     """Impressions whose `chance` of a `click` is known.
 
-    It depends on the user, the ad, how the two match, the price, and the site, which may be missing.
+    It depends on the user, the ad, how the two match, the price and the site.
     """
     random = np.random.RandomState(seed)
     num_users, num_ads = max(samples // 100, 10), max(samples // 600, 10)

@@ -176,7 +176,12 @@ class Schema(Settings):
     def with_feature(self, name: str, **changes: Any) -> "Schema":
         """A copy in which one feature is changed. A new `kind` drops the old kind's options."""
         old = self[name]
-        allowed = ("name", "kind", "table", *_OPTIONS_BY_KIND.get(changes.get("kind", old.kind), ()))
+        allowed = (
+            "name",
+            "kind",
+            "table",
+            *_OPTIONS_BY_KIND.get(changes.get("kind", old.kind), ()),
+        )
         kept = {key: value for key, value in old.to_dict().items() if key in allowed}
         new = Feature.from_dict(kept | changes)
         return self.replace(features=[new if f is old else f for f in self.features])

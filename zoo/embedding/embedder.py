@@ -56,7 +56,12 @@ class Embedder:
     """A model's Tables, one for each embedding width."""
 
     def __init__(
-        self, schema: Schema, dim: int, parts: Callable[[int], Sequence[Part]], seed: int
+        self,
+        schema: Schema,
+        dim: int,
+        parts: Callable[[int], Sequence[Part]],
+        seed: int,
+        expected_rows: int = 0,
     ) -> None:
         """`parts` gives the layout of a row for a width; `dim` is the default width."""
         self.dims: dict[str, int] = {}  # By vocabulary, in the order that numbers them.
@@ -66,7 +71,8 @@ class Embedder:
             if len(given) > 1:
                 raise InputError(f"the vocabulary {name!r} is given the dims {sorted(given)}")
             self.dims[name] = given.pop() if given else dim
-        self.tables = {width: Table(parts(width), seed) for width in sorted({*self.dims.values()})}
+        widths = sorted({*self.dims.values()})
+        self.tables = {one: Table(parts(one), seed, expected_rows // len(widths)) for one in widths}
         with tf.device(HOST):
             self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="steps")
 
@@ -97,7 +103,7 @@ class Embedder:
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(
                 Block(block.table, block.features, block.lists._replace(values=index), by_part)
-                for block, index in zip(blocks, deduped.index, strict=True)
+                for block, index in zip(blocks, deduped.positions, strict=True)
             )
             pulled.rows[dim], pulled.keys[dim] = rows, deduped
             pulled.vocabularies[dim] = [numbers[name] for some in names for name in some]
@@ -108,7 +114,7 @@ class Embedder:
         return [block for block in chosen if block]
 
     def push(self, pulled: Pulled, gradients: Mapping[int, Sequence[tf.Tensor]]) -> tf.Tensor:
-        """Takes the gradients of the summed loss, shaped like `pulled.rows`; returns the movement."""
+        """Takes the gradients of the summed loss, like `pulled.rows`; returns the movement."""
         step = self.steps.assign_add(1)
         moved = tf.constant(0.0)
         for dim, table in self.tables.items():

@@ -41,14 +41,20 @@ class Table:
     The keys are spread over partitions, each with a lock and a hash table of its own.
     """
 
-    def __init__(self, parts: Sequence[Part], seed: int = 0, partitions: int = PARTITIONS) -> None:
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        seed: int = 0,
+        expected_rows: int = 0,
+        partitions: int = PARTITIONS,
+    ) -> None:
         self.parts, self.partitions = tuple(parts), partitions
         *self._starts, self.words = itertools.accumulate(
             (part.words for part in parts), initial=_HEADER_WORDS
         )
         with tf.init_scope(), tf.device(HOST), plain_errors():
             self._handle = kernels().zoo_create_table(
-                [self._new_hash_table() for _ in range(partitions)],
+                [self._new_hash_table(expected_rows // partitions) for _ in range(partitions)],
                 widths=[part.width for part in parts],
                 init_scales=[part.init_scale for part in parts],
                 optimizers=[part.optimizer.name for part in parts],
@@ -56,13 +62,13 @@ class Table:
                 seed=seed,
             )
 
-    def _new_hash_table(self) -> tf.Tensor:
+    def _new_hash_table(self, rows: int) -> tf.Tensor:
         return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
             shared_name=f"zoo_{uuid.uuid4().hex}",
             key_dtype=tf.int64,
             value_dtype=tf.float32,
             value_shape=[self.words],
-            init_size=256,
+            init_size=max(rows * 5 // 4, 256),
         )
 
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
@@ -114,4 +120,6 @@ class Table:
 
     def layout(self) -> list[dict[str, Any]]:
         """What must agree for stored rows to fit this table."""
-        return [{"name": p.name, "width": p.width, "optimizer": p.optimizer.name} for p in self.parts]
+        return [
+            {"name": p.name, "width": p.width, "optimizer": p.optimizer.name} for p in self.parts
+        ]

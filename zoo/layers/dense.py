@@ -1,14 +1,14 @@
 """Dense layers whose first product is taken once per shared row."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.layers.features import Features, rows_of
 
-Inputs = Features | tf.Tensor | Sequence[Features | tf.Tensor]
+Inputs: TypeAlias = Features | tf.Tensor | Sequence[Features | tf.Tensor]
 
 
 class SharedDense(keras.layers.Layer):

@@ -93,7 +93,9 @@ class Features:
     def embeddings(self) -> list[Piece]:
         pieces = []
         for block in self.blocks:
-            combiners = [Combiner(f.combiner if f.is_list else "sum", f.width) for f in block.features]
+            combiners = [
+                Combiner(f.combiner if f.is_list else "sum", f.width) for f in block.features
+            ]
             pooled = pool(block.rows[EMBEDDING], block.lists, combiners, block.table.num_rows)
             columns = [column for f in block.features for column in self._columns[f.name, True]]
             pieces.append(Piece(block.table, pooled, columns))
@@ -130,7 +132,7 @@ class Features:
         return tf.add_n(sums) if sums else tf.zeros([self.num_samples, width])
 
     def _side_by_side(self, pieces: Sequence[Piece]) -> tf.Tensor:
-        by_start = {}
+        by_start: dict[int, tf.Tensor] = {}
         for piece in pieces:
             stretches = runs(piece.columns)
             sizes = [end - start for start, end in stretches]

@@ -66,8 +66,8 @@ def diagnose(scored: Scored, samples: int) -> str | None:
     rate = float(np.sum(scored.weights * scored.labels) / total)
     if rate in (0, 1):
         return (
-            f"only one class so far: all {samples:,} labels are {rate:.0f}. The label column may be "
-            "the wrong one, the data filtered, or sorted by label and not shuffled"
+            f"only one class so far: all {samples:,} labels are {rate:.0f}. The label column may "
+            "be the wrong one, the data filtered, or sorted by label and not shuffled"
         )
     loss, area = log_loss(scored), auc(scored)
     base = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)

@@ -150,6 +150,8 @@ def _exact_metrics(scored: Scored, names: Sequence[str]) -> Logs:
     for name in names:
         counted = scored
         if name == "gauc":  # Samples without a group key are not one large group.
-            counted = scored._replace(weights=np.where(scored.groups == missing_id(), 0, scored.weights))
+            counted = scored._replace(
+                weights=np.where(scored.groups == missing_id(), 0, scored.weights)
+            )
         logs[name] = METRICS[name](counted)
     return logs

@@ -23,7 +23,11 @@ def short(number: float) -> str:
 
 def format_logs(logs: dict[str, Any]) -> list[str]:
     numbers = {name: f"{value:.4f}" for name, value in logs.items() if isinstance(value, float)}
-    repeats = [n for n in numbers if numbers[n] == numbers.get(n.replace("log_loss", "loss")) and "log_loss" in n]
+    repeats = [
+        n
+        for n in numbers
+        if numbers[n] == numbers.get(n.replace("log_loss", "loss")) and "log_loss" in n
+    ]
     return [f"{name} {text}" for name, text in numbers.items() if name not in repeats]
 
 

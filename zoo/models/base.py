@@ -56,7 +56,9 @@ class Model(Fitting, Saving):
             embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
             return [embedding, Part(WIDE, 1, chosen.for_wide())] if wide else [embedding]
 
-        self.embedder = Embedder(schema, chosen.embed_size, parts, chosen.seed)
+        self.embedder = Embedder(
+            schema, chosen.embed_size, parts, chosen.seed, chosen.expected_rows
+        )
 
     def call(self, features: Features) -> tf.Tensor:
         if self.tower is None:

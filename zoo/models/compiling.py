@@ -99,7 +99,7 @@ class TracedSteps:
     def __init__(self) -> None:
         self._functions: dict[tuple[Any, ...], Any] = {}
 
-    def get(self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Batch) -> Any:
+    def get(self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Any) -> Any:
         """A function of the batch's tensors in a flat list, which is the cheapest to call."""
         specs = [part for part in tf.nest.flatten(spec) if isinstance(part, tf.TensorSpec)]
         # Sizes vary from batch to batch; a size of 0 says that there are no id weights.

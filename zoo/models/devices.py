@@ -16,7 +16,9 @@ def find_device(device: str) -> str:
         )
     if device in ("auto", "cpu", "gpu"):
         return gpus[0] if gpus and device != "cpu" else HOST
-    names = {one.name.removeprefix("/device:"): one.name for one in tf.config.list_logical_devices()}
+    names = {
+        one.name.removeprefix("/device:"): one.name for one in tf.config.list_logical_devices()
+    }
     if (name := device.upper().removeprefix("/").removeprefix("DEVICE:")) not in names:
         raise unknown("device", device, ["auto", "cpu", "gpu", *names])
     return names[name]

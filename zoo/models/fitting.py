@@ -75,7 +75,9 @@ class Fitting(Compiling):
         self.compile_by_default()
         self.prepare_optimizer()
 
-        batch_size = default_batch_size(source.estimate_samples()) if batch_size is None else batch_size
+        batch_size = (
+            default_batch_size(source.estimate_samples()) if batch_size is None else batch_size
+        )
         reader = BatchReader(source, schema.replace(features=self.schema.features), batch_size)
         train = self._step("train", reader, _class_weights(class_weight))
         listed = [_keeping_rows(callback) for callback in tf.nest.flatten(callbacks or [])]

@@ -67,7 +67,7 @@ class Saving(keras.Model):
 
     @classmethod
     def load(cls, filepath: PathLike, **arguments: Any) -> Any:
-        """Makes the model that `save` wrote, or a `model_dir` holds. `arguments` go to the class."""
+        """The model that `save` wrote, or a `model_dir` holds. `arguments` go to the class."""
         about = open_checkpoint(filepath).about
         if about["model"] != cls.__name__:
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
@@ -78,7 +78,9 @@ class Saving(keras.Model):
     def load_weights(self, filepath: PathLike, options: Any = None) -> None:
         """Restores everything, the numbers' scales too, even before the model's first call."""
         checkpoint = open_checkpoint(filepath)
-        schema = _with_statistics(self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath)
+        schema = _with_statistics(
+            self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath
+        )
         self.build_weights()
         arrays = checkpoint.dense()
         weights = {f"weights/{name}": one for name, one in self.named_weights().items()}

@@ -27,9 +27,16 @@ class ModelSettings(Settings):
     embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
     init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
     seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+    expected_rows: int = setting(
+        0,
+        "Distinct ids to make room for at the start, which spares regrowing. No limit.",
+        minimum=0,
+    )
 
     optimizer: str = setting("adam", "For the dense weights.", choices=_OPTIMIZERS)
-    learning_rate: float | None = setting(None, f"For the dense weights. {_BY_OPTIMIZER}", minimum=0)
+    learning_rate: float | None = setting(
+        None, f"For the dense weights. {_BY_OPTIMIZER}", minimum=0
+    )
     schedule: str = setting("", f"Of the dense learning rate, {SCHEDULE_HELP}")
 
     sparse_optimizer: str = setting("adagrad", "For the embeddings.", choices=_OPTIMIZERS)

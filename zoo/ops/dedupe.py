@@ -13,7 +13,7 @@ class Deduped(NamedTuple):
     keys: tf.Tensor  # id ^ salt, in order of first appearance
     counts: tf.Tensor  # how often each occurs among the samples
     features: tf.Tensor  # where each first appeared, counting on through all the lists
-    index: list[tf.Tensor]  # for each IdLists, its values' positions in `keys`
+    positions: list[tf.Tensor]  # for each IdLists, where its values stand in `keys`
 
 
 def dedupe(

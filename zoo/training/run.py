@@ -59,7 +59,9 @@ def train(
         if not run.steps():
             schema.save(run.schema_path)
             run.update(request=request, schema=schema.to_dict(), batch_size=batch_size)
-            log.info("The schema is saved in %s; edit a copy and pass it as --config.", run.schema_path)
+            log.info(
+                "The schema is saved in %s; edit a copy and pass it as --config.", run.schema_path
+            )
         model.fit(
             source,
             batch_size=batch_size,
@@ -130,7 +132,9 @@ def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
     record = run.read()
     earlier = record["request"]
     changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
-    if run.schema_path.exists() and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):
+    if run.schema_path.exists() and Schema.load(run.schema_path) != Schema.from_dict(
+        record["schema"]
+    ):
         changed.append(f"{run.schema_path.name} (edited)")
     if changed:
         raise InputError(

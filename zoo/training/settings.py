@@ -36,7 +36,9 @@ class TrainSettings(ProcessSettings):
 @dataclass(frozen=True)
 class ScoringSettings(ProcessSettings):
     data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
-    format: str | None = setting(None, "Of the data; as in training by default.", choices=list(FORMATS))
+    format: str | None = setting(
+        None, "Of the data; as in training by default.", choices=list(FORMATS)
+    )
     batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
 
 

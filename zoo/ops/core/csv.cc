@@ -118,9 +118,9 @@ Samples ParseCsv(std::string_view block, const std::vector<CsvField>& fields,
   const size_t lines = std::count(block.begin(), block.end(), '\n') + 1;
   for (size_t i = 0; i < fields.size(); ++i) {
     Require(dialect.cell_of[i] >= 0 && dialect.cell_of[i] < dialect.cells, "no such cell");
-    Require(fields[i].role != CsvField::kIdWeights ||
-                (i > 0 && fields[i - 1].role == CsvField::kIds),
-            "id weights must follow their ids");
+    Require(
+        fields[i].role != CsvField::kIdWeights || (i > 0 && fields[i - 1].role == CsvField::kIds),
+        "id weights must follow their ids");
     if (fields[i].role != CsvField::kIds) continue;
     IdColumn& column = samples.id_columns.emplace_back();
     column.ids.reserve(lines);

@@ -24,7 +24,7 @@ struct CsvField {
 struct CsvDialect {
   char delimiter;
   bool quotes;
-  int cells;                     // In every record.
+  int cells;                    // In every record.
   Span<const int32_t> cell_of;  // For each field.
 };
 

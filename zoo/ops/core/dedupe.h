@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "zoo/ops/core/key_index.h"
 #include "zoo/ops/core/lists.h"
 
 namespace zoo {
@@ -15,22 +16,14 @@ class Deduper {
            int32_t* index);
 
   // In order of first appearance.
-  const std::vector<int64_t>& keys() const { return keys_; }
+  const std::vector<int64_t>& keys() const { return index_.keys(); }
   // How often each key occurs among the samples.
   const std::vector<int32_t>& counts() const { return counts_; }
   // The feature in which each key first appeared, counting on through all calls of Add.
   const std::vector<int32_t>& features() const { return features_; }
 
  private:
-  static constexpr int32_t kEmpty = -1;
-
-  int32_t& SlotOf(int64_t key);
-  int32_t Intern(int64_t key);
-  void Grow();
-
-  int bits_ = 12;
-  std::vector<int32_t> slots_ = std::vector<int32_t>(size_t{1} << bits_, kEmpty);
-  std::vector<int64_t> keys_;
+  KeyIndex index_;
   std::vector<int32_t> counts_, features_;
   int32_t feature_ = 0;
 };

@@ -1,20 +1,38 @@
 // Where one partition of a Table keeps its rows.
 #pragma once
 
+#include <cstring>
+
 #include "zoo/ops/core/base.h"
 
 namespace zoo {
 
+// A row is this header, then each part's weights and optimizer state.
+struct RowHeader {
+  uint32_t vocabulary;
+  uint32_t count;  // Samples that held the key; 0 only in the blank row of an absent key.
+  uint32_t last_step;
+};
+
+inline RowHeader HeaderOf(const float* row) {
+  RowHeader header;
+  std::memcpy(&header, row, sizeof header);
+  return header;
+}
+
+inline bool IsBlank(const float* row) { return HeaderOf(row).count == 0; }
+
 // The Table holds the partition's lock around every call. Row pointers last until the next call.
 class Store {
  public:
+  static constexpr int64_t kMaxKeys = 1024;  // In one call.
+
   virtual ~Store() = default;
 
   // Points at each key's row. An absent key gets a row of zeros, and is not inserted.
   virtual void Find(Span<const int64_t> keys, const float** rows) = 0;
-  // Like Find, for distinct keys whose rows the caller then changes, and keeps by calling Commit.
+  // Like Find, but inserts. The caller changes the rows in place, and leaves none of them blank.
   virtual void Open(Span<const int64_t> keys, float** rows) = 0;
-  virtual void Commit() = 0;
 
   virtual void Clear() = 0;
   virtual int64_t size() const = 0;

@@ -13,17 +13,17 @@ constexpr int kMaxWidth = 1 << 16;
 constexpr int64_t kLookAhead = 8;
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
-RowHeader HeaderOf(const float* row) {
-  RowHeader header;
-  std::memcpy(&header, row, sizeof header);
-  return header;
-}
-
 void CountUse(float* row, int32_t vocabulary, int32_t count, int64_t step) {
   const uint64_t total = uint64_t{HeaderOf(row).count} + std::max(count, 1);
   const RowHeader header{uint32_t(vocabulary), uint32_t(std::min<uint64_t>(total, UINT32_MAX)),
                          uint32_t(step)};
   std::memcpy(row, &header, sizeof header);
+}
+
+inline void Prefetch(const float* start, int count) {
+  constexpr int kFloatsPerLine = 16;
+  for (int i = 0; i < count; i += kFloatsPerLine) __builtin_prefetch(start + i);
+  __builtin_prefetch(start + count - 1);
 }
 
 // A loop rather than memcpy, whose call costs more than copying a short row.
@@ -81,11 +81,11 @@ void Table::ForEachShare(Span<const int64_t> keys, const ParallelFor& parallel,
     positions[at] = i;
   }
   parallel(partitions(), [&](int64_t partition) {
-    const int32_t start = starts[partition], size = starts[partition + 1] - start;
-    if (size == 0) return;
-    WithStore(partition, [&](Store& store) {
-      task(partition, store, {sorted.data() + start, size}, positions.data() + start);
-    });
+    const int64_t end = starts[partition + 1];
+    for (int64_t start = starts[partition]; start < end; start += Store::kMaxKeys) {
+      const Span<const int64_t> share(&sorted[start], std::min(Store::kMaxKeys, end - start));
+      WithStore(partition, [&](Store& store) { task(partition, store, share, &positions[start]); });
+    }
   });
 }
 
@@ -98,8 +98,12 @@ void Table::Pull(Span<const int64_t> keys, bool training, const std::vector<floa
       for (size_t part = 0; part < parts.size(); ++part) {
         const int64_t width = layout_.parts()[part].width;
         for (int64_t i = 0; i < share.size(); ++i) {
+          if (i + kLookAhead < share.size()) {
+            Prefetch(rows[i + kLookAhead], layout_.start(part) + width);
+            Prefetch(parts[part] + positions[i + kLookAhead] * width, width);
+          }
           float* weights = parts[part] + positions[i] * width;
-          if (training && HeaderOf(rows[i]).count == 0) {
+          if (training && IsBlank(rows[i])) {
             layout_.Initialize(share[i], part, weights);
           } else {
             CopyFloats(rows[i] + layout_.start(part), width, weights);
@@ -125,21 +129,23 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
           return gradients.parts[index] + int64_t{positions[i]} * part.width;
         };
         for (int64_t i = 0; i < share.size(); ++i) {
-          if (i + kLookAhead < share.size()) __builtin_prefetch(gradient_of(i + kLookAhead));
+          if (i + kLookAhead < share.size()) {
+            Prefetch(gradient_of(i + kLookAhead), part.width);
+            if (index == 0) Prefetch(rows[i + kLookAhead], layout_.words());
+          }
           float* weights = rows[i] + layout_.start(index);
-          if (HeaderOf(rows[i]).count == 0) layout_.Initialize(share[i], index, weights);
+          if (IsBlank(rows[i])) layout_.Initialize(share[i], index, weights);
           const float before = weights[0];
           part.optimizer.Apply(weights, gradient_of(i), part.width, rate);
           distance += std::abs(weights[0] - before);
         }
       }
-      moved[partition] = distance;
+      moved[partition] += distance;
     });
     for (int64_t i = 0; i < share.size(); ++i) {
       CountUse(rows[i], gradients.vocabularies[positions[i]], gradients.counts[positions[i]],
                gradients.step);
     }
-    store.Commit();
   };
   ForEachShare(gradients.keys, parallel, push);
   return std::accumulate(moved.begin(), moved.end(), 0.0);
@@ -148,7 +154,7 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
 void Table::Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel) {
   const int64_t words = layout_.words();
   for (int64_t i = 0; i < keys.size(); ++i) {
-    Require(HeaderOf(rows + i * words).count > 0, "the row of key ", keys[i], " has no count");
+    Require(!IsBlank(rows + i * words), "the row of key ", keys[i], " has no count");
   }
   ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
     std::vector<float*> stored(share.size());
@@ -156,7 +162,6 @@ void Table::Write(Span<const int64_t> keys, const float* rows, const ParallelFor
     for (int64_t i = 0; i < share.size(); ++i) {
       std::memcpy(stored[i], rows + positions[i] * words, words * sizeof(float));
     }
-    store.Commit();
   });
 }
 

@@ -10,13 +10,6 @@
 
 namespace zoo {
 
-// A row is this header, then each part's weights and optimizer state.
-struct RowHeader {
-  uint32_t vocabulary;
-  uint32_t count;  // Samples that held the key; 0 only in the blank row of an absent key.
-  uint32_t last_step;
-};
-
 // A stretch of weights with its own optimizer, such as an embedding or a wide weight.
 struct RowPart {
   int width;

@@ -183,7 +183,7 @@ class Kernel : public tf::OpKernel {
 };
 
 // Registers the CPU kernel, and opens the op's declaration. Python sets the output shapes.
-#define ZOO_OP(Op)                                                        \
+#define ZOO_OP(Op)                                                             \
   REGISTER_KERNEL_BUILDER(Name("Zoo" #Op).Device(tf::DEVICE_CPU), Kernel<Op>); \
   REGISTER_OP("Zoo" #Op).SetShapeFn(tf::shape_inference::UnknownShape)
 

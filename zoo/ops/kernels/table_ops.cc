@@ -1,7 +1,7 @@
 // Ops on a Table.
 #include "zoo/ops/core/table.h"
 #include "zoo/ops/kernels/glue.h"
-#include "zoo/ops/kernels/tfra_store.h"
+#include "zoo/ops/kernels/tfra_table.h"
 
 namespace zoo {
 namespace {
@@ -41,7 +41,8 @@ struct CreateTable {
       Check(registry->Lookup(handle.container(), handle.name(), &found));
       tf::core::RefCountPtr<LookupInterface> hash_table(found);
       Check(registry->Delete<LookupInterface>(handle.container(), handle.name()));
-      stores.push_back(std::make_unique<TfraStore>(std::move(hash_table), layout.words()));
+      auto rows = std::make_unique<TfraTable>(std::move(hash_table), layout.words());
+      stores.push_back(std::make_unique<CachedStore>(std::move(rows), layout.words()));
     }
     call.Own(0, new TableResource(layout, std::move(stores)));
   }
@@ -134,8 +135,9 @@ ZOO_OP(TableSizes).Input("table: resource").Output("sizes: int64");
 
 struct ScanPartition : NoAttrs {
   void Run(const Call& call) const {
-    call.Find<TableResource>(0)->WithStore(
-        call.Scalar<int32_t>(1), [](Store& store) { static_cast<TfraStore&>(store).Export(); });
+    call.Find<TableResource>(0)->WithStore(call.Scalar<int32_t>(1), [](Store& store) {
+      static_cast<TfraTable&>(static_cast<CachedStore&>(store).Flushed()).Export();
+    });
   }
 };
 

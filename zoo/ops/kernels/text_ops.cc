@@ -75,18 +75,18 @@ ZOO_OP(ReadText)
     .Output("offsets: int64");
 
 // Every parser takes blocks with their places, and gives a flat Batch.
-#define ZOO_PARSER_OP(Op)           \
-  ZOO_OP(Op)                        \
-      .Input("text: string")        \
-      .Input("paths: string")       \
-      .Input("starts: int64")       \
-      .Output("ids: int64")         \
-      .Output("offsets: int32")     \
-      .Output("id_weights: float")  \
-      .Output("numbers: float")     \
-      .Output("labels: float")      \
-      .Output("weights: float")     \
-      .Output("groups: int64")      \
+#define ZOO_PARSER_OP(Op)          \
+  ZOO_OP(Op)                       \
+      .Input("text: string")       \
+      .Input("paths: string")      \
+      .Input("starts: int64")      \
+      .Output("ids: int64")        \
+      .Output("offsets: int32")    \
+      .Output("id_weights: float") \
+      .Output("numbers: float")    \
+      .Output("labels: float")     \
+      .Output("weights: float")    \
+      .Output("groups: int64")     \
       .Output("kept: string")
 
 // How many values of each kind a sample has.

@@ -1,0 +1,57 @@
+// Numbers keys in order of first appearance.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "zoo/ops/core/base.h"
+
+namespace zoo {
+
+class KeyIndex {
+ public:
+  // The key's number. A new key gets the next one.
+  int32_t Intern(int64_t key) {
+    int32_t& slot = SlotOf(key);
+    if (slot != kEmpty) return slot;
+    const int32_t number = slot = size();
+    keys_.push_back(key);
+    // Kept sparse: a collision costs a mispredicted branch.
+    if (keys_.size() * 3 > slots_.size()) Grow();
+    return number;
+  }
+
+  void Prefetch(int64_t key) const { __builtin_prefetch(&slots_[Home(key)]); }
+
+  void Clear() {
+    keys_.clear();
+    std::fill(slots_.begin(), slots_.end(), kEmpty);
+  }
+
+  const std::vector<int64_t>& keys() const { return keys_; }
+  int32_t size() const { return keys_.size(); }
+
+ private:
+  static constexpr int32_t kEmpty = -1;
+
+  size_t Home(int64_t key) const { return Mix(key) >> (64 - bits_); }
+
+  int32_t& SlotOf(int64_t key) {
+    const size_t mask = slots_.size() - 1;
+    size_t slot = Home(key);
+    while (slots_[slot] != kEmpty && keys_[slots_[slot]] != key) slot = (slot + 1) & mask;
+    return slots_[slot];
+  }
+
+  __attribute__((noinline)) void Grow() {
+    bits_ += 2;
+    slots_.assign(size_t{1} << bits_, kEmpty);
+    for (int32_t i = 0; i < size(); ++i) SlotOf(keys_[i]) = i;
+  }
+
+  int bits_ = 11;
+  std::vector<int32_t> slots_ = std::vector<int32_t>(size_t{1} << bits_, kEmpty);
+  std::vector<int64_t> keys_;
+};
+
+}  // namespace zoo
