@@ -2,10 +2,11 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.10,$(shell \
 	$(name) -c 'import sys; sys.version_info[:2] in ((3, 10), (3, 11)) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
+BAZEL ?= .tools/bazel/bin/bazel
 CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h)
 LIBRARY := zoo/ops/libzoo_ops.so
 
-.PHONY: setup demo test lint format
+.PHONY: setup demo test test-cc lint format
 
 setup: $(LIBRARY)
 
@@ -13,7 +14,17 @@ demo: setup
 	$(BIN)/zoo demo
 
 test: setup
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses=2
+
+# Needs zlib's and GoogleTest's headers: apt install zlib1g-dev libgmock-dev
+test-cc: setup $(BAZEL)
+	$(BAZEL) --batch test --config=sanitize //:core_test
+	$(BAZEL) --batch build --compilation_mode=opt //:libzoo_ops.so
+	$(BIN)/python -c 'import zoo, tensorflow as tf; tf.load_op_library("bazel-bin/libzoo_ops.so").zoo_pool'
+
+.tools/bazel/bin/bazel:
+	@command -v micromamba >/dev/null || { echo "needs micromamba, or Bazel 6: make BAZEL=/path/to/it"; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/bazel --channel conda-forge 'bazel=6.6'
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@ batch 4096, Adam. Against stock TFRA, against the tower alone, and from a CSV fi
 
 import functools
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ CARDINALITIES = (
     *(1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194),
     *(27, 14992, 5461306, 10, 5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572),
 )
-SKEW = 0.99  # Gives about 31,000 distinct ids a batch.
+SKEW = 0.995  # Gives about 31,000 distinct ids a batch.
 IDS = [f"C{i}" for i in range(1, 27)]
 NUMBERS = [f"I{i}" for i in range(1, 14)]
 DIM, BATCH, WARM_UP = 16, 4096, 5 * 4096
@@ -30,7 +29,7 @@ TOWERS = {"": (128, 64, 32), "_400": (400, 400, 400)}
 @dataclass(frozen=True)
 class Options(Settings):
     steps: int = setting(
-        400, "Batches in a timed run; half of that for the large tower.", minimum=2
+        300, "Batches in a timed run; a third of that for the large tower.", minimum=3
     )
     rounds: int = setting(3, "How many times each contender runs.", minimum=1)
 
@@ -59,7 +58,6 @@ def run_zoo(
     from zoo.data.formats import open_source
     from zoo.data.units import Order
 
-    warnings.simplefilter("ignore", zoo.NotLearningWarning)
     numbers = [zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in NUMBERS]
     schema = zoo.Schema((*map(zoo.Feature, IDS), *numbers), labels=("label",))
     frame = generate(samples, 1)
@@ -124,8 +122,7 @@ def run_tower(units: tuple[int, ...], samples: int) -> Figures:
     labels = (random.random_sample(4 * BATCH) < 0.25).astype(np.float32)
     batches = stock.ready_batches((inputs, labels), BATCH)
     model = stock.compiled(stock.tower(units), tfra=False)
-    speed = timed_fit(model, batches, batches.repeat().take(samples // BATCH), samples)
-    return {"samples_per_s": speed["samples_per_s"]}
+    return timed_fit(model, batches, batches.repeat().take(samples // BATCH), samples)
 
 
 def run(options: Options) -> dict[str, Any]:
@@ -133,8 +130,11 @@ def run(options: Options) -> dict[str, Any]:
         csv = Path(folder, "clicks.csv")
         write_csv(generate(options.steps * BATCH, 1), csv)
         contenders = {"zoo_csv": functools.partial(run_zoo, TOWERS[""], options.steps * BATCH, csv)}
+        contenders["zoo_growing"] = functools.partial(
+            run_zoo, TOWERS[""], options.steps * BATCH, sized=False
+        )
         for suffix, units in TOWERS.items():
-            work = (units, options.steps // (2 if suffix else 1) * BATCH)
+            work = (units, options.steps // (3 if suffix else 1) * BATCH)
             contenders |= {
                 f"zoo{suffix}": functools.partial(run_zoo, *work),
                 f"tower_alone{suffix}": functools.partial(run_tower, *work),

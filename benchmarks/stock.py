@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,6 @@ import tf_keras as keras
 
 def dynamic_embedding() -> Any:
     """Imported late: it patches TensorFlow for the whole process."""
-    warnings.simplefilter("ignore")
     tf.get_logger().setLevel("ERROR")
     with contextlib.redirect_stdout(None):
         return importlib.import_module("tensorflow_recommenders_addons").dynamic_embedding

@@ -66,5 +66,6 @@ def _single(messages: tf.Tensor, message: str, name: str) -> tf.Tensor:
 
 
 def _field(messages: tf.Tensor, message: str, name: str, dtype: tf.DType) -> tf.RaggedTensor:
-    sizes, (values,) = tf.io.decode_proto(messages, f"tensorflow.{message}", [name], [dtype])
-    return tf.RaggedTensor.from_tensor(tf.ensure_shape(values, [None, None]), sizes[:, 0])
+    padded = tf.concat([messages, [""]], 0)  # The op refuses an empty list of messages.
+    sizes, (values,) = tf.io.decode_proto(padded, f"tensorflow.{message}", [name], [dtype])
+    return tf.RaggedTensor.from_tensor(tf.ensure_shape(values, [None, None])[:-1], sizes[:-1, 0])

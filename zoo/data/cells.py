@@ -12,7 +12,7 @@ MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"
 LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 LOST_DIGITS = (
     "is a float too large to hold an id exactly, so its last digits are already lost; "
-    "load the column as text or as 'Int64'"
+    "load the column as text or as Int64"
 )
 NOT_A_NUMBER = "is not a finite number; if the column holds ids, give it `kind: id`"
 NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"

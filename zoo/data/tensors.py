@@ -58,7 +58,7 @@ def encode_table(columns: Columns, layout: TableLayout) -> SampleTable:
 
 def checked(value: tf.Tensor, holds: tf.Tensor, column: str | tf.Tensor, cause: str) -> tf.Tensor:
     """`value`, once all of `holds` is true. Otherwise the error names the column, or columns."""
-    message = marked(tf.strings.join(["column '", column, f"': {cause}"]))
+    message = marked(tf.strings.join(["column `", column, f"`: {cause}"]))
     assertion = tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])
     with tf.control_dependencies([assertion]):
         return tf.identity(value)

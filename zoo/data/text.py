@@ -36,9 +36,13 @@ class TextFile:
     in_order: bool = False  # Whether its records cannot be found from the middle.
 
     def __post_init__(self) -> None:
+        self.size = self.path.stat().st_size
         with self.path.open("rb") as stream:
             self.is_gzip = stream.read(2) == b"\x1f\x8b"
-        self.size = self.path.stat().st_size * (_GZIP_RATIO if self.is_gzip else 1)
+            if self.is_gzip:  # Its last bytes give the size of its last member, modulo 2^32.
+                stream.seek(max(self.size - 4, 0))
+                stated = int.from_bytes(stream.read(4), "little")
+                self.size = stated if stated > self.size else self.size * _GZIP_RATIO
 
     def pieces(self, piece_bytes: int) -> np.ndarray:
         """[n, 2]: byte ranges that cover the records."""
@@ -125,13 +129,12 @@ class TextSource(Source):
     def _unpack_if_sorted(self, parse: Parser) -> None:
         """A gzip file is shuffled only within a window, which fails if it is sorted by label."""
         for number, file in enumerate(self.files):
-            may_outgrow_window = file.size * 4 > _WINDOW_BYTES
-            if not (file.is_gzip and may_outgrow_window) or number in self._unpacked:
+            if not (file.is_gzip and file.size > UNIT_BYTES) or number in self._unpacked:
                 continue
             self._unpacked[number] = file
             with plain_errors():
                 head = parse([file.head(1 << 20)], [number], [bytes(file.path)], [file.start])
-            if len(np.unique(head.labels)) == 1:
+            if np.count_nonzero(np.diff(head.labels, axis=0)) <= 1:
                 self._unpacked[number] = self._unpack(file)
 
     def _unpack(self, file: TextFile) -> TextFile:

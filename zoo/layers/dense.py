@@ -25,7 +25,7 @@ class SharedDense(keras.layers.Layer):
         self.kernel: tf.Variable | None = None
 
     def call(self, inputs: Inputs) -> tf.Tensor:
-        parts = inputs if isinstance(inputs, list | tuple) else [inputs]
+        parts: Any = inputs if isinstance(inputs, list | tuple) else [inputs]
         widths = [part.width if isinstance(part, Features) else part.shape[-1] for part in parts]
         if self.kernel is None:  # Keras cannot tell `build` the shape of Features.
             self.kernel = self.add_weight("kernel", [sum(widths), self.units])

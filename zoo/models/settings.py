@@ -12,7 +12,7 @@ DENSE_RATES = dict(zip(SLOTS, [0.1, 0.02, 0.05, 0.001, 0.001, 0.05], strict=True
 _ROW_RATES = {
     "sgd": 0.002,
     "momentum": 0.0005,
-    "adagrad": 0.05,
+    "adagrad": 0.02,
     "rmsprop": 0.002,
     "adam": 0.002,
     "ftrl": 0.05,

@@ -1,0 +1,6 @@
+# Criteo's click logs. The format fixes the schema: 13 counts, scaled and bucketed, and 26 ids.
+version: 1
+format: criteo
+arch: deepfm
+embed_size: 16
+hidden_units: [128, 64, 32]

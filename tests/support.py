@@ -1,0 +1,109 @@
+"""Ways to look inside batches and models."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+import zoo
+from zoo.data.formats import open_source
+from zoo.data.source import BatchReader
+from zoo.embedding.embedder import salt_of
+from zoo.ops.lists import IdLists
+
+
+def id_lists(lists, weights=None):
+    flat = [value for one in lists for value in one]
+    weights = None if weights is None else tf.constant([w for one in weights for w in one], "float")
+    return IdLists.of(tf.constant(flat, tf.int64), [len(one) for one in lists], weights)
+
+
+def read(data, schema, batch_size=1000, **order):
+    return list(BatchReader(open_source(data), schema, batch_size).read(**order))
+
+
+def as_rows(batches, schema):
+    """A dict for each sample, with a list for each feature. A missing number is None."""
+    rows = []
+    for batch in batches:
+        some = [{} for _ in range(int(batch.size))]
+        for table, layout in zip(batch.tables, batch.layouts(schema), strict=True):
+            values, offsets, weights = (part.numpy().tolist() for part in table.lists)
+            size, numbers = int(table.num_rows), table.numbers.numpy()
+            for sample, row in zip(some, table.expand(tf.range(size)).numpy(), strict=True):
+                for number, feature in enumerate(layout.id_features):
+                    span = slice(*offsets[number * size + row :][:2])
+                    sample[feature.name] = values[span]
+                    if feature.weights:
+                        sample[feature.weights] = weights[span]
+                for feature in layout.number_features:
+                    own = numbers[row, layout.number_columns([feature])].tolist()
+                    sample[feature.name] = [None if np.isnan(one) else one for one in own]
+        for sample, labels in zip(some, batch.labels.numpy().tolist(), strict=True):
+            sample.update(zip(schema.labels, labels, strict=False))
+        rows += some
+    return rows
+
+
+def embeddings(model, vocabulary, ids):
+    table = model.embedder.tables[model.embedder.dims[vocabulary]]
+    return table.pull(np.array(ids, np.int64) ^ salt_of(vocabulary))[0].numpy()
+
+
+def assert_same_model(one, other):
+    for ours, theirs in zip(one.get_weights(), other.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def small_model(schema, **settings):
+    return zoo.models.DeepCTR(schema, **{"embed_size": 4, "hidden_units": [8]} | settings)
+
+
+def every_kind(samples=200):
+    """A frame and a schema with each kind of feature, and with missing values in all."""
+    random = np.random.RandomState(0)
+    lengths = random.randint(0, 4, samples)
+    frame = pd.DataFrame(
+        {
+            "user": random.choice(np.array(["a", "007", "7", str(2**53 + 1), None]), samples),
+            "item": random.randint(-1, 6, samples),
+            "seen": [random.randint(-1, 6, length).tolist() for length in lengths],
+            "tags": [[f"t{tag}" for tag in random.randint(5, size=n)] for n in lengths[::-1]],
+            "strength": [(random.randint(1, 9, n) / 4).tolist() for n in lengths[::-1]],
+            "price": np.where(lengths == 1, np.nan, random.randint(400, size=samples) / 4),
+            "place": [(random.randint(9, size=2) / 4).tolist() if n else [] for n in lengths],
+        }
+    )
+    frame["click"] = (random.normal(frame["item"], 1) > 2).astype(int)
+    features = [
+        zoo.Feature("user", padding="a"),
+        zoo.Feature("item"),
+        zoo.Feature("seen", "sequence", vocabulary="item", combiner="concat", length=2),
+        zoo.Feature("tags", "ids", weights="strength", combiner="sqrtn"),
+        zoo.Feature("price", "number", buckets=4),
+        zoo.Feature("place", "vector", length=2),
+    ]
+    return frame, zoo.Schema(features, ["click"])
+
+
+def write_csv(frame, path, **options):
+    def joined(cell):
+        return "|".join(map(str, cell)) if isinstance(cell, list) else cell
+
+    frame.astype(object).map(joined).to_csv(path, index=False, **options)
+    return path
+
+
+def stock_scores(export, **requests):
+    """By loader and then by signature, from a process that imports neither zoo nor TFRA."""
+    command = [sys.executable, Path(__file__).with_name("score_with_stock_tensorflow.py"), export]
+    return json.loads(subprocess.check_output(command, input=json.dumps(requests).encode()))
+
+
+def padded(lists, filler):
+    longest = max(map(len, lists))
+    return [[*one, *[filler] * (longest - len(one))] for one in lists]

@@ -1,0 +1,119 @@
+"""Each fused op against its twin, against paper, and against bad input."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support import id_lists
+from zoo.ops.dedupe import dedupe
+from zoo.ops.library import kernels, stock_ops
+from zoo.ops.lists import take_lists
+from zoo.ops.pool import Combiner, pool
+
+
+def random_lists(random, features, rows, ids, weighted):
+    lists = [random.randint(ids, size=random.randint(5)) for _ in range(features * rows)]
+    return id_lists(
+        lists, [random.uniform(0.1, 2, len(one)) for one in lists] if weighted else None
+    )
+
+
+def assert_twins_agree(function, tolerance=0):
+    fused = function()
+    with stock_ops():
+        twin = function()
+    for ours, theirs in zip(tf.nest.flatten(fused), tf.nest.flatten(twin), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("twin", [False, True])
+@pytest.mark.parametrize(
+    ("combiner", "expected"),
+    [
+        (Combiner("sum"), [[43], [0]]),
+        (Combiner("mean"), [[43 / 7], [0]]),
+        (Combiner("sqrtn"), [[43 / 5], [0]]),
+        (Combiner("concat", 1), [[3], [0]]),
+        (Combiner("concat", 3), [[3, 40, 0], [0, 0, 0]]),
+    ],
+)
+def test_pooling_on_paper(combiner, expected, twin):
+    lists = id_lists([[0, 1], []], [[3, 4], []])._replace(values=tf.constant([0, 1]))
+    with stock_ops(twin):
+        pooled = pool(tf.constant([[1.0], [10.0]]), lists, [combiner], 2)
+    np.testing.assert_allclose(pooled, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pooling_and_its_gradient_equal_the_twin(seed):
+    random = np.random.RandomState(seed)
+    dim, rows = [1, 3, 8, 16][seed % 4], [1, 7, 300][seed % 3]
+    combiners = [Combiner("sum"), Combiner("concat", 2), Combiner("mean"), Combiner("sqrtn")]
+    lists = random_lists(random, 4, rows, 30, weighted=seed >= 6)
+    lists = lists._replace(values=tf.cast(lists.values, tf.int32))
+    table = tf.constant(random.normal(size=(30, dim)), tf.float32)
+    upstream = tf.constant(random.normal(size=(rows, 5 * dim)), tf.float32)
+
+    def value_and_gradient():
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            pooled = pool(table, lists, combiners, rows)
+        return pooled, tf.convert_to_tensor(tape.gradient(pooled, table, upstream))
+
+    assert_twins_agree(value_and_gradient, 1e-4)
+
+
+def test_the_baseline_kernels_equal_the_twin_too():
+    test = f"{__file__}::test_pooling_and_its_gradient_equal_the_twin"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    done = subprocess.run(command, env=os.environ | {"ZOO_NO_AVX2": "1"}, capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_dedupe_on_paper():
+    found = dedupe([id_lists([[7], [9], [7, 1], []])], [[0, 0]], [tf.constant([2, 3])])
+    assert found.keys.numpy().tolist() == [7, 9, 1]
+    assert found.counts.numpy().tolist() == [4, 3, 2]
+    assert found.features.numpy().tolist() == [0, 0, 1]
+    assert found.positions[0].numpy().tolist() == [0, 1, 0, 2]
+
+
+@pytest.mark.parametrize("rows", [0, 5, 3000])
+def test_dedupe_equals_the_twin(rows):
+    random = np.random.RandomState(rows)
+    lists = [random_lists(random, 3, rows, 5000, False), random_lists(random, 1, 4, 9, False)]
+    repeats = [tf.ones([rows], tf.int32), tf.constant([1, 5, 2, 3])]
+    assert_twins_agree(lambda: dedupe(lists, [[1, 2**20, 1], [1]], repeats))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_taking_rows_equals_the_twin(weighted):
+    lists = random_lists(np.random.RandomState(0), 3, 50, 99, weighted)
+    assert_twins_agree(lambda: take_lists(lists, tf.constant([49, 0, 7, 7]), 3, 50))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"index": [0, 2]},
+        {"index": [-1, 0]},
+        {"index": [[0, 1]]},
+        {"offsets": [0, 3, 2]},
+        {"offsets": [0, 1]},
+        {"offsets": [-1, 1, 2]},
+        {"weights": [1.0]},
+        {"num_rows": -1},
+        {"table": [1.0, 2.0]},
+        {"combiners": ["median"]},
+    ],
+)
+def test_bad_input_is_an_error_and_no_crash(change):
+    good = {"table": [[1.0], [2.0]], "index": [0, 1], "offsets": [0, 1, 2], "weights": []}
+    good |= {"num_rows": 2, "combiners": ["sum"], "lengths": [1]}
+    assert kernels().zoo_pool(**good).shape == [2, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        kernels().zoo_pool(**good | change)

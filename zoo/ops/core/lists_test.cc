@@ -1,0 +1,58 @@
+#include <gmock/gmock.h>
+
+#include "zoo/ops/core/dedupe.h"
+#include "zoo/ops/core/pool.h"
+
+namespace zoo {
+namespace {
+
+using testing::ElementsAre;
+
+// Two features of two rows: {7} {9} and {7, 1} {}.
+const std::vector<int64_t> kIds = {7, 9, 7, 1};
+const std::vector<int32_t> kOffsets = {0, 1, 2, 4, 4};
+
+TEST(Lists, RefusesOffsetsThatFall) {
+  const std::vector<int32_t> offsets = {0, 3, 2, 4, 4};
+  EXPECT_THROW(Lists(offsets, 2, 2, 4).Checked(), Error);
+}
+
+TEST(Lists, TakesRows) {
+  std::vector<int32_t> rows = {1, 0, 0}, offsets(7);
+  const TakenLists taken(Lists(kOffsets, 2, 2, 4), rows, offsets);
+  std::vector<int64_t> ids(taken.values());
+  taken.Gather(kIds.data(), ids.data());
+  EXPECT_THAT(ids, ElementsAre(9, 7, 7, 7, 1, 7, 1));
+  EXPECT_THAT(offsets, ElementsAre(0, 1, 2, 3, 3, 5, 7));
+}
+
+TEST(Deduper, KeepsVocabulariesApart) {
+  Deduper deduper;
+  const int64_t salts[] = {0, 16};
+  const int32_t repeats[] = {2, 1};
+  std::vector<int32_t> index(4);
+  deduper.Add(Lists(kOffsets, 2, 2, 4), kIds.data(), salts, repeats, index.data());
+  EXPECT_THAT(deduper.keys(), ElementsAre(7, 9, 23, 17));
+  EXPECT_THAT(deduper.counts(), ElementsAre(2, 1, 2, 2));
+}
+
+TEST(KeyIndex, KeepsItsNumbersAsItGrows) {
+  KeyIndex index;
+  for (int pass = 0; pass < 2; ++pass) {
+    for (int64_t i = 0; i < 50000; ++i) ASSERT_EQ(index.Intern(-(i << 32)), i);
+  }
+}
+
+TEST(Pooler, PoolsAndSendsGradientsBack) {
+  const std::vector<int32_t> index = {0, 1, 0, 2};
+  const std::vector<Combiner> combiners = {{Combiner::kSum, 1}, {Combiner::kMean, 1}};
+  const Pooler pooler(Lists(kOffsets, 2, 2, 4), index, {}, combiners, 3, 1);
+  std::vector<float> table = {2, 3, 8}, pooled(4), upstream = {1, 10, 100, 1000};
+  pooler.Forward(table.data(), pooled.data(), SerialFor);
+  EXPECT_THAT(pooled, ElementsAre(2, 5, 3, 0));
+  pooler.Backward(upstream.data(), table.data(), SerialFor);
+  EXPECT_THAT(table, ElementsAre(6, 100, 5));
+}
+
+}  // namespace
+}  // namespace zoo
