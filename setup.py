@@ -15,9 +15,9 @@ from setuptools.command.build_ext import build_ext
 TENSORFLOW = "2.16.2"
 OPS = Path("zoo/ops")
 SOURCES = [*sorted(OPS.glob("kernels/*.cc")), *sorted(OPS.glob("core/*.cc"))]
-# The two maths flags let loops with sqrt and comparisons vectorise; results stay IEEE.
+# The maths flags let loops with sqrt and comparisons vectorise, and multiply-adds fuse.
 FLAGS = ["-O3", "-DNDEBUG", "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-Wall", "-I."]
-FLAGS += ["-fvisibility-inlines-hidden", "-fno-semantic-interposition"]
+FLAGS += ["-ffp-contract=fast", "-fvisibility-inlines-hidden", "-fno-semantic-interposition"]
 
 
 def tensorflow_flags() -> tuple[list[str], list[str]]:

@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from zoo.errors import InputError
+from zoo.remote import SCHEMES, RemoteFile, list_remote
 
 PathLike = str | os.PathLike[str]
+DataPath = Path | RemoteFile
 
 
-def find_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
     """Expands paths, globs and folders, given as a list or joined by commas."""
     if isinstance(patterns, str | os.PathLike):
         whole = os.fspath(patterns)
@@ -24,7 +26,12 @@ def find_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     return found
 
 
-def _expand(pattern: str) -> list[Path]:
+def _expand(pattern: str) -> Sequence[DataPath]:
+    if pattern.startswith(SCHEMES):
+        listed = [file for file, names in list_remote(pattern) if not any(map(_is_hidden, names))]
+        if not listed:
+            raise InputError(f"{pattern}: no data files there")
+        return listed
     named = Path(pattern).expanduser()
     if named.is_file():
         return [named]
@@ -34,22 +41,27 @@ def _expand(pattern: str) -> list[Path]:
         raise InputError(f"{pattern}: not a regular file; data is read twice, so save it first")
     else:
         matches = [Path(name) for name in sorted(glob.glob(str(named), recursive=True))]  # noqa: PTH207
-        matches = [match for match in matches if not _is_hidden(match)]
+        matches = [match for match in matches if not _is_hidden_below(match, named)]
     files = list(dict.fromkeys(file for match in matches for file in _files_under(match)))
     if not files:
         raise InputError(f"{pattern}: {'no data files there' if matches else 'no such file'}")
     return files
 
 
-def _is_hidden(path: Path) -> bool:
+def _is_hidden(name: str) -> bool:
     """Such as our temporary files, and Spark's `_SUCCESS`, `_temporary` and `.crc`."""
-    return path.name.startswith((".", "_"))
+    return name.startswith((".", "_"))
+
+
+def _is_hidden_below(match: Path, pattern: Path) -> bool:
+    """Whether a wildcard led into something hidden."""
+    return any(_is_hidden(name) for name in match.parts if name not in pattern.parts)
 
 
 def _files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    children = [child for child in sorted(path.iterdir()) if not _is_hidden(child)]
+    children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
     return [file for child in children for file in _files_under(child)]
 
 

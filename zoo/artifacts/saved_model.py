@@ -11,7 +11,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 from zoo.artifacts.examples import parse_examples
 from zoo.data.batch import Batch
 from zoo.data.schema import Feature, Schema
-from zoo.data.tensors import encode_table
+from zoo.data.tensors import encode_shared, encode_table
 from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST, Table
 from zoo.errors import InputError
@@ -42,10 +42,15 @@ def export_model(
     def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return from_columns(parse_examples(columns["examples"], schema))
 
-    signatures = {
+    def from_shared(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return {"score": score(encode_shared(columns, schema), frozen)}
+
+    signatures: dict[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]] = {
         "serving_default": (from_columns, specs),
         "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),
     }
+    if len(schema.layouts) > 1:
+        signatures["rank"] = (from_shared, specs)
     with stock_ops(), atomic(path) as folder:
         traced = {name: _trace(*signature) for name, signature in signatures.items()}
         tf.saved_model.save(root, str(folder), traced)

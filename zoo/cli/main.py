@@ -15,6 +15,10 @@ from zoo.models.registry import MODELS
 from zoo.runtime import import_name
 
 _TOOLS = {
+    "data": (
+        "zoo.cli.data_commands:data",
+        "convert a log to shards, or build histories from events",
+    ),
     "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
 }
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.cli.flags import HELP_FLAGS, describe_commands, describe_flags, parse_flags, require
+from zoo.cli.scores import write_scores
 from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
@@ -103,7 +104,8 @@ def _data(settings: ScoringSettings) -> Files:
     require(settings, "data", "model_dir")
     run = ModelDir(settings.model_dir)
     trained_on = run.read()["request"].get("format") if run.has_run else None
-    return Files(find_files(settings.data), settings.format or trained_on)
+    find_files(settings.data)
+    return Files(settings.data, settings.format or trained_on)
 
 
 def _eval(model: _Model, given: dict[str, Any]) -> None:
@@ -121,20 +123,24 @@ def _predict(model: _Model, given: dict[str, Any]) -> None:
     """writes a score for each sample, as CSV"""
     settings = PredictSettings(**given)
     data = _data(settings)
-    if "score" in settings.keep:
-        raise InputError("--keep cannot copy a column named 'score': the output has its own")
     output = Path(settings.output)
-    if output.is_file() and any(output.samefile(path) for path in find_files(settings.data)):
+    local = [path for path in find_files(settings.data) if isinstance(path, Path)]
+    if output.is_file() and any(map(output.samefile, local)):
         raise InputError(f"--output={output} would overwrite the input")
-    batches = _load(model, settings).predict_batches(data, settings.batch_size, keep=settings.keep)
-    from zoo.cli.scores import write_scores
+    loaded = _load(model, settings)
+    from zoo.models.explaining import score_names, scored_columns
 
+    names = [*settings.keep, *score_names(settings.explain)]
+    for name in settings.keep:
+        if names.count(name) > 1:
+            raise InputError(f"--keep would give the output two columns named {name!r}")
+    batches = scored_columns(loaded, data, settings.batch_size, settings.keep, settings.explain)
     if not settings.output:
         sys.stdout.flush()
-        write_scores(sys.stdout.buffer, settings.keep, batches)
+        write_scores(sys.stdout.buffer, names, batches)
         return
     with atomic(output) as temporary, temporary.open("wb") as stream:
-        write_scores(stream, settings.keep, batches)
+        write_scores(stream, names, batches)
 
 
 def _export(model: _Model, given: dict[str, Any]) -> None:

@@ -1,10 +1,8 @@
 """The CSV that `predict` writes."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, BinaryIO
-
-from zoo.data.batch import Batch
+from collections.abc import Iterable, Mapping, Sequence
+from typing import BinaryIO
 
 _FORMULA = re.compile(rb"[=+\-@\t\r]")
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -19,13 +17,14 @@ def csv_cell(text: bytes) -> bytes:
 
 
 def write_scores(
-    stream: BinaryIO, keep: Sequence[str], batches: Iterable[tuple[Batch, dict[str, Any]]]
+    stream: BinaryIO, names: Sequence[str], batches: Iterable[Mapping[str, Sequence[bytes]]]
 ) -> None:
-    header = b",".join(csv_cell(name.encode()) for name in (*keep, "score")) + b"\n"
-    for batch, outputs in batches:
-        columns = [map(csv_cell, column) for column in batch.kept.numpy().T]
-        scores = (b"%.8g\n" % score for score in outputs["score"].numpy()[:, 0].tolist())
-        stream.write(header + b"".join(map(b",".join, zip(*columns, scores, strict=True))))
+    header = b",".join(csv_cell(name.encode()) for name in names) + b"\n"
+    for batch in batches:
+        columns = [batch[n] if n == "score" else map(csv_cell, batch[n]) for n in names]
+        stream.write(
+            header + b"".join(b",".join(row) + b"\n" for row in zip(*columns, strict=True))
+        )
         header = b""  # Held back until now, so that an early error leaves no output.
     stream.write(header)
     stream.flush()

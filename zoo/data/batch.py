@@ -1,10 +1,12 @@
 """The structured compressed sample."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from zoo.data.schema import Schema, TableLayout
+from zoo.data.schema import MAIN, Schema, TableLayout
+from zoo.ops.library import kernels
 from zoo.ops.lists import IdLists, take_lists
 
 
@@ -27,6 +29,18 @@ class SampleTable(NamedTuple):
         if self.row_of is None:
             return tf.ones([self.num_rows], tf.int32)
         return tf.math.unsorted_segment_sum(tf.ones_like(self.row_of), self.row_of, self.num_rows)
+
+    def shared(self, layout: TableLayout) -> "SampleTable":
+        """From a row per sample to each distinct row once."""
+        features = len(layout.id_features)
+        firsts, row_of = kernels().zoo_distinct_rows(*self.lists, self.numbers, features)
+        firsts.set_shape([None])
+        row_of.set_shape([None])
+        return self.take(firsts, layout)._replace(row_of=row_of)
+
+    def flat(self, layout: TableLayout) -> "SampleTable":
+        """With a row per sample."""
+        return self if self.row_of is None else self._replace(row_of=None).take(self.row_of, layout)
 
     def take(self, samples: tf.Tensor, layout: TableLayout) -> "SampleTable":
         """The rows that these samples use."""
@@ -78,6 +92,30 @@ class Batch(NamedTuple):
         layout = schema.flat_layout
         lists = IdLists.of(tf.zeros([0], tf.int64), tf.zeros([len(layout.id_features) * size]))
         return cls.of(SampleTable(lists, tf.fill([size, layout.num_numbers], float("nan"))))
+
+    @classmethod
+    def spec(cls, schema: Schema, keep: Sequence[str]) -> "Batch":
+        """The TensorSpecs of a batch with the schema's tables."""
+
+        def of(dtype: tf.DType, *sizes: int) -> tf.TensorSpec:
+            return tf.TensorSpec([None, *sizes], dtype)
+
+        def table(layout: TableLayout) -> SampleTable:
+            weights = of(tf.float32) if layout.weighted else tf.TensorSpec([0])
+            lists = IdLists(of(tf.int64), of(tf.int32), weights)
+            row_of = None if layout.name == MAIN else of(tf.int32)
+            return SampleTable(lists, of(tf.float32, layout.num_numbers), row_of)
+
+        labels, kept = of(tf.float32, len(schema.labels)), of(tf.string, len(keep))
+        return cls(tuple(map(table, schema.layouts)), labels, of(tf.float32), of(tf.int64), kept)
+
+    def tensors(self) -> list[tf.Tensor]:
+        return [part for part in tf.nest.flatten(self) if part is not None]
+
+    def with_tensors(self, tensors: Sequence[tf.Tensor]) -> "Batch":
+        """The opposite of `tensors`, on a Batch or a spec of the same structure."""
+        given = iter(tensors)
+        return tf.nest.map_structure(lambda part: None if part is None else next(given), self)
 
     @property
     def size(self) -> tf.Tensor:

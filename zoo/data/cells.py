@@ -4,6 +4,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
@@ -27,13 +29,16 @@ def exact_limit(dtype: Any) -> float:
 def refuse(column: pd.Series, bad: np.ndarray, cause: str) -> NoReturn:
     row = int(np.argmax(bad))
     value, place = column.iloc[row], column.index[row]
-    shown = repr(value[:40]) if isinstance(value, str | bytes) else str(value)[:40]
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    shown = repr(value[:40]) if isinstance(value, str) else str(value)[:40]
     raise InputError(f"row {place}, column {column.name!r}: {shown} {cause}")
 
 
 def to_ids(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's id, and whether it has one. A cell without one gets the id of empty text."""
     column = _plain(column)
+    if _is_arrow_list(column):
+        column = pd.Series(list(column), column.index, object, column.name)
     if column.dtype.kind in "iu":
         present = column.notna().to_numpy()
         wide = np.uint64 if column.dtype.kind == "u" else np.int64
@@ -69,6 +74,8 @@ def _id_text(cell: Any) -> bytes:
         return cell
     if is_list(cell):
         raise _BadCell(cell, "is a list; give the feature `kind: ids`")
+    if isinstance(cell, dict):
+        raise _BadCell(cell, "is a record, which no kind of feature holds; ignore the column")
     if isinstance(cell, float | np.floating):
         if abs(float(cell)) >= exact_limit(type(cell)):
             raise _BadCell(cell, LOST_DIGITS)
@@ -80,14 +87,40 @@ def is_list(cell: Any) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)
 
 
+def _is_arrow_list(column: pd.Series) -> bool:
+    kind = getattr(column.dtype, "pyarrow_dtype", None)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def holds_lists(column: pd.Series) -> bool:
+    return _is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
+
+
+def from_arrow(column: Any) -> Any:
+    """An array for pandas in which integers stay exact beside a null."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_floating(column.type):
+        return column.to_numpy(zero_copy_only=False)
+    if any(
+        test(column.type) for test in (pa.types.is_decimal, pa.types.is_temporal, pa.types.is_null)
+    ):
+        column = column.cast(pa.string())
+    if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
+        return np.array([None if one is None else dict(one) for one in column.to_pylist()], object)
+    return pd.arrays.ArrowExtensionArray(column)
+
+
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype(object)
     return column
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series, separator: str = "|") -> pd.Series:
     def text(cell: Any) -> str:
+        if is_list(cell):
+            return separator.join(map(text, cell))
         return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
     return column.astype(object).where(column.notna(), "").map(text).astype(object)
@@ -145,6 +178,11 @@ def to_items(column: pd.Series, separator: str) -> tuple[pd.Series, np.ndarray]:
             return cell.split(joint) if cell else ()
         return cell if is_list(cell) else () if pd.isna(cell) else (cell,)
 
+    if _is_arrow_list(column):
+        arrow = pa.array(column.array)
+        lengths = pc.list_value_length(arrow).fill_null(0).to_numpy().astype(np.int32)
+        values = from_arrow(pc.list_flatten(arrow))
+        return pd.Series(values, column.index.repeat(lengths), name=column.name), lengths
     lists = [items(cell) for cell in column]
     lengths = np.array([len(some) for some in lists], np.int32)
     kinds = {some.dtype if isinstance(some, np.ndarray) else None for some in lists if len(some)}

@@ -7,7 +7,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import tensorflow as tf
@@ -15,7 +15,7 @@ import tensorflow as tf
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
-from zoo.data.text import Parser, TextFile, TextSource, parsed_batch
+from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
@@ -41,13 +41,6 @@ class CsvFile(TextFile):
         text = io.StringIO(block.decode(errors="replace").replace("\0", ""), newline="")
         quoting: Any = csv.QUOTE_MINIMAL if self.quote_delimiter else csv.QUOTE_NONE
         return list(csv.reader(text, delimiter=self.delimiter, quoting=quoting))
-
-
-class _Field(NamedTuple):
-    role: str
-    column: str
-    separator: int = 0
-    width: int = 1
 
 
 class CsvSource(TextSource):
@@ -111,9 +104,12 @@ class CsvSource(TextSource):
     def sample(self) -> pd.DataFrame:
         return self._sample
 
+    def fields(self, schema: Schema, keep: Sequence[str]) -> list[Field]:
+        return fields_of(schema, keep)
+
     def parser(self, schema: Schema, keep: Sequence[str]) -> Parser:
-        fields = _fields(schema, keep)
-        roles, columns, separators, widths = zip(*fields, strict=True)
+        fields = self.fields(schema, keep)
+        columns = [one.column for one in fields]
         for file in self.files:
             with within(file.path):
                 require_columns(columns, file.columns)
@@ -131,10 +127,7 @@ class CsvSource(TextSource):
                 starts,
                 tf.gather(dialects, file),
                 quotes=self.quotes,
-                roles=roles,
-                columns=columns,
-                separators=separators,
-                widths=widths,
+                **attributes(fields),
             )
             return parsed_batch(outputs, schema, keep)
 
@@ -143,19 +136,3 @@ class CsvSource(TextSource):
 
 class TsvSource(CsvSource):
     delimiters = "\t"
-
-
-def _fields(schema: Schema, keep: Sequence[str]) -> list[_Field]:
-    fields = []
-    for feature in schema.features:
-        separator = ord(feature.separator) if feature.is_list else 0
-        if feature.holds_ids:
-            fields.append(_Field("ids", feature.name, separator))
-        else:
-            fields.append(_Field("numbers", feature.name, separator, feature.width))
-        if feature.weights:
-            fields.append(_Field("id_weights", feature.weights, separator))
-    fields += [_Field("label", name) for name in schema.labels]
-    fields += [_Field("weight", schema.weight)] if schema.weight else []
-    fields += [_Field("group", schema.group)] if schema.group else []
-    return fields + [_Field("text", name) for name in keep]

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import InputError, unknown
-from zoo.files import PathLike, find_files
+from zoo.files import DataPath, PathLike, find_files
 from zoo.runtime import import_name
 
 if TYPE_CHECKING:
@@ -17,6 +18,11 @@ FORMATS = {
     "csv": "zoo.data.csv:CsvSource",
     "tsv": "zoo.data.csv:TsvSource",
     "criteo": "zoo.data.criteo:CriteoSource",
+    "din": "zoo.data.din:DinSource",
+    "xdl": "zoo.data.xdl:XdlSource",
+    "xdl_pb": "zoo.data.xdl_pb:XdlProtobufSource",
+    "parquet": "zoo.data.parquet:ParquetSource",
+    "shards": "zoo.data.shards:ShardSource",
 }
 
 
@@ -28,10 +34,23 @@ class Files:
     format: str | None = None
 
     def open(self) -> "Source":
-        name = self.format or "csv"
-        if name not in FORMATS:
-            raise unknown("format", name, FORMATS)
-        return import_name(FORMATS[name])(find_files(self.paths))
+        if self.format and self.format not in FORMATS:
+            raise unknown("format", self.format, FORMATS)
+        paths = find_files(self.paths)
+        name = _evident_format(paths[0]) or self.format or "csv"
+        for path in paths:
+            if name != "parquet" and not isinstance(path, Path):
+                raise InputError(f"{path}: only Parquet is read from there; copy this file here")
+        return import_name(FORMATS[name])(paths)
+
+
+def _evident_format(path: DataPath) -> str | None:
+    """These win over a given format, so that a model trained on text also scores them."""
+    with path.open("rb") as stream:
+        head = stream.read(64)
+    if str(path).endswith(".zoo") or head[12:].startswith(b'{"format": "sparse-zoo shard"'):
+        return "shards"
+    return "parquet" if head.startswith(b"PAR1") else None
 
 
 def open_source(data: Any) -> "Source":

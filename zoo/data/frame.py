@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import MAIN, Feature, Schema, TableLayout
+from zoo.data.sharing import Laid, arrange
 from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
 from zoo.data.units import Order
 from zoo.errors import InputError
@@ -34,7 +35,7 @@ class FrameSource(Source):
         return len(self.frame)
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
-        request = (schema, tuple(keep))
+        request = (schema.flattened(), tuple(keep))
         if self._encoded is None or self._encoded[0] != request:
             self._encoded = request, encode_frame(self.frame, schema, keep)
         window = self._encoded[1]
@@ -67,8 +68,45 @@ def as_column(values: Any) -> pd.Series:
 
 def encode_frame(frame: pd.DataFrame, schema: Schema, keep: Sequence[str] = ()) -> Batch:
     """The whole frame as one flat Batch."""
-    require_columns([*schema.columns, *keep], list(frame.columns))
-    layout = schema.flat_layout
+    return encode_frames(frame, [], schema.flattened(), keep)
+
+
+def encode_frames(
+    main: pd.DataFrame,
+    shared: Sequence[tuple[pd.DataFrame, np.ndarray]],
+    schema: Schema,
+    keep: Sequence[str],
+) -> Batch:
+    """A Batch with the schema's tables. Each shared frame comes with every sample's row in it."""
+    frames = [(main, None), *shared]
+    require_columns([*schema.columns, *keep], [name for frame, _ in frames for name in frame])
+    given = []
+    for frame, row_of in frames:
+        layout = TableLayout.of(MAIN, [f for f in schema.features if f.name in frame])
+        index = None if row_of is None else tf.constant(row_of)
+        given.append(Laid(_encode_table(frame, layout)._replace(row_of=index), layout))
+
+    def column(name: str) -> pd.Series:
+        frame, row_of = next(pair for pair in frames if name in pair[0])
+        return frame[name] if row_of is None else frame[name].iloc[row_of]
+
+    separators = {feature.name: feature.separator for feature in schema.features}
+    labels = [cells.to_labels(column(name)) for name in schema.labels]
+    text = [cells.as_text(column(name), separators.get(name, "|")).to_numpy() for name in keep]
+    return Batch.of(
+        *arrange(given, schema),
+        labels=_side_by_side(labels, len(main), tf.float32),
+        weights=tf.constant(cells.to_weights(column(schema.weight))) if schema.weight else None,
+        groups=tf.constant(cells.to_ids(column(schema.group))[0]) if schema.group else None,
+        kept=_side_by_side(text, len(main), tf.string),
+    )
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int, dtype: tf.DType) -> tf.Tensor:
+    return tf.constant(np.column_stack(columns), dtype) if columns else tf.zeros([rows, 0], dtype)
+
+
+def _encode_table(frame: pd.DataFrame, layout: TableLayout) -> SampleTable:
     ids, lengths, weights = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)], []
     for feature in layout.id_features:
         some_ids, some_lengths = _id_lists(frame, feature)
@@ -83,20 +121,8 @@ def encode_frame(frame: pd.DataFrame, schema: Schema, keep: Sequence[str] = ()) 
         np.concatenate(lengths),
         tf.constant(np.concatenate(weights)) if weights else None,
     )
-
-    def side_by_side(columns: list[np.ndarray], dtype: tf.DType) -> tf.Tensor:
-        if not columns:
-            return tf.zeros([len(frame), 0], dtype)
-        return tf.constant(np.column_stack(columns), dtype)
-
     numbers = [_numbers(frame[feature.name], feature) for feature in layout.number_features]
-    return Batch.of(
-        SampleTable(lists, side_by_side(numbers, tf.float32)),
-        labels=side_by_side([cells.to_labels(frame[name]) for name in schema.labels], tf.float32),
-        weights=tf.constant(cells.to_weights(frame[schema.weight])) if schema.weight else None,
-        groups=tf.constant(cells.to_ids(frame[schema.group])[0]) if schema.group else None,
-        kept=side_by_side([cells.as_text(frame[name]).to_numpy() for name in keep], tf.string),
-    )
+    return SampleTable(lists, _side_by_side(numbers, len(frame), tf.float32))
 
 
 def _id_lists(frame: pd.DataFrame, feature: Feature) -> tuple[np.ndarray, np.ndarray]:

@@ -38,3 +38,25 @@ def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
             "chance": chance,
         }
     )
+
+
+def one_item_matters(samples: int, seed: int = 0) -> pd.DataFrame:
+    """Histories of 20 items, each of another topic. Half of all items are good.
+
+    The label mostly says whether the `decisive` item is: the one of the candidate's topic.
+    """
+    random, topics, length, per_topic = np.random.RandomState(seed), 25, 20, 8
+    seen_topics = np.argsort(random.random_sample((samples, topics)), axis=1)[:, :length]
+    seen = seen_topics * per_topic + random.randint(per_topic, size=(samples, length))
+    decisive = seen[np.arange(samples), random.randint(length, size=samples)]
+    topic = decisive // per_topic
+    return pd.DataFrame(
+        {
+            "label": (random.random_sample(samples) < 0.1 + 0.8 * (decisive % 2)).astype(int),
+            "item": topic * per_topic + random.randint(per_topic, size=samples),
+            "topic": topic,
+            "items": list(seen),
+            "topics": list(seen_topics),
+            "decisive": decisive,
+        }
+    )

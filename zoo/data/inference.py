@@ -10,14 +10,16 @@ import pandas as pd
 from zoo.data import cells
 from zoo.data.dataset import GIVEN_WEIGHT, DatasetSource
 from zoo.data.formats import open_source
+from zoo.data.grouping import with_shared_tables
 from zoo.data.numbers import DEFAULT_BUCKETS, measure_numbers
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import MAIN, Feature, Schema
 from zoo.data.source import require_columns
 from zoo.errors import InputError, within
 
 _USUAL_LABELS = ("label", "click", "clicked", "is_click", "target", "y")
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?ids?|key|code|zip)$|[a-z](Id|ID)s?$|(?i:(user|item)id)$")
 _TIME_NAME = re.compile(r"(?i)time|date|(^|_)(ts|ms)$")
+_NUMBER_WITH_COMMAS = r"-?(\d+(,\d+)?|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)|\D*"
 _FEW_VALUES = 12  # So few that each may as well have a row of its own.
 _MOSTLY = 0.95
 
@@ -29,11 +31,15 @@ def infer_schema(
     ignore: Sequence[str],
     weight: str | None,
     group: str | None,
+    *,
+    labelled: bool = True,
 ) -> Schema:
     source = open_source(data)
     sample = source.sample()
     features, ignore = ([n] if isinstance(n, str) else list(n) for n in (features, ignore))
-    fixed = source.default_schema()
+    fixed = None if sample.empty else source.default_schema()
+    if fixed:
+        weight, group = weight or fixed.weight, group or fixed.group
     with within(source.name):
         if sample.empty:
             raise InputError("there are no samples")
@@ -42,7 +48,8 @@ def infer_schema(
             if label and label not in sample:
                 sample = sample.rename(columns={"label": label})
         columns = list(sample.columns)
-        labels = [label] if label else list(fixed.labels) if fixed else [_usual_label(columns)]
+        labels = [label] if label else list(fixed.labels) if fixed else []
+        labels = (labels or [_usual_label(columns)]) if labelled else []
         roles = [name for name in (*labels, weight) if name]
         require_columns([*roles, *features, *ignore, *([group] if group else [])], columns)
         for name in labels:
@@ -52,9 +59,15 @@ def infer_schema(
         others = [name for name in known or columns if name and name not in roles]
         names = [name for name in features or others if name not in ignore]
         require_columns(names, columns)
-        chosen = tuple(known.get(name) or _infer_feature(name, sample[name]) for name in names)
+        tables = source.shared_columns()
+
+        def infer(name: str) -> Feature:
+            feature = Feature(name) if name == group else _infer_feature(name, sample[name])
+            return feature.replace(table=tables.get(name, MAIN))
+
+        chosen = tuple(known.get(name) or infer(name) for name in names)
         schema = Schema(chosen, tuple(labels), weight, group)
-    return measure_numbers(schema, source)
+    return with_shared_tables(measure_numbers(schema, source), source)
 
 
 def _usual_label(columns: Sequence[str]) -> str:
@@ -81,11 +94,34 @@ def _check_label(column: pd.Series) -> None:
 
 
 def _infer_feature(name: str, column: pd.Series) -> Feature:
-    if column.dtype == object and any(map(cells.is_list, column)):
+    if cells.holds_lists(column):
         return _infer_list(name, column, "|")
+    if column.dtype.kind not in "biuf" and (separator := _list_separator(name, column)):
+        return _infer_list(name, column, separator)
     if isinstance(column.dtype, pd.CategoricalDtype) or not _holds_numbers(name, column):
         return Feature(name)
     return Feature(name, "number", buckets=DEFAULT_BUCKETS)
+
+
+def _list_separator(name: str, column: pd.Series) -> str | None:
+    text = cells.as_text(column)
+    text = text[text != ""]
+    for separator in "\x02|,;":
+        if not len(text) or text.str.contains(separator, regex=False).mean() < 0.02:
+            continue
+        if separator == "," and text.str.fullmatch(_NUMBER_WITH_COMMAS).mean() > 0.999:
+            raise InputError(
+                f"column {name!r}: {text[text.str.contains(',')].iloc[0]!r} may be a number or a "
+                "list. Write numbers without commas, or declare the feature's `kind` in a --config"
+            )
+        items = text.drop_duplicates().str.split(separator).explode()
+        # Commas also stand in titles and ranges, whose pieces, unlike a list's items, seldom recur.
+        recur = items.nunique() < 0.8 * text.nunique()
+        if (items != "").all() and (
+            separator in "\x02|" or recur or not cells.try_numbers(items)[1].any()
+        ):
+            return separator
+    return None
 
 
 def _infer_list(name: str, column: pd.Series, separator: str) -> Feature:

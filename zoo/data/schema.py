@@ -66,6 +66,9 @@ class Feature(Settings):
             elif any(low >= high for low, high in itertools.pairwise(self.buckets)):
                 raise InputError("the boundaries of the buckets must rise")
 
+    def replace(self, **changes: Any) -> "Feature":
+        return dataclasses.replace(self, **changes)
+
     @property
     def holds_ids(self) -> bool:
         return self.kind in ("id", "ids", "sequence")
@@ -109,6 +112,10 @@ class TableLayout:
     def of(cls, name: str, features: Sequence[Feature]) -> "TableLayout":
         ids = tuple(feature for feature in features if feature.holds_ids)
         return cls(name, ids, tuple(feature for feature in features if not feature.holds_ids))
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.id_features + self.number_features
 
     @property
     def weighted(self) -> bool:
@@ -160,7 +167,10 @@ class Schema(Settings):
         weight: str | None = None,
         group: str | None = None,
     ) -> "Schema":
-        """Works out a schema from a DataFrame, files or a `tf.data.Dataset` of dicts."""
+        """Works out a schema from a DataFrame, files or a `tf.data.Dataset` of dicts.
+
+        Features that the consecutive samples of a `group` have in common go to a shared table.
+        """
         infer_schema = import_name("zoo.data.inference:infer_schema")  # It loads TensorFlow.
         return infer_schema(data, label, features, ignore, weight, group)
 
@@ -172,6 +182,10 @@ class Schema(Settings):
 
     def replace(self, **changes: Any) -> "Schema":
         return dataclasses.replace(self, **changes)
+
+    def flattened(self) -> "Schema":
+        """A copy without shared tables."""
+        return self.replace(features=[feature.replace(table=MAIN) for feature in self.features])
 
     def with_feature(self, name: str, **changes: Any) -> "Schema":
         """A copy in which one feature is changed. A new `kind` drops the old kind's options."""

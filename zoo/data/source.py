@@ -9,16 +9,20 @@ import tensorflow as tf
 
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
+from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.units import Order, Position
 from zoo.errors import InputError, unknown
-from zoo.ops.library import plain_errors
+from zoo.ops.library import marked_errors, plain_errors
 
 SAMPLE_ROWS = 20_000
 _PREFETCHED_BATCHES = 4
 
 
 class Units(NamedTuple):
-    """One epoch's work: `read(unit)` gives that unit's windows, which are large Batches."""
+    """One epoch's work: `read(unit)` gives that unit's windows, which are large Batches.
+
+    A window is flat, or has the schema's tables.
+    """
 
     size: int
     read: Callable[[tf.Tensor], tf.data.Dataset]
@@ -28,6 +32,7 @@ class Source(abc.ABC):
     """Data that can be read any number of times."""
 
     name = "the data"
+    keeps_features = True  # Whether `keep` can give any feature's cells as text.
     is_batched = False  # Whether its windows already are the batches that the user wants.
 
     @abc.abstractmethod
@@ -44,6 +49,37 @@ class Source(abc.ABC):
     def default_schema(self) -> Schema | None:
         """The schema that the format itself fixes, if any."""
         return None
+
+    def shared_columns(self) -> dict[str, str]:
+        """The shared table of each column that the data stores once for several samples."""
+        return {}
+
+    @tf.autograph.experimental.do_not_convert
+    def first_window(self, schema: Schema) -> Batch | None:
+        with plain_errors():
+            return next(iter(self.units(schema, Order(), ()).read(tf.constant(0, tf.int64))), None)
+
+    @staticmethod
+    def name_for(paths: Sequence[object]) -> str:
+        return str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+
+
+def generated_units(
+    size: int, windows: Callable[[int], Iterator[Batch]], schema: Schema, keep: Sequence[str]
+) -> Units:
+    """For formats that Python reads. `windows` gives Batches with the schema's tables."""
+    spec = Batch.spec(schema, keep)
+
+    def generate(unit: int) -> Iterator[tuple[tf.Tensor, ...]]:
+        with marked_errors():
+            yield from (tuple(window.tensors()) for window in windows(int(unit)))
+
+    def read(unit: tf.Tensor) -> tf.data.Dataset:
+        signature = tuple(spec.tensors())
+        flat = tf.data.Dataset.from_generator(generate, output_signature=signature, args=(unit,))
+        return flat.map(lambda *tensors: spec.with_tensors(tensors))
+
+    return Units(size, read)
 
 
 def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:
@@ -80,17 +116,21 @@ class BatchReader:
                 yield batch
         self.position = Position(start.epoch + 1)
 
+    @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
     def _dataset(self, order: Order, start: Position) -> tf.data.Dataset:
         units = self.source.units(self.schema, order, self.keep)
 
         def windows(unit: tf.Tensor) -> tf.data.Dataset:
-            return units.read(unit).enumerate().map(lambda number, window: (unit, number, window))
+            numbered = units.read(unit).enumerate()
+            return numbered.map(
+                lambda number, window: (unit, number, compress(window, self.schema))
+            )
 
         def batches(unit: tf.Tensor, number: tf.Tensor, window: Batch) -> tf.data.Dataset:
             samples = tf.range(window.size)
             if order.shuffle:
                 seed = tf.stack([order.seed * 2**31 + order.epoch, unit * 2**31 + number])
-                samples = tf.random.experimental.stateless_shuffle(samples, seed)
+                samples = shuffled_samples(window, self.batch_size, seed)
             bounds = _batch_bounds(window.size, self.batch_size, even=order.shuffle)
             return tf.data.Dataset.from_tensor_slices((bounds[:-1], bounds[1:])).map(
                 lambda begin, end: (unit, window.take(samples[begin:end], self.schema))

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.schema import Feature, Schema, TableLayout
+from zoo.data.schema import MAIN, Feature, Schema, TableLayout
 from zoo.data.source import require_columns
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
@@ -35,9 +35,24 @@ def encode_columns(columns: Columns, schema: Schema) -> Batch:
     return Batch.of(table, labels=stacked, weights=weights, groups=groups)
 
 
+def encode_shared(columns: Columns, schema: Schema) -> Batch:
+    """The columns of each shared table have one row for all the samples, or a row for each."""
+    layouts = [layout for layout in schema.layouts if layout.features]
+    tables = [encode_table(columns, layout) for layout in layouts]
+    if layouts[0].name != MAIN:
+        rows = tf.reduce_max([table.num_rows for table in tables])
+        tables.insert(0, SampleTable(concat_lists([]), tf.zeros([rows, 0])))
+    main, *shared = tables
+    for at, (table, layout) in enumerate(zip(shared, schema.layouts[1:], strict=True)):
+        fits = (table.num_rows == 1) | (table.num_rows == main.num_rows)
+        row_of = tf.minimum(tf.range(main.num_rows), table.num_rows - 1)
+        cause = "it needs one row, or one for each candidate"
+        shared[at] = table._replace(row_of=checked(row_of, fits, layout.features[0].name, cause))
+    return Batch.of(main, *shared)
+
+
 def encode_table(columns: Columns, layout: TableLayout) -> SampleTable:
-    features = (*layout.id_features, *layout.number_features)
-    rows = _num_rows(columns[features[0].name])
+    rows = _num_rows(columns[layout.features[0].name])
     parts = []
     # Neighbours of one type are converted together, which keeps a request's graph small.
     for (is_list, _), group in itertools.groupby(

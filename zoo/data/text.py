@@ -1,11 +1,13 @@
 """What all text formats share: byte ranges as work units, read by ops."""
 
 import abc
+import codecs
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -28,6 +30,36 @@ _GZIP_RATIO = 4  # A guess, for planning only.
 Parser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor], Batch]
 
 
+class Field(NamedTuple):
+    """One use of a column; ops/core/fields.h lists the roles."""
+
+    role: str
+    column: str
+    separator: int = 0
+    width: int = 1
+
+
+def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
+    fields = []
+    for feature in schema.features:
+        separator = ord(feature.separator) if feature.is_list else 0
+        if feature.holds_ids:
+            fields.append(Field("ids", feature.name, separator))
+        else:
+            fields.append(Field("numbers", feature.name, separator, feature.width))
+        if feature.weights:
+            fields.append(Field("id_weights", feature.weights, separator))
+    fields += [Field("label", name) for name in schema.labels]
+    fields += [Field("weight", schema.weight)] if schema.weight else []
+    fields += [Field("group", schema.group)] if schema.group else []
+    return fields + [Field("text", name) for name in keep]
+
+
+def attributes(fields: Sequence[Field]) -> dict[str, Any]:
+    """The fields as a parser op takes them."""
+    return {f"{name}s": [getattr(one, name) for one in fields] for name in Field._fields}
+
+
 @dataclass
 class TextFile:
     path: Path
@@ -43,6 +75,12 @@ class TextFile:
                 stream.seek(max(self.size - 4, 0))
                 stated = int.from_bytes(stream.read(4), "little")
                 self.size = stated if stated > self.size else self.size * _GZIP_RATIO
+
+    @classmethod
+    def without_bom(cls, path: Path) -> "TextFile":
+        file = cls(path)
+        file.start = len(codecs.BOM_UTF8) * file.head().startswith(codecs.BOM_UTF8)
+        return file
 
     def pieces(self, piece_bytes: int) -> np.ndarray:
         """[n, 2]: byte ranges that cover the records."""
@@ -67,7 +105,7 @@ class TextFile:
 class TextSource(Source):
     def __init__(self, files: Sequence[TextFile]) -> None:
         self.files = list(files)
-        self.name = str(files[0].path) + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+        self.name = self.name_for([file.path for file in files])
         self._unpacked: dict[int, TextFile] = {}
 
     @abc.abstractmethod
@@ -149,7 +187,7 @@ class TextSource(Source):
 
 def parsed_batch(outputs: Sequence[tf.Tensor], schema: Schema, keep: Sequence[str]) -> Batch:
     """A flat Batch from the outputs of a parser op."""
-    ids, offsets, id_weights, numbers, labels, weights, groups, kept = outputs
+    ids, offsets, id_weights, numbers, labels, weights, groups, kept, _ = outputs
     layout = schema.flat_layout
     numbers.set_shape([None, layout.num_numbers])
     labels.set_shape([None, len(schema.labels)])

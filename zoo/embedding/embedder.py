@@ -28,20 +28,24 @@ def salt_of(vocabulary: str) -> int:
 class Block:
     """Features of one sample table that have their rows in one Table.
 
-    Once pulled, the values of `lists` point into `rows`, which has each part's weights by name.
+    Once pulled, the values of `lists` point into `rows`, which has each part's weights by name,
+    and into `keys`.
     """
 
     table: SampleTable
     features: tuple[Feature, ...]
     lists: IdLists
     rows: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    keys: tf.Tensor | None = None
 
     def select(self, wanted: Callable[[Feature], bool]) -> "Block | None":
         slots = [slot for slot, feature in enumerate(self.features) if wanted(feature)]
         if not slots:
             return None
         lists = self.lists.select(slots, len(self.features), self.table.num_rows)
-        return Block(self.table, tuple(self.features[slot] for slot in slots), lists, self.rows)
+        return dataclasses.replace(
+            self, features=tuple(self.features[i] for i in slots), lists=lists
+        )
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,13 @@ class Embedder:
             rows = (frozen[dim] if frozen else table).pull(deduped.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(
-                Block(block.table, block.features, block.lists._replace(values=index), by_part)
+                Block(
+                    block.table,
+                    block.features,
+                    block.lists._replace(values=index),
+                    by_part,
+                    deduped.keys,
+                )
                 for block, index in zip(blocks, deduped.positions, strict=True)
             )
             pulled.rows[dim], pulled.keys[dim] = rows, deduped

@@ -20,7 +20,8 @@ class RowOptimizer(Settings):
 
     It gets the gradient of the batch's summed loss, so that what a sample teaches an id does not
     shrink as the batch grows. `l2` adds l2 * w to that gradient. For FTRL, `l1` and `l2` are the
-    proximal penalties l1 * |w| + l2 * w² / 2.
+    proximal penalties l1 * |w| + l2 * w² / 2. `rare_l2` adds rare_l2 / n to l2 for an id that
+    n samples have held so far: DIN's mini-batch-aware regularisation.
     """
 
     name: str = setting("adagrad", "The update rule.", choices=list(SLOTS))
@@ -28,6 +29,7 @@ class RowOptimizer(Settings):
     schedule: str = ""
     l1: float = 0.0
     l2: float = 0.0
+    rare_l2: float = 0.0
     initial_accumulator: float = 0.1
 
     def __post_init__(self) -> None:
@@ -39,7 +41,7 @@ class RowOptimizer(Settings):
     def kernel_settings(self) -> list[float]:
         """Momentum, decay and epsilon as Keras has them, then this optimizer's own."""
         decay = 0.999 if self.name == "adam" else 0.9
-        return [0.9, decay, 1e-7, self.initial_accumulator, self.l1, self.l2]
+        return [0.9, decay, 1e-7, self.initial_accumulator, self.l1, self.l2, self.rare_l2]
 
 
 def parse_schedule(schedule: str) -> list[tuple[str, int]]:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.layers.activations import activation_layer
 from zoo.layers.features import Features, rows_of
 
 Inputs: TypeAlias = Features | tf.Tensor | Sequence[Features | tf.Tensor]
@@ -45,7 +46,8 @@ class SharedDense(keras.layers.Layer):
 class MLP(keras.layers.Layer):
     """A stack of dense layers, each followed by batch norm, the activation and dropout.
 
-    `MLP([128, 64])(features)` is [samples, 64]. It takes what SharedDense takes.
+    `MLP([128, 64])(features)` is [samples, 64]. It takes what SharedDense takes. The activation is
+    `dice`, `prelu`, or any that Keras knows.
     """
 
     def __init__(
@@ -63,7 +65,7 @@ class MLP(keras.layers.Layer):
             self.stack.append(keras.layers.Dense(size) if self.stack else SharedDense(size))
             if batch_norm:
                 self.stack.append(keras.layers.BatchNormalization(momentum=0.9))
-            self.stack.append(keras.layers.Activation(activation))
+            self.stack.append(activation_layer(activation))
             if dropout:
                 self.stack.append(keras.layers.Dropout(dropout))
 

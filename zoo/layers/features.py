@@ -3,14 +3,16 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Feature, Schema
-from zoo.embedding.embedder import Block
+from zoo.data.tensors import checked
+from zoo.embedding.embedder import Block, salt_of
 from zoo.errors import InputError
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
@@ -26,6 +28,26 @@ class Piece(NamedTuple):
     columns: list[int]  # Where they stand in `Features.concat()`.
 
 
+@dataclass(frozen=True)
+class History:
+    """Sequences as they are stored: unpadded, and once for all the samples that share them."""
+
+    keys: tf.Tensor  # [items, dim]: the embeddings
+    ids: tf.Tensor  # [items]
+    offsets: tf.Tensor  # [histories + 1]: where each one's items start
+    row_of: tf.Tensor  # [samples]: each one's history
+
+    @property
+    def lengths(self) -> tf.Tensor:
+        """Of each sample's history."""
+        return tf.gather(self.offsets[1:] - self.offsets[:-1], self.row_of)
+
+    def sample_ids(self) -> tf.RaggedTensor:
+        starts = tf.gather(self.offsets, self.row_of)
+        places = tf.ragged.range(starts, starts + self.lengths)
+        return places.with_values(tf.gather(self.ids, places.values))
+
+
 class Features:
     """Pooled embeddings and scaled numbers. Nothing is computed until it is asked for.
 
@@ -33,8 +55,10 @@ class Features:
     features["user"]          [samples, dim]: one feature
     features.stacked()        [samples, fields, dim]: the embeddings
     features.select("a", "b") the Features of just those; `without` is the opposite
+    features.history("seen")  a sequence's items, unpooled
 
     The layers in `zoo.layers` take Features whole, and then work once per shared row.
+    Tensors that `call` puts in `notes` come out of `predict_batches` beside the score.
     """
 
     def __init__(
@@ -46,6 +70,7 @@ class Features:
     ) -> None:
         self.schema, self._batch, self.blocks = schema, batch, blocks
         self._chosen = schema.features if chosen is None else tuple(chosen)
+        self.notes: dict[str, Any] = {}
 
     def select(self, *names: str) -> "Features":
         chosen = [self.schema[name] for name in names]
@@ -59,6 +84,23 @@ class Features:
     def __getitem__(self, name: str) -> tf.Tensor:
         """For a bucketed number: its bucket's embedding, then the scaled number."""
         return self.select(name).concat()
+
+    def history(self, *names: str) -> History:
+        """Parallel sequences, such as items and their categories, have their keys side by side."""
+        blocks = [block for name in names for block in self.select(name).blocks]
+        if len(blocks) != len(names) or any(one.table is not blocks[0].table for one in blocks):
+            raise InputError(f"{', '.join(names)} must be lists of ids in one sample table")
+        table, first, keys = blocks[0].table, blocks[0], []
+        for name, block in zip(names, blocks, strict=True):
+            parallel = block.lists.offsets == first.lists.offsets
+            cause = f"a list is not as long as that of `{names[0]}`"
+            items = checked(tf.size(block.lists.values), parallel, name, cause)
+            one_each = block.lists._replace(offsets=tf.range(items + 1))
+            keys.append(pool(block.rows[EMBEDDING], one_each, [Combiner("sum")], items))
+        salt = tf.constant(salt_of(first.features[0].vocabulary_name), tf.int64)
+        ids = tf.bitwise.bitwise_xor(tf.gather(first.keys, first.lists.values), salt)
+        row_of = tf.range(table.num_rows) if table.row_of is None else table.row_of
+        return History(tf.concat(keys, axis=1), ids, first.lists.offsets, row_of)
 
     @property
     def num_samples(self) -> tf.Tensor:

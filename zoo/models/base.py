@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
@@ -19,6 +20,7 @@ from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.layers.features import EMBEDDING, WIDE, Features
 from zoo.models.devices import find_device
+from zoo.models.explaining import scored_columns
 from zoo.models.fitting import Fitting
 from zoo.models.saving import Saving
 from zoo.models.settings import ModelSettings
@@ -34,6 +36,7 @@ class Model(Fitting, Saving):
     """
 
     Settings: type[ModelSettings] = ModelSettings
+    attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
 
     def __init__(
         self,
@@ -47,8 +50,9 @@ class Model(Fitting, Saving):
         super().__init__()
         if not isinstance(schema, Schema) or len(schema.labels) != 1:
             raise InputError("a model needs a zoo.Schema with one label")
-        self.schema, self.tower = schema, tower
         self.settings: Any = self.Settings.from_dict(settings)
+        self.schema = schema if self.settings.compress else schema.flattened()
+        self.tower: Any = tower
         self.dense_device = find_device(device)
         chosen = self.settings
 
@@ -93,7 +97,7 @@ class Model(Fitting, Saving):
         with tf.device(self.dense_device):
             with tf.GradientTape() as tape:
                 tape.watch(pulled.rows)
-                outputs = self.judge(batch, self._logits(batch, pulled, training=True))
+                outputs = self.judge(batch, self._logits(batch, pulled, training=True)[0])
             weights = self.trainable_weights
             dense, sparse = tape.gradient(outputs["loss"], (weights, pulled.rows))
             if used := [pair for pair in zip(dense, weights, strict=True) if pair[0] is not None]:
@@ -110,12 +114,21 @@ class Model(Fitting, Saving):
             return outputs | {"moved": self.embedder.push(pulled, summed)}
 
     def test_step(self, batch: Batch) -> dict[str, Any]:
-        logits = self._forward(batch)
+        logits, _ = self._forward(batch)
         with tf.device(self.dense_device):
             return self.judge(batch, logits)
 
     def predict_step(self, batch: Batch) -> dict[str, Any]:
-        return {"score": tf.sigmoid(self._forward(batch))}
+        logits, notes = self._forward(batch)
+        return notes | {"score": tf.sigmoid(logits)}
+
+    def explain(self, x: Any, top: int = 3) -> pd.DataFrame:
+        """Each sample's score, and the `top` history items that drew the most attention."""
+        frame = pd.concat(
+            map(pd.DataFrame, scored_columns(self, x, None, (), top)), ignore_index=True
+        )
+        text = frame.map(lambda cell: cell.decode(errors="replace") or None)
+        return text.astype({name: float for name in text if not name.startswith("attended")})
 
     def export(self, filepath: PathLike) -> None:
         """Writes a SavedModel that needs only stock TensorFlow."""
@@ -123,26 +136,29 @@ class Model(Fitting, Saving):
 
         def score(batch: Batch, frozen: Mapping[int, FrozenTable]) -> tf.Tensor:
             pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
-            return tf.sigmoid(self._logits(batch, pulled, training=False))[:, 0]
+            return tf.sigmoid(self._logits(batch, pulled, training=False)[0])[:, 0]
 
         variables = list(self.named_weights().values())
         export_model(filepath, self.schema, self.embedder.tables, variables, score)
 
-    def _forward(self, batch: Batch) -> tf.Tensor:
+    def _forward(self, batch: Batch) -> tuple[tf.Tensor, dict[str, Any]]:
         with tf.device(HOST):
             pulled = self.embedder.pull(batch, self.schema, training=False)
         with tf.device(self.dense_device):
             return self._logits(batch, pulled, training=False)
 
-    def _logits(self, batch: Batch, pulled: Pulled, *, training: bool) -> tf.Tensor:
+    def _logits(
+        self, batch: Batch, pulled: Pulled, *, training: bool
+    ) -> tuple[tf.Tensor, dict[str, Any]]:
+        features = Features(self.schema, batch, pulled.blocks)
         with stock_ops(self.dense_device != HOST):
-            logits = self(Features(self.schema, batch, pulled.blocks), training=training)
+            logits = self(features, training=training)
         if not tf.is_tensor(logits) or logits.shape[1:].as_list() not in ([], [1]):
             got = getattr(logits, "shape", type(logits).__name__)
             raise InputError(f"`call` must return logits of shape [samples, 1], not {got}")
         if hasattr(logits, "_keras_logits"):
             raise InputError("`call` must return logits: take the sigmoid off the last layer")
-        return tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1])
+        return tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1]), features.notes
 
 
 @contextmanager

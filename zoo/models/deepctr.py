@@ -50,7 +50,7 @@ class DeepCTR(Model):
 
     def call(self, features: Features) -> tf.Tensor:
         logits = [part(features) for part in (self.wide, self.pairs) if part]
-        if self.tower and self.head:
+        if self.head:
             logits.append(self.head(self.tower(features)))
         if self.crosses and self.cross_head:
             logits.append(self.cross_head(self.crosses(features)))

@@ -229,7 +229,7 @@ class Fitting(Compiling):
                 if not traced:
                     key = (mode, by_class, self.trainable, len(self.trainable_weights))
                     traced[mode] = self._traced_steps.get(step, key, reader.spec)
-                return traced[mode](*(one for one in tf.nest.flatten(batch) if one is not None))
+                return traced[mode](*batch.tensors())
 
         return run
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from zoo.errors import InputError
 from zoo.files import PathLike
-from zoo.models.settings import DeepCTRSettings, ModelSettings
+from zoo.models.settings import DeepCTRSettings, DINSettings, ModelSettings
 from zoo.runtime import import_name
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ MODELS = {
         DeepCTRSettings,
         "click-through rate: DNN, Wide & Deep, FM, DeepFM, DCN V2",
     ),
+    "din": Entry("zoo.models.din:DIN", DINSettings, "attention over a user's history"),
 }
 
 

@@ -1,6 +1,6 @@
 """The models' settings. They live apart from the models so that `--help` needs no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
 from zoo.errors import InputError, within
@@ -27,6 +27,7 @@ class ModelSettings(Settings):
     embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
     init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
     seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+    compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
     expected_rows: int = setting(
         0,
         "Distinct ids to make room for at the start, which spares regrowing. No limit.",
@@ -46,6 +47,8 @@ class ModelSettings(Settings):
     sparse_schedule: str = setting("", "Like --schedule, for the embeddings and wide weights.")
     l2: float = setting(0.0, "L2 on the embeddings that a step touches.", minimum=0)
 
+    mba: float = setting(0.0, "Mini-batch-aware L2: this over the id's count so far.", minimum=0)
+
     wide_optimizer: str = setting("adagrad", "For the wide weights.", choices=_OPTIMIZERS)
     wide_learning_rate: float | None = setting(
         None, f"For the wide weights. {_BY_OPTIMIZER}", minimum=0
@@ -64,7 +67,8 @@ class ModelSettings(Settings):
             self.for_wide()
 
     def for_embeddings(self) -> RowOptimizer:
-        return self._for_rows(self.sparse_optimizer, self.sparse_learning_rate, 0.0, self.l2)
+        name, rate = self.sparse_optimizer, self.sparse_learning_rate
+        return replace(self._for_rows(name, rate, 0.0, self.l2), rare_l2=self.mba)
 
     def for_wide(self) -> RowOptimizer:
         name, rate = self.wide_optimizer, self.wide_learning_rate
@@ -96,3 +100,24 @@ class DeepCTRSettings(TowerSettings):
     )
     cross_layers: int = setting(2, "Depth of dcn_v2's cross network.", minimum=1)
     cross_rank: int = setting(64, "Rank of its matrices; 0 for full ones.", minimum=0)
+
+
+@dataclass(frozen=True)
+class DINSettings(TowerSettings):
+    hidden_units: tuple[int, ...] = setting((200, 80), "The tower's layers.", minimum=1)
+    activation: str = setting("dice", "In the tower.", choices=["dice", "prelu", "relu"])
+    history: tuple[str, ...] = setting((), "HISTORY:CANDIDATE pairs, if the schema has none.")
+    attention: bool = setting(True, "False pools the history instead.")
+    attention_units: tuple[int, ...] = setting((80, 40), "The attention's layers.", minimum=1)
+    attention_activation: str = setting(
+        "sigmoid", "In the attention.", choices=["sigmoid", "prelu"]
+    )
+    softmax: bool = setting(True, "Make each history's weights add up to 1; the paper does not.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.attention_units:
+            raise InputError("attention_units: the attention needs at least one layer")
+        for pair in self.history:
+            if ":" not in pair:
+                raise InputError(f"history: {pair!r} is not HISTORY:CANDIDATE")

@@ -68,6 +68,15 @@ def marked(message: tf.Tensor) -> tf.Tensor:
 
 
 @contextmanager
+def marked_errors() -> Iterator[None]:
+    """For Python that TensorFlow calls: lets an InputError find its way to `plain_errors`."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(f"<zoo>{error}</zoo>") from None
+
+
+@contextmanager
 def plain_errors() -> Iterator[None]:
     """Raises an op's complaint about its input as an InputError, without TensorFlow's wrapping."""
     try:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ import tf_keras as keras
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.formats import Files
+from zoo.data.grouping import find_grouping, with_shared_tables
 from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Schema
+from zoo.data.sharing import compress
 from zoo.data.source import Source, require_columns
 from zoo.data.units import Order
 from zoo.errors import InputError
@@ -23,6 +26,7 @@ from zoo.training.settings import ProcessSettings, TrainSettings
 
 log = logging.getLogger(__name__)
 _SAMPLED_BYTES = 1 << 16
+_DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
 
 
 def train(
@@ -49,11 +53,14 @@ def train(
     else:
         schema = _schema(source, settings, given_schema)
         batch_size = settings.batch_size or default_batch_size(source.estimate_samples())
-        log.info("%s\n", schema)
     for data in filter(None, (source, valid)):
         data.units(schema, Order(), ())  # Checks the columns before anything is written.
     model = model_class(schema, device=settings.device, **model_settings.to_dict())
     model.build_weights()
+    if not run.steps():
+        log.info("%s\n", model.schema)
+        if model_settings.compress:
+            _report_sharing(model.schema, source, settings)
 
     with run.locked():
         if not run.steps():
@@ -92,7 +99,25 @@ def _schema(source: Source, settings: TrainSettings, given: Schema | None) -> Sc
         weight=settings.weight or given.weight,
         group=settings.group or given.group,
     )
-    return measure_numbers(schema, source)
+    return with_shared_tables(measure_numbers(schema, source), source)
+
+
+def _report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> None:
+    if len(schema.layouts) > 1 and (window := source.first_window(schema)):
+        window = compress(window, schema)
+        for table, layout in zip(window.tables[1:], schema.layouts[1:], strict=True):
+            each = int(window.size) / max(int(table.num_rows), 1)
+            log.info("A row of the shared table %r serves %.1f samples.", layout.name, each)
+    if settings.group and (grouping := find_grouping(schema, source)).is_scattered:
+        given = settings.to_dict(defaults=False)
+        flags = {"input": given["train"], "output": "shards"}
+        flags |= {name: given[name] for name in _DATA_FLAGS if name in given}
+        words = [f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items()]
+        log.info(
+            "Little is shared: a run of one %s averages %.2f samples, and would average %.1f or "
+            "more if the log were regrouped. To regroup it:\n  zoo data convert %s\n",
+            *(settings.group, grouping.run, grouping.regrouped_run, shlex.join(words)),
+        )
 
 
 def _request(

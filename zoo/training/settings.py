@@ -51,6 +51,7 @@ class EvalSettings(ScoringSettings):
 class PredictSettings(ScoringSettings):
     output: str = setting("", "The CSV file to write; standard output by default.")
     keep: tuple[str, ...] = setting((), "Columns to copy into the output.")
+    explain: int = setting(0, "Also show this many history items that drew attention.", minimum=0)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ namespace zoo {
 
 struct RowOptimizer {
   enum Rule { kSgd, kMomentum, kAdagrad, kRmsProp, kAdam, kFtrl };
-  static constexpr int kNumSettings = 6;
+  static constexpr int kNumSettings = 7;
 
   // `settings` holds the fields below, in their order.
   static RowOptimizer Named(const std::string& name, const float* settings) {
@@ -19,7 +19,7 @@ struct RowOptimizer {
     while (rule <= kFtrl && name != names[rule]) ++rule;
     Require(rule <= kFtrl, "unknown optimizer ", name);
     return {Rule(rule),  settings[0], settings[1], settings[2],
-            settings[3], settings[4], settings[5]};
+            settings[3], settings[4], settings[5], settings[6]};
   }
 
   // Floats of state per weight. All state starts at zero.
@@ -33,14 +33,18 @@ struct RowOptimizer {
   }
 
   // Updates `width` weights, whose state follows them in memory, one slot after the other.
-  void Apply(float* weights, const float* gradient, int width, float rate) const {
-    Apply(weights, weights + width, weights + slots() * width, gradient, width, rate);
+  // `count` is how many samples have held the row's key so far.
+  void Apply(float* weights, const float* gradient, int width, float rate, float count) const {
+    RowOptimizer own = *this;
+    if (rare_l2 != 0) own.l2 += rare_l2 / count;
+    own.Apply(weights, weights + width, weights + slots() * width, gradient, width, rate);
   }
 
   Rule rule;
   float momentum;  // Adam's beta_1 too.
   float decay;     // RMSProp's rho, Adam's beta_2.
   float epsilon, initial_accumulator, l1, l2;
+  float rare_l2;  // Mini-batch-aware: divided by the count.
 
  private:
   void Apply(float* __restrict w, float* __restrict first, float* __restrict second,

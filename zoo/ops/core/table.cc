@@ -136,7 +136,9 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
           float* weights = rows[i] + layout_.start(index);
           if (IsBlank(rows[i])) layout_.Initialize(share[i], index, weights);
           const float before = weights[0];
-          part.optimizer.Apply(weights, gradient_of(i), part.width, rate);
+          const float count =
+              HeaderOf(rows[i]).count + std::max<float>(gradients.counts[positions[i]], 1);
+          part.optimizer.Apply(weights, gradient_of(i), part.width, rate, count);
           distance += std::abs(weights[0] - before);
         }
       }

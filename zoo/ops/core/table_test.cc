@@ -97,7 +97,7 @@ TEST(RowOptimizer, AdagradOnPaper) {
   RowOptimizer adagrad{RowOptimizer::kAdagrad};
   adagrad.initial_accumulator = 16;
   float row[] = {1, 0}, gradient = 3;
-  adagrad.Apply(row, &gradient, 1, 0.5);
+  adagrad.Apply(row, &gradient, 1, 0.5, 1);
   EXPECT_FLOAT_EQ(row[0], 1 - 0.5 * 3 / 5);
   EXPECT_FLOAT_EQ(row[1], 9);
 }

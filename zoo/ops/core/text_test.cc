@@ -38,8 +38,7 @@ TEST(Records, SplitsQuotedCells) {
 }
 
 TEST(Csv, RandomTextIsParsedOrRefused) {
-  const std::vector<CsvField> fields = {{CsvField::kIds, "a", '|', 1},
-                                        {CsvField::kNumbers, "b", 0, 1}};
+  const std::vector<Field> fields = {{Field::kIds, "a", '|', 1}, {Field::kNumbers, "b", 0, 1}};
   const std::vector<int32_t> cell_of = {0, 1};
   std::mt19937 random(0);
   int64_t parsed = 0;

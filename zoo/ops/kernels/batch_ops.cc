@@ -1,7 +1,9 @@
 // Stateless ops on the id lists of a Batch.
+#include "zoo/ops/core/attention.h"
 #include "zoo/ops/core/dedupe.h"
 #include "zoo/ops/core/lists.h"
 #include "zoo/ops/core/pool.h"
+#include "zoo/ops/core/share.h"
 #include "zoo/ops/kernels/glue.h"
 
 namespace zoo {
@@ -35,6 +37,31 @@ ZOO_OP(TakeLists)
     .Output("taken_ids: int64")
     .Output("taken_offsets: int32")
     .Output("taken_weights: float");
+
+struct DistinctRows {
+  DistinctRows(tf::OpKernelConstruction* setup) : features(Attr<int>(setup, "features")) {}
+
+  void Run(const Call& call) const {
+    const auto ids = call.In<int64_t>(0);
+    const auto weights = call.In<float>(2), numbers = call.In<float>(3, 2);
+    Require(weights.empty() || weights.size() == ids.size(), "the weights do not fit the ids");
+    const Lists lists(call.In<int32_t>(1), features, call.tensor(3).dim_size(0), ids.size());
+    const TableRows table{lists, ids.data(), weights, numbers.data(), call.tensor(3).dim_size(1)};
+    int32_t* row_of = call.Out<int32_t>(1, {lists.rows}).data();
+    call.Out(0, zoo::DistinctRows(table, row_of, call.parallel()));
+  }
+
+  int features;
+};
+
+ZOO_OP(DistinctRows)
+    .Input("ids: int64")
+    .Input("offsets: int32")
+    .Input("weights: float")
+    .Input("numbers: float")
+    .Attr("features: int >= 0")
+    .Output("firsts: int32")
+    .Output("row_of: int32");
 
 struct Dedupe {
   Dedupe(tf::OpKernelConstruction* setup) : tables(Attr<int>(setup, "N")) {}
@@ -123,6 +150,73 @@ struct PoolGrad : Pooling {
 };
 
 ZOO_POOLING_OP(PoolGrad).Input("gradient: float").Output("table_gradient: float");
+
+// The attention and its gradient share their inputs, which start with the differentiable ones.
+struct Attending {
+  Attending(tf::OpKernelConstruction* setup)
+      : floats(Attr<int>(setup, "N")),
+        options{Attr<bool>(setup, "prelu"), Attr<bool>(setup, "softmax")} {
+    Require(floats % 3 == 2, "each layer needs a kernel, a bias and slopes");
+  }
+
+  static constexpr int kHeadBias = 4;
+
+  template <class Float, class Get>
+  AttentionTensors<Float> Gather(const Get& get) const {
+    AttentionTensors<Float> tensors{get(0), get(1), get(2), get(3), {}};
+    for (int i = kHeadBias + 1; i < floats; i += 3) {
+      tensors.layers.push_back({get(i), get(i + 1), get(i + 2)});
+    }
+    return tensors;
+  }
+
+  Attention AttentionFor(const Call& call) const {
+    call.In<float>(1, 2);
+    const auto offsets = call.In<int32_t>(floats);
+    const Lists histories(offsets, 1, offsets.size() - 1, call.tensor(1).dim_size(0));
+    const auto input = [&](int i) { return call.In<float>(i, call.tensor(i).dims()); };
+    return Attention(Gather<const float>(input), call.tensor(1).dim_size(1), histories,
+                     call.In<int32_t>(floats + 1), call.Scalar<float>(kHeadBias), options);
+  }
+
+  int floats;
+  Attention::Options options;
+};
+
+#define ZOO_ATTENDING_OP(Op)      \
+  ZOO_OP(Op)                      \
+      .Input("floats: N * float") \
+      .Input("offsets: int32")    \
+      .Input("row_of: int32")     \
+      .Attr("N: int >= 8")        \
+      .Attr("prelu: bool")        \
+      .Attr("softmax: bool")
+
+struct Attend : Attending {
+  void Run(const Call& call) const {
+    const Attention attention = AttentionFor(call);
+    const auto pooled = call.OutLike<float>(0, call.tensor(0));
+    attention.Forward(pooled.data(), call.Out<float>(1, {attention.pairs()}).data(),
+                      call.parallel());
+  }
+};
+
+ZOO_ATTENDING_OP(Attend).Output("pooled: float").Output("weights: float");
+
+struct AttendGrad : Attending {
+  void Run(const Call& call) const {
+    const Attention attention = AttentionFor(call);
+    const auto upstream = call.In<float>(floats + 2, 2);
+    Require(upstream.size() == call.tensor(0).NumElements(),
+            "the gradient must be like the queries");
+    const auto gradients =
+        Gather<float>([&](int i) { return call.OutLike<float>(i, call.tensor(i)); });
+    call.Out<float>(kHeadBias, {})[0] =
+        attention.Backward(upstream.data(), gradients, call.parallel());
+  }
+};
+
+ZOO_ATTENDING_OP(AttendGrad).Input("gradient: float").Output("gradients: N * float");
 
 }  // namespace
 }  // namespace zoo

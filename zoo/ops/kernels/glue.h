@@ -64,9 +64,12 @@ class Call {
   Span<T> Out(int output, std::initializer_list<int64_t> sizes) const {
     tf::TensorShape shape;
     Check(tf::TensorShape::BuildTensorShape(sizes, &shape));
-    tf::Tensor* tensor = nullptr;
-    Check(context_->allocate_output(output, shape, &tensor));
-    return {tensor->flat<T>().data(), tensor->NumElements()};
+    return Allocate<T>(output, shape);
+  }
+
+  template <class T>
+  Span<T> OutLike(int output, const tf::Tensor& model) const {
+    return Allocate<T>(output, model.shape());
   }
 
   template <class T>
@@ -103,6 +106,13 @@ class Call {
   }
 
  private:
+  template <class T>
+  Span<T> Allocate(int output, const tf::TensorShape& shape) const {
+    tf::Tensor* tensor = nullptr;
+    Check(context_->allocate_output(output, shape, &tensor));
+    return {tensor->flat<T>().data(), tensor->NumElements()};
+  }
+
   // The caller waits for tasks, not for helpers, so a busy pool cannot hold it up.
   class TaskQueue {
    public:

@@ -1,8 +1,11 @@
-// Ops that read and parse text files.
+// Ops that read text files and shards.
+#include "tensorflow/core/lib/io/record_reader.h"
 #include "tensorflow/core/platform/fingerprint.h"
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/csv.h"
+#include "zoo/ops/core/shard_block.h"
 #include "zoo/ops/core/text_reader.h"
+#include "zoo/ops/core/xdl.h"
 #include "zoo/ops/kernels/glue.h"
 
 namespace zoo {
@@ -74,7 +77,7 @@ ZOO_OP(ReadText)
     .Output("ranges: int32")
     .Output("offsets: int64");
 
-// Every parser takes blocks with their places, and gives a flat Batch.
+// Every parser takes blocks with their places, and gives a flat Batch and each block's size.
 #define ZOO_PARSER_OP(Op)          \
   ZOO_OP(Op)                       \
       .Input("text: string")       \
@@ -87,7 +90,8 @@ ZOO_OP(ReadText)
       .Output("labels: float")     \
       .Output("weights: float")    \
       .Output("groups: int64")     \
-      .Output("kept: string")
+      .Output("kept: string")      \
+      .Output("sizes: int32")
 
 // How many values of each kind a sample has.
 struct SampleShape {
@@ -110,7 +114,8 @@ void ParseBlocks(const Call& call, const SampleShape& shape, const Parse& parse)
   });
 
   int64_t samples = 0;
-  for (const Samples& block : blocks) samples += block.size;
+  int32_t* sizes = call.Out<int32_t>(8, {text.size()}).data();
+  for (const Samples& block : blocks) samples += * sizes++ = block.size;
   const int64_t ids = CountIds(blocks);
   float* id_weights = call.Out<float>(2, {shape.id_weights ? ids : 0}).data();
   JoinIdColumns(blocks, shape.id_features, call.Out<int64_t>(0, {ids}).data(),
@@ -129,8 +134,8 @@ void ParseBlocks(const Call& call, const SampleShape& shape, const Parse& parse)
   join(&Samples::text, call.Out<tf::tstring>(7, {samples, shape.text}));
 }
 
-struct ParseCsv {
-  ParseCsv(tf::OpKernelConstruction* setup) : quotes(Attr<bool>(setup, "quotes")) {
+struct FieldParser {
+  FieldParser(tf::OpKernelConstruction* setup) {
     const auto roles = Attr<std::vector<std::string>>(setup, "roles");
     const auto columns = Attr<std::vector<std::string>>(setup, "columns");
     const auto separators = Attr<std::vector<int>>(setup, "separators");
@@ -139,18 +144,33 @@ struct ParseCsv {
                 widths.size() == roles.size(),
             "the fields' attributes differ in length");
     for (size_t i = 0; i < roles.size(); ++i) {
-      const CsvField::Role role = CsvField::RoleNamed(roles[i]);
+      const Field::Role role = Field::RoleNamed(roles[i]);
       Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
       fields.push_back({role, columns[i], char(separators[i]), widths[i]});
-      shape.id_features += role == CsvField::kIds;
-      shape.id_weights |= role == CsvField::kIdWeights;
-      shape.numbers += role == CsvField::kNumbers ? widths[i] : 0;
-      shape.labels += role == CsvField::kLabel;
-      shape.weights += role == CsvField::kWeight;
-      shape.groups += role == CsvField::kGroup;
-      shape.text += role == CsvField::kText;
+      shape.id_features += fields.back().holds_ids();
+      shape.id_weights |= role == Field::kIdWeights || role == Field::kPairs;
+      shape.numbers += role == Field::kNumbers ? widths[i] : 0;
+      shape.labels += role == Field::kLabel;
+      shape.weights += role == Field::kWeight;
+      shape.groups += role == Field::kGroup;
+      shape.text += role == Field::kText;
     }
   }
+
+  std::vector<Field> fields;
+  SampleShape shape;
+};
+
+#define ZOO_FIELD_PARSER_OP(Op)      \
+  ZOO_PARSER_OP(Op)                  \
+      .Attr("roles: list(string)")   \
+      .Attr("columns: list(string)") \
+      .Attr("separators: list(int)") \
+      .Attr("widths: list(int)")
+
+struct ParseCsv : FieldParser {
+  ParseCsv(tf::OpKernelConstruction* setup)
+      : FieldParser(setup), quotes(Attr<bool>(setup, "quotes")) {}
 
   void Run(const Call& call) const {
     const auto dialects = call.In<int32_t>(3, 2);
@@ -165,18 +185,74 @@ struct ParseCsv {
   }
 
   bool quotes;
-  std::vector<CsvField> fields;
-  SampleShape shape;
 };
 
 // A row of `dialects` is a block's delimiter, its number of cells, and the cell of each field.
-ZOO_PARSER_OP(ParseCsv)
-    .Input("dialects: int32")
-    .Attr("quotes: bool")
-    .Attr("roles: list(string)")
-    .Attr("columns: list(string)")
-    .Attr("separators: list(int)")
-    .Attr("widths: list(int)");
+ZOO_FIELD_PARSER_OP(ParseCsv).Input("dialects: int32").Attr("quotes: bool");
+
+struct ParseXdl : FieldParser {
+  void Run(const Call& call) const {
+    ParseBlocks(call, shape,
+                [&](int64_t, std::string_view text) { return zoo::ParseXdl(text, fields); });
+  }
+};
+
+ZOO_FIELD_PARSER_OP(ParseXdl);
+
+[[noreturn]] void Damaged(std::string_view path, int64_t start, std::string_view cause) {
+  Fail(path, ": the shard is damaged at byte ", start, " (", cause, "); copy or convert it again");
+}
+
+// Reads the TFRecords that start at given bytes, and checks their checksums.
+struct ReadRecords : NoAttrs {
+  void Run(const Call& call) const {
+    const auto paths = call.In<tf::tstring>(0);
+    const auto starts = call.In<int64_t>(1);
+    Require(starts.size() == paths.size(), "each path needs a start");
+    const auto records = call.Out<tf::tstring>(0, {paths.size()});
+    call.parallel()(paths.size(), [&](int64_t i) {
+      std::unique_ptr<tf::RandomAccessFile> file;
+      Check(tf::Env::Default()->NewRandomAccessFile(paths[i], &file));
+      tf::uint64 start = starts[i];
+      const tf::Status status = tf::io::RecordReader(file.get()).ReadRecord(&start, &records[i]);
+      if (!status.ok()) Damaged(paths[i], starts[i], "wrong checksum, or cut short");
+    });
+  }
+};
+
+ZOO_OP(ReadRecords).Input("paths: string").Input("starts: int64").Output("records: string");
+
+struct DecodeTable {
+  DecodeTable(tf::OpKernelConstruction* setup)
+      : columns{Attr<int>(setup, "size_column"), Attr<std::vector<int>>(setup, "list_columns"),
+                Attr<std::vector<int>>(setup, "number_columns"),
+                Attr<std::vector<int>>(setup, "text_columns")} {
+    shape.id_features = columns.lists.size();
+    shape.id_weights = Attr<bool>(setup, "weighted");
+    shape.numbers = columns.numbers.size();
+    shape.text = columns.text.size();
+  }
+
+  void Run(const Call& call) const {
+    ParseBlocks(call, shape, [&](int64_t i, std::string_view block) {
+      try {
+        return zoo::DecodeTable(block, columns);
+      } catch (const Error& error) {
+        Damaged(call.In<tf::tstring>(1)[i], call.In<int64_t>(2)[i], error.what());
+      }
+    });
+  }
+
+  TableColumns columns;
+  SampleShape shape;
+};
+
+ZOO_PARSER_OP(DecodeTable)
+    .Attr("size_column: int")
+    .Attr("list_columns: list(int)")
+    .Attr("number_columns: list(int)")
+    .Attr("text_columns: list(int)")
+    .Attr("weighted: bool");
 
 }  // namespace
 }  // namespace zoo

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import zoo
+from tests.support import as_rows, every_kind, read
+from zoo.files import find_files
+
+IDS = zoo.Schema([zoo.Feature("id"), zoo.Feature("dt")], ["y"])
+
+
+@pytest.fixture
+def spark_folder(tmp_path):
+    root = tmp_path / "logs"
+    for number, day in enumerate(["7", "8", "__HIVE_DEFAULT_PARTITION__"]):
+        (root / f"dt={day}").mkdir(parents=True)
+        table = pa.table({"id": [2**53 + number, None], "y": [True, False]})
+        pq.write_table(table, root / f"dt={day}/part-0.snappy.parquet")
+        (root / f"dt={day}/.part-0.snappy.parquet.crc").write_text("crc")
+    pq.write_table(table[:0], root / "dt=7/part-1.snappy.parquet")
+    (root / "_temporary/0").mkdir(parents=True)
+    (root / "_temporary/0/part-9.parquet").write_text("half written")
+    (root / "_SUCCESS").touch()
+    return root
+
+
+SPARK_ROWS = [
+    {"id": ids, "dt": day, "y": label}
+    for number, day in enumerate([[7], [8], []])
+    for ids, label in (([2**53 + number], 1), ([], 0))
+]
+
+
+def test_flat_parquet_reads_as_the_dataframe_does(tmp_path):
+    frame, schema = every_kind()
+    frame.astype({"user": "category"}).to_parquet(tmp_path / "a.parquet", row_group_size=30)
+    expected = as_rows(read(frame, schema), schema)
+    assert as_rows(read(tmp_path, schema, 64), schema) == expected
+    shuffled = as_rows(read(tmp_path, schema, shuffle=True), schema)
+    assert sorted(map(repr, shuffled)) == sorted(map(repr, expected))
+    assert zoo.Schema.infer(tmp_path, ignore="strength") == zoo.Schema.infer(
+        frame, ignore="strength"
+    )
+
+
+def test_a_row_per_user_with_a_list_of_samples(tmp_path):
+    users = {
+        "user_id": [1, 2, 3, 4],
+        "seen": [[5, 6], [7], None, []],
+        "samples": [[{"ad": 8, "y": 1}, {"ad": None, "y": 0}], [], [{"ad": 9, "y": 0}], None],
+    }
+    pq.write_table(pa.table(users), tmp_path / "a.parquet")
+    schema = zoo.Schema.infer(tmp_path, group="user_id")
+    assert [feature.table for feature in schema.features] == ["user", "user", "main"]
+    (batch,) = read(tmp_path, schema)
+    assert int(batch.tables[1].num_rows) == 2
+    assert batch.groups.numpy().tolist() == [1, 1, 3]
+    assert as_rows([batch], schema) == [
+        {"user_id": [1], "seen": [5, 6], "ad": [8], "y": 1},
+        {"user_id": [1], "seen": [5, 6], "ad": [], "y": 0},
+        {"user_id": [3], "seen": [], "ad": [9], "y": 0},
+    ]
+
+
+def test_sparks_folders(spark_folder):
+    for data in (spark_folder, f"{spark_folder}/**/*.parquet"):
+        assert as_rows(read(data, IDS), IDS) == SPARK_ROWS
+
+
+def test_sparks_folders_on_s3(spark_folder, monkeypatch):
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    settings = {
+        "ACCESS_KEY_ID": "test",
+        "SECRET_ACCESS_KEY": "test",
+        "EC2_METADATA_DISABLED": "true",
+    }
+    settings |= dict.fromkeys(["REGION", "DEFAULT_REGION"], "us-east-1")
+    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    settings |= dict.fromkeys(["ENDPOINT_URL", "ENDPOINT_URL_S3"], url)
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    try:
+        client = boto3.client("s3", endpoint_url=url)
+        client.create_bucket(Bucket="bucket")
+        for path in filter(lambda path: path.is_file(), spark_folder.rglob("*")):
+            key = str(path.relative_to(spark_folder.parent))
+            client.put_object(Bucket="bucket", Key=key, Body=path.read_bytes())
+        assert as_rows(read("s3://bucket/logs/", IDS), IDS) == SPARK_ROWS
+        with pytest.raises(zoo.InputError, match="s3://bucket/nothing: no data files"):
+            find_files("s3://bucket/nothing")
+    finally:
+        server.stop()
+
+
+def test_a_bad_cell_or_file_is_named(tmp_path):
+    frame = pd.DataFrame({"id": 1, "dt": 1, "y": np.zeros(100)})
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=30)
+    frame.loc[64, "y"] = 2
+    frame.to_parquet(tmp_path / "b.parquet", row_group_size=30)
+    with pytest.raises(
+        zoo.InputError, match=r"b\.parquet: row 65, column 'y': 2\.0 is not a label"
+    ):
+        read(tmp_path, IDS, shuffle=True)
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:-9])
+    with pytest.raises(zoo.InputError, match=r"b\.parquet: damaged"):
+        read(tmp_path, IDS)

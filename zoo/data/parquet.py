@@ -1,0 +1,176 @@
+"""Parquet: flat, or with a row per user that holds a list of samples, in Spark's folders."""
+
+import functools
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from zoo.data.arrow import arrow_to_frame
+from zoo.data.batch import Batch
+from zoo.data.frame import encode_frames
+from zoo.data.schema import Schema
+from zoo.data.source import SAMPLE_ROWS, Source, Units, generated_units, require_columns
+from zoo.data.units import Order, deal_units
+from zoo.errors import InputError, within
+from zoo.files import DataPath
+from zoo.settings import CONFIG_VERSION, check_version
+
+_SCHEMA_KEY = b"sparse-zoo"
+_SPARK_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def schema_metadata(schema: Schema) -> dict[bytes, str]:
+    """Key-value metadata with which a Parquet file carries its schema."""
+    return {_SCHEMA_KEY: json.dumps({"version": CONFIG_VERSION, "schema": schema.to_dict()})}
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return is_list and pa.types.is_struct(kind.value_type)
+
+
+class _File:
+    def __init__(self, path: DataPath) -> None:
+        self.path = path
+        with self._opened() as file:
+            self.metadata, fields = file.metadata, file.schema_arrow
+        nested = [field for field in fields if _is_nested(field.type)]
+        if len(nested) > 1:
+            names = " and ".join(repr(field.name) for field in nested)
+            raise InputError(f"{path}: {names} are lists of records; only one can be the samples")
+        self.nested = nested[0].name if nested else None
+        self.inner = [field.name for field in nested[0].type.value_type] if nested else []
+        self.stored = [name for name in fields.names if name != self.nested]
+        folders = itertools.takewhile(lambda name: "=" in name, str(path).split("/")[-2::-1])
+        partitions = {unquote(key): unquote(one) for key, one in (n.split("=", 1) for n in folders)}
+        self.partitions = {key: one for key, one in partitions.items() if key not in self.stored}
+        # pandas stores an index that has no name under one of its own.
+        outer = [name for name in self.stored if not name.startswith("__index_level_")]
+        self.outer = [*outer, *self.partitions]
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with self.path.open("rb") as stream:
+                yield pq.ParquetFile(stream, page_checksum_verification=True)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{self.path}: damaged, or not Parquet ({error})") from None
+
+    def read(self, group: int, columns: Sequence[str], rows: int | None = None) -> pa.Table:
+        wanted = [name for name in self.stored if name in columns]
+        wanted += [self.nested] if self.nested else []
+        with self._opened() as file:
+            if rows:
+                table = pa.table(next(file.iter_batches(rows, [group], wanted)))
+            else:
+                table = file.read_row_group(group, wanted)
+        for key, value in self.partitions.items():
+            cell = pa.scalar(None if value == _SPARK_NULL else value, pa.string())
+            table = table.append_column(key, pa.repeat(cell, len(table)))
+        return table
+
+
+class _RowGroup(NamedTuple):
+    file: _File
+    number: int
+    first_row: int
+    rows: int
+    bytes: int
+
+
+class ParquetSource(Source):
+    """A window is whole row groups, so their size bounds the memory."""
+
+    def __init__(self, paths: Sequence[DataPath]) -> None:
+        self.name, self.files = self.name_for(paths), [_File(path) for path in paths]
+        self.groups = []
+        for file in self.files:
+            if file.nested != self.files[0].nested:
+                raise InputError(f"{file.path} is not nested as {paths[0]} is")
+            first_row = 1
+            for number in range(file.metadata.num_row_groups):
+                group = file.metadata.row_group(number)
+                self.groups.append(
+                    _RowGroup(file, number, first_row, group.num_rows, group.total_byte_size)
+                )
+                first_row += group.num_rows
+        self.groups = [group for group in self.groups if group.rows]
+
+    def _frames(
+        self, table: pa.Table, first_row: int = 1
+    ) -> tuple[pd.DataFrame, list[tuple[pd.DataFrame, np.ndarray]]]:
+        """The samples' own columns, and the shared ones with each sample's row."""
+        if not (nested := self.files[0].nested):
+            return arrow_to_frame(table, first_row), []
+        lists = table[nested].combine_chunks()
+        row_of = pc.list_parent_indices(lists).to_numpy().astype(np.int32)
+        samples = arrow_to_frame(pa.Table.from_struct_array(pc.list_flatten(lists)))
+        samples.index = row_of + first_row
+        return samples, [(arrow_to_frame(table.drop_columns(nested), first_row), row_of)]
+
+    @functools.cached_property
+    def _sample(self) -> tuple[pd.DataFrame, float]:
+        """Some samples, and how many a row holds."""
+        chosen = self.groups[:: max(len(self.groups) // 8, 1)]
+        rows = SAMPLE_ROWS // max(len(chosen), 1) // (8 if self.files[0].nested else 1)
+        tables = [group.file.read(group.number, group.file.outer, rows) for group in chosen]
+        if not tables:
+            return pd.DataFrame(), 1
+        table = self._joined(tables)
+        samples, shared = self._frames(table)
+        parts = [*(frame.iloc[row_of] for frame, row_of in shared), samples]
+        sample = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+        return sample, len(sample) / len(table)
+
+    def _joined(self, tables: Sequence[pa.Table]) -> pa.Table:
+        try:
+            return pa.concat_tables(tables, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(f"{self.name}: the files' types differ ({error})") from None
+
+    def sample(self) -> pd.DataFrame:
+        return self._sample[0]
+
+    def estimate_samples(self) -> int:
+        return round(sum(group.rows for group in self.groups) * self._sample[1])
+
+    def default_schema(self) -> Schema | None:
+        if not (text := (self.files[0].metadata.metadata or {}).get(_SCHEMA_KEY)):
+            return None
+        stored = json.loads(text)
+        check_version(self.name, stored["version"], CONFIG_VERSION)
+        return Schema.from_dict(stored["schema"])
+
+    def shared_columns(self) -> dict[str, str]:
+        return dict.fromkeys(self.files[0].outer, "user") if self.files[0].nested else {}
+
+    def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
+        columns = [*schema.columns, *keep]
+        for file in self.files:
+            with within(file.path):
+                require_columns(columns, [*file.outer, *file.inner])
+        if not self.groups:
+            raise InputError(f"{self.name}: there are no samples")
+        plan = deal_units(np.array([group.bytes for group in self.groups]), order)
+
+        def windows(unit: int) -> Iterator[Batch]:
+            groups = [self.groups[piece] for piece in plan[unit] if piece >= 0]
+            tables = [group.file.read(group.number, columns) for group in groups]
+            try:
+                yield encode_frames(*self._frames(self._joined(tables)), schema, keep)
+            except InputError:
+                for group, table in zip(groups, tables, strict=True):  # Finds its file and row.
+                    with within(group.file.path):
+                        encode_frames(*self._frames(table, group.first_row), schema, keep)
+                raise
+
+        return generated_units(len(plan), windows, schema, keep)

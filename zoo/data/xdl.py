@@ -1,0 +1,113 @@
+"""XDL's text: sample id|group id|sparse|dense|labels|timestamp"""
+
+import functools
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+import tensorflow as tf
+
+from zoo.data import cells
+from zoo.data.batch import Batch
+from zoo.data.numbers import DEFAULT_BUCKETS
+from zoo.data.schema import MAIN, Feature, Schema
+from zoo.data.source import Units, require_columns
+from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
+from zoo.data.units import Order
+from zoo.errors import InputError, within
+from zoo.ops.library import kernels
+
+_WEIGHT = re.compile(r":(?!1(\.0*)?(,|$))")
+
+
+def label_names(count: int) -> list[str]:
+    return ["label"] if count == 1 else [f"label_{number}" for number in range(count)]
+
+
+def sparse_feature(name: str, *, weighted: bool, table: str = MAIN) -> Feature:
+    weights = f"{name}_weights" if weighted else None
+    return Feature(name, "ids", table, combiner="sum", weights=weights, separator=",")
+
+
+def dense_feature(name: str, width: int, table: str = MAIN) -> Feature:
+    if width == 1:
+        return Feature(name, "number", table, buckets=DEFAULT_BUCKETS)
+    return Feature(name, "vector", table, length=width, separator=",")
+
+
+def xdl_schema(features: Mapping[str, Feature], sample: pd.DataFrame) -> Schema:
+    """Two labels that always add up to 1 are XDL's [no click, click]."""
+    labels = ("label",) if "label" in sample else ()
+    if "label_1" in sample and "label_2" not in sample:
+        total = cells.try_labels(sample["label_0"]) + cells.try_labels(sample["label_1"])
+        labels = ("label_1",) if (total == 1).all() else ()
+    return Schema(tuple(features.values()), labels, group="group_id")
+
+
+def check_names(schema: Schema, keep: Sequence[str], found: Sequence[str], order: Order) -> None:
+    """A line may leave a feature out, so a misspelt one would otherwise be empty all along."""
+    others = [name for name in (schema.weight, schema.group) if name]
+    require_columns([*schema.labels, *others, *keep], found)
+    try:
+        require_columns([feature.name for feature in schema.features], found)
+    except InputError as error:
+        if order.shuffle:
+            raise
+        warnings.warn(f"{error} The feature is read as missing", stacklevel=2)
+
+
+class XdlSource(TextSource):
+    keeps_features = False
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__([TextFile.without_bom(path) for path in paths])
+
+    @functools.cached_property
+    def _survey(self) -> tuple[pd.DataFrame, dict[str, Feature]]:
+        """For samples only: lines that do not parse are left for the real reader to report."""
+        rows, weighted, widths = [], dict[str, bool](), dict[str, int]()
+        text = b"\n".join(block for _, block in self.sample_blocks()).decode(errors="replace")
+        for parts in (line.rstrip("\r").split("|") for line in text.split("\n")):
+            if len(parts) != 6:
+                continue
+            sparse, dense = (dict(re.findall("([^;@]+)@([^;]*)", some)) for some in parts[2:4])
+            for name, cell in sparse.items():
+                weighted[name] = weighted.get(name) or bool(_WEIGHT.search(cell))
+            widths |= {name: cell.count(",") + 1 for name, cell in dense.items() if cell}
+            labels = parts[4].split(",") if parts[4] else []
+            own = {"sample_id": parts[0], "group_id": parts[1], "timestamp": parts[5]}
+            own |= dict(zip(label_names(len(labels)), labels, strict=True))
+            rows.append(own | sparse | dense)
+        if not rows and text.strip():
+            raise InputError(f"{self.name}: no line has XDL's 6 parts joined by |")
+        features = {name: sparse_feature(name, weighted=some) for name, some in weighted.items()}
+        features |= {name: dense_feature(name, width) for name, width in widths.items()}
+        return pd.DataFrame(rows, dtype=object).fillna(""), features
+
+    def sample(self) -> pd.DataFrame:
+        return self._survey[0]
+
+    def default_schema(self) -> Schema:
+        return xdl_schema(self._survey[1], self.sample())
+
+    def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
+        found = list(self.sample().columns)
+        with within(self.name):
+            check_names(schema, keep, found, order)
+        return super().units(schema, order, keep)
+
+    def parser(self, schema: Schema, keep: Sequence[str]) -> Parser:
+        def for_xdl(field: Field) -> Field:
+            if field.role == "ids":
+                field = field._replace(role="pairs" if schema[field.column].weights else "keys")
+            return field._replace(separator=ord(",") if field.separator else 0)
+
+        fields = [for_xdl(one) for one in fields_of(schema, keep) if one.role != "id_weights"]
+
+        def parse(text: tf.Tensor, _: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
+            outputs = kernels().zoo_parse_xdl(text, paths, starts, **attributes(fields))
+            return parsed_batch(outputs, schema, keep)
+
+        return parse

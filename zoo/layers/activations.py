@@ -1,0 +1,33 @@
+"""Activations with weights of their own."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+
+class Dice(keras.layers.Layer):
+    """p * x + (1 - p) * slope * x, with p = sigmoid((x - mean) / deviation) (Zhou et al., 2018).
+
+    Training uses the batch's statistics; evaluation uses their moving averages.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.normalize = keras.layers.BatchNormalization(
+            momentum=0.9, epsilon=1e-8, center=False, scale=False
+        )
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.slopes = self.add_weight("slopes", [shape[-1]], initializer="zeros")
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        gate = tf.sigmoid(self.normalize(inputs))
+        return inputs * (self.slopes + gate * (1 - self.slopes))
+
+
+def activation_layer(name: str) -> keras.layers.Layer:
+    """`dice`, `prelu`, or any activation that Keras knows."""
+    if name == "dice":
+        return Dice()
+    return keras.layers.PReLU() if name == "prelu" else keras.layers.Activation(name)

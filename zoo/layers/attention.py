@@ -1,0 +1,56 @@
+"""The local activation unit of DIN (Zhou et al., 2018)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.errors import unknown
+from zoo.layers.features import History
+from zoo.ops.attention import Unit, UnitLayer, attend
+
+
+class LocalActivation(keras.layers.Layer):
+    """Σ_j a(q, k_j) k_j over a history's items k_j, where a is a small net on [q, k, q * k].
+
+    `layer(query, features.history("seen"))` takes a query of [samples, dim] and returns that sum,
+    of the same shape, and a ragged row of the weights a for each sample. An empty history gives
+    zeros. Some versions of the net also take q - k, which adds nothing to a linear layer.
+    """
+
+    def __init__(
+        self,
+        units: Sequence[int] = (80, 40),
+        activation: str = "sigmoid",
+        *,
+        softmax: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if activation not in ("sigmoid", "prelu"):
+            raise unknown("attention activation", activation, ["sigmoid", "prelu"])
+        self.units, self.prelu, self.softmax = tuple(units), activation == "prelu", softmax
+
+    def build(self, query_shape: tf.TensorShape) -> None:
+        sizes = list(enumerate(zip((3 * query_shape[1], *self.units), self.units, strict=False)))
+        self.kernels = [self.add_weight(f"kernel_{i}", shape) for i, shape in sizes]
+        self.biases = [
+            self.add_weight(f"bias_{i}", [n], initializer="zeros") for i, (_, n) in sizes
+        ]
+        quarter = keras.initializers.Constant(0.25)
+        self.slopes = [
+            self.add_weight(f"slopes_{i}", [n], initializer=quarter, trainable=self.prelu)
+            for i, (_, n) in sizes
+        ]
+        self.head = self.add_weight("head", [self.units[-1], 1])
+        self.head_bias = self.add_weight("head_bias", [], initializer="zeros")
+
+    def call(self, query: tf.Tensor, history: History) -> tuple[tf.Tensor, tf.RaggedTensor]:
+        of_query, of_key, of_product = tf.split(self.kernels[0], 3)
+        kernels = [of_key, *self.kernels[1:]]
+        biases = [tf.matmul(query, of_query) + self.biases[0], *self.biases[1:]]
+        layers = list(map(UnitLayer, kernels, biases, self.slopes))
+        unit = Unit(layers, of_product, self.head[:, 0], self.head_bias, self.prelu, self.softmax)
+        pooled, weights = attend(query, history.keys, history.offsets, history.row_of, unit)
+        return pooled, tf.RaggedTensor.from_row_lengths(weights, history.lengths, validate=False)

@@ -1,0 +1,86 @@
+"""The Deep Interest Network (Zhou et al., 2018).
+
+history ──┐
+          ├─ local activation ─ interest ─┬──────────────┐
+candidate ┴───────────────────────────────┴─ product ────┼─ tower ─ logit
+all the features but the histories ──────────────────────┘
+"""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.data.schema import MAIN, Schema
+from zoo.errors import InputError
+from zoo.layers import MLP, LocalActivation
+from zoo.layers.features import Features
+from zoo.models.base import Model
+from zoo.models.settings import DINSettings
+
+
+class DIN(Model):
+    """`DIN(schema, history="seen_items:item")`; the settings are `zoo din`'s flags.
+
+    It attends to each sequence that shares its vocabulary with an id feature, its candidate.
+    """
+
+    Settings = DINSettings
+
+    def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
+        chosen = DINSettings.from_dict(settings)
+        for pair in chosen.history:
+            schema = _paired(schema, *pair.rsplit(":", 1))
+        histories, candidates = zip(*_histories(schema).items(), strict=True)
+        table = schema[histories[0]].table
+        for name in histories:
+            schema = schema.with_feature(name, table="history" if table == MAIN else table)
+        super().__init__(schema, device=device, **settings)
+
+        self.candidates, self.histories = candidates, histories
+        self.attention = None
+        if chosen.attention:
+            self.attended = histories[0]
+            self.attention = LocalActivation(
+                chosen.attention_units, chosen.attention_activation, softmax=chosen.softmax
+            )
+        self.tower = MLP(
+            chosen.hidden_units,
+            chosen.activation,
+            dropout=chosen.dropout,
+            batch_norm=chosen.batch_norm,
+        )
+        self.head = keras.layers.Dense(1)
+
+    def call(self, features: Features) -> tf.Tensor:
+        query = tf.concat([features[name] for name in self.candidates], axis=1)
+        if self.attention:
+            history = features.history(*self.histories)
+            interest, weights = self.attention(query, history)
+            features.notes.update(attention=weights, attended=history.sample_ids())
+        else:
+            interest = tf.concat([features[name] for name in self.histories], axis=1)
+        inputs = [features.without(*self.histories), interest, interest * query]
+        return self.head(self.tower(inputs))
+
+
+def _paired(schema: Schema, history: str, candidate: str) -> Schema:
+    if not schema[history].is_list:
+        raise InputError(
+            f"no list was seen in {history!r}; give it `kind: sequence` and its `separator`"
+        )
+    schema = schema.with_feature(candidate, kind="id")
+    vocabulary = schema[candidate].vocabulary_name
+    return schema.with_feature(history, kind="sequence", vocabulary=vocabulary)
+
+
+def _histories(schema: Schema) -> dict[str, str]:
+    """Each history's candidate."""
+    ids = {f.vocabulary_name: f.name for f in reversed(schema.features) if f.kind == "id"}
+    sequences = [f for f in schema.features if f.kind == "sequence" and f.vocabulary_name in ids]
+    if not sequences:
+        raise InputError(
+            "DIN needs a history and its candidate: name them with --history=HISTORY:CANDIDATE, "
+            "or give a feature `kind: sequence` and the candidate's `vocabulary`"
+        )
+    return {feature.name: ids[feature.vocabulary_name] for feature in sequences}

@@ -1,0 +1,58 @@
+"""Which history items drew a model's attention."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.formats import open_source
+from zoo.errors import InputError
+from zoo.ops.ids import text_to_ids
+
+Columns = dict[str, list[bytes]]
+
+
+def score_names(top: int) -> list[str]:
+    ranked = [f"{name}_{rank + 1}" for rank in range(top) for name in ("attended", "attention")]
+    return ["score", *ranked]
+
+
+def scored_columns(
+    model: Any, data: Any, batch_size: int | None, keep: Sequence[str], top: int
+) -> Iterator[Columns]:
+    """For each batch, as text: the `keep` columns, the score, and the `top` attended items."""
+    if top and not model.attended:
+        raise InputError("this model has no attention to show")
+    source = open_source(data)
+    # Ids that came as text are hashed, so the history's own cell is read to spell them.
+    spelled = [model.attended] if top and source.keeps_features else []
+    names = [*keep, *score_names(top)]
+    for batch, outputs in model.predict_batches(source, batch_size, keep=[*keep, *spelled]):
+        columns = batch.kept.numpy().T[: len(keep)].tolist()
+        columns.append([b"%.8g" % score for score in outputs["score"].numpy()[:, 0].tolist()])
+        if top:
+            spelling = _spelling(batch, model.schema[model.attended].separator) if spelled else {}
+            columns += _top_items(outputs["attended"], outputs["attention"], top, spelling)
+        yield dict(zip(names, columns, strict=True))
+
+
+def _spelling(batch: Batch, separator: str) -> dict[int, bytes]:
+    tokens, _ = tf.unique(tf.strings.split(batch.kept[:, -1], separator).values)
+    return dict(zip(text_to_ids(tokens).numpy().tolist(), tokens.numpy(), strict=True))
+
+
+def _top_items(
+    ids: tf.RaggedTensor, weights: tf.RaggedTensor, top: int, spelling: dict[int, bytes]
+) -> list[list[bytes]]:
+    order = np.lexsort((-weights.values.numpy(), weights.value_rowids().numpy()))
+    items, strengths = ids.values.numpy()[order].tolist(), weights.values.numpy()[order].tolist()
+    splits, columns = weights.row_splits.numpy(), []
+    for rank in range(top):
+        places = np.where(splits[:-1] + rank < splits[1:], splits[:-1] + rank, -1).tolist()
+        columns.append(
+            [spelling.get(items[i], b"%d" % items[i]) if i >= 0 else b"" for i in places]
+        )
+        columns.append([b"%.6g" % strengths[i] if i >= 0 else b"" for i in places])
+    return columns

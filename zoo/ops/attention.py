@@ -1,0 +1,97 @@
+"""DIN's local activation unit, over ragged histories that samples share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.ops.library import kernels, using_twins
+
+_LANES = 8  # The kernel works on widths that are multiples of this.
+
+
+class UnitLayer(NamedTuple):
+    kernel: tf.Tensor  # [inputs, units]; in the first layer, the key's part
+    bias: tf.Tensor  # [units]; in the first layer [samples, units], with the query's part
+    slopes: tf.Tensor  # [units], for PReLU
+
+
+class Unit(NamedTuple):
+    """The weight of a key k for a query q, with f a sigmoid or PReLU:
+
+    h = f(k @ kernel + (q * k) @ product_kernel + bias), then h = f(h @ kernel + bias) for each
+    further layer, and the weight is h · head + head_bias.
+    """
+
+    layers: Sequence[UnitLayer]
+    product_kernel: tf.Tensor
+    head: tf.Tensor
+    head_bias: tf.Tensor
+    prelu: bool
+    softmax: bool  # Over each history.
+
+
+def attend(
+    queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Sample s has the query `queries[s]` and, with r = row_of[s], keys[offsets[r]:offsets[r + 1]].
+
+    Returns each sample's weighted sum of keys, [samples, dim], and all the weights in one vector,
+    sample by sample. No gradient flows back from the weights.
+    """
+    if using_twins():
+        return _attend_twin(queries, keys, offsets, row_of, unit)
+    floats = [_padded(queries, 1), _padded(keys, 1), _padded(unit.product_kernel, 0, 1)]
+    floats += [_padded(unit.head, 0), unit.head_bias]
+    for kernel, bias, slopes in unit.layers:
+        floats += [_padded(kernel, 0, 1), _padded(bias, bias.shape.rank - 1), _padded(slopes, 0)]
+    pooled, weights = kernels().zoo_attend(floats, offsets, row_of, unit.prelu, unit.softmax)
+    pooled.set_shape(floats[0].shape)
+    weights.set_shape([None])
+    return pooled[:, : queries.shape[1]], tf.stop_gradient(weights)
+
+
+def _padded(values: tf.Tensor, *axes: int) -> tf.Tensor:
+    widths = [[0, -size % _LANES if axis in axes else 0] for axis, size in enumerate(values.shape)]
+    return tf.pad(values, widths) if any(map(any, widths)) else tf.convert_to_tensor(values)
+
+
+@tf.RegisterGradient("ZooAttend")
+def _attend_gradient(op: tf.Operation, gradient: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor | None]:
+    *floats, offsets, row_of = op.inputs
+    options = op.get_attr("prelu"), op.get_attr("softmax")
+    gradients = kernels().zoo_attend_grad(floats, offsets, row_of, gradient, *options)
+    for one, of in zip(gradients, floats, strict=True):
+        one.set_shape(of.shape)
+    return [*gradients, None, None]
+
+
+def _attend_twin(
+    queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
+) -> tuple[tf.Tensor, tf.Tensor]:
+    samples, starts = tf.size(row_of), tf.gather(offsets, row_of)
+    lengths = tf.gather(offsets, row_of + 1) - starts
+    ends = tf.cumsum(lengths)
+    pair = tf.range(tf.reduce_sum(lengths))
+    sample = tf.searchsorted(ends, pair, side="right")
+    item = pair + tf.gather(starts + lengths - ends, sample)
+    key = tf.gather(keys, item)
+
+    def activate(values: tf.Tensor, slopes: tf.Tensor) -> tf.Tensor:
+        return (
+            tf.nn.relu(values) - slopes * tf.nn.relu(-values) if unit.prelu else tf.sigmoid(values)
+        )
+
+    first, *others = unit.layers
+    hidden = tf.matmul(tf.gather(queries, sample) * key, unit.product_kernel)
+    hidden += tf.gather(tf.matmul(keys, first.kernel), item) + tf.gather(first.bias, sample)
+    hidden = activate(hidden, first.slopes)
+    for kernel, bias, slopes in others:
+        hidden = activate(tf.nn.bias_add(tf.matmul(hidden, kernel), bias), slopes)
+    weights = tf.linalg.matvec(hidden, unit.head) + unit.head_bias
+    if unit.softmax:
+        largest = tf.math.unsorted_segment_max(tf.stop_gradient(weights), sample, samples)
+        weights = tf.exp(weights - tf.gather(largest, sample))
+        weights /= tf.gather(tf.math.unsorted_segment_sum(weights, sample, samples), sample)
+    pooled = tf.math.unsorted_segment_sum(weights[:, None] * key, sample, samples)
+    return pooled, tf.stop_gradient(weights)

@@ -1,0 +1,313 @@
+#include "zoo/ops/core/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <numeric>
+
+#include "zoo/ops/core/simd.h"
+
+namespace zoo {
+namespace {
+
+using simd::AddScaled, simd::At, simd::Dot, simd::Floats, simd::kLanes, simd::Product;
+using Buffer = std::vector<float>;
+
+constexpr int64_t kMaxTasks = 32, kMinPairsPerTask = 512;
+
+Buffer Transposed(Span<const float> matrix, int64_t rows) {
+  Buffer transposed(matrix.size());
+  const int64_t columns = matrix.size() / rows;
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) transposed[j * rows + i] = matrix[i * columns + j];
+  }
+  return transposed;
+}
+
+float* Room(Buffer& buffer, int64_t size) {
+  if (int64_t(buffer.size()) < size) buffer.resize(size);
+  return buffer.data();
+}
+
+}  // namespace
+
+// Scores one sample's history at a time, in buffers that stay in the CPU's cache.
+class Attention::Worker {
+ public:
+  explicit Worker(const Attention& unit)
+      : unit(unit),
+        in(unit.in_),
+        widths(unit.widths_),
+        depth(in.layers.size()),
+        dim(widths[0]),
+        sums(depth),
+        outputs(depth),
+        first_kernel(in.product_kernel.size()) {}
+
+  // Fills `weights`, and the members below that describe the sample.
+  void Score(int64_t sample) {
+    const int32_t* offset = &unit.offsets_[unit.row_of_[sample]];
+    length = offset[1] - offset[0];
+    keys = in.keys.data() + offset[0] * dim;
+    query = in.queries.data() + sample * dim;
+    if (length == 0) return;
+    // k Wk + (q * k) Wp = k (Wk + diag(q) Wp): one product serves both terms.
+    for (int64_t d = 0; d < dim; ++d) {
+      for (int64_t i = d * widths[1]; i < (d + 1) * widths[1]; i += kLanes) {
+        At(&first_kernel[i]) = At(&in.layers[0].kernel[i]) + query[d] * At(&in.product_kernel[i]);
+      }
+    }
+    for (int l = 0; l < depth; ++l) {
+      const int64_t units = widths[l + 1];
+      const float* kernel = l ? in.layers[l].kernel.data() : first_kernel.data();
+      const float* bias = in.layers[l].bias.data() + (l ? 0 : sample * units);
+      float* result = Room(unit.options_.prelu ? sums[l] : outputs[l], length * units);
+      Product{{Inputs(l), widths[l], 1}, kernel, result, length, widths[l], units, bias, 0}.Run();
+      Activate(l, result, Room(outputs[l], length * units));
+    }
+    weights.resize(length);
+    for (int64_t i = 0; i < length; ++i) {
+      weights[i] =
+          unit.head_bias_ + Dot(Inputs(depth) + i * widths[depth], in.head.data(), widths[depth]);
+    }
+    if (unit.options_.softmax) Softmax();
+  }
+
+  const float* Inputs(int layer) const { return layer ? outputs[layer - 1].data() : keys; }
+
+  const Attention& unit;
+  const AttentionTensors<const float>& in;
+  const std::vector<int64_t>& widths;
+  const int depth;
+  const int64_t dim;
+
+  int64_t length = 0;
+  const float *keys = nullptr, *query = nullptr;
+  std::vector<Buffer> sums, outputs;  // Of each layer, before and after its activation.
+  Buffer first_kernel, weights;
+
+ private:
+  void Activate(int layer, const float* from, float* to) const {
+    const int64_t units = widths[layer + 1], size = length * units;
+    if (!unit.options_.prelu) {
+      for (int64_t i = 0; i < size; i += kLanes) At(to + i) = simd::Sigmoid(At(from + i));
+      return;
+    }
+    const float* slopes = in.layers[layer].slopes.data();
+    for (int64_t row = 0; row < size; row += units) {
+      for (int64_t i = 0; i < units; i += kLanes) {
+        const Floats x = At(from + row + i);
+        At(to + row + i) = x > 0 ? x : x * At(slopes + i);
+      }
+    }
+  }
+
+  void Softmax() {
+    const float largest = *std::max_element(weights.begin(), weights.end());
+    float total = 0;
+    for (float& weight : weights) total += weight = std::exp(weight - largest);
+    for (float& weight : weights) weight /= total;
+  }
+};
+
+// Writes its samples' and histories' gradients in place, and sums those of the unit's weights.
+class Attention::GradientWorker : Worker {
+ public:
+  GradientWorker(const Attention& unit, const AttentionTensors<float>& gradients)
+      : Worker(unit),
+        out_(gradients),
+        product_transposed_(Transposed(in.product_kernel, dim)),
+        product_sum_(in.product_kernel.size()),
+        head_sum_(in.head.size()),
+        zeros_(*std::max_element(widths.begin(), widths.end())) {
+    for (int l = 0; l < depth; ++l) {
+      transposed_.push_back(Transposed(in.layers[l].kernel, widths[l]));
+      kernel_sums_.emplace_back(in.layers[l].kernel.size());
+      bias_sums_.emplace_back(widths[l + 1]);
+      slope_sums_.emplace_back(widths[l + 1]);
+    }
+  }
+
+  void Add(int64_t sample, const float* upstream) {
+    Score(sample);
+    if (length == 0) return;
+    float* key_gradient = out_.keys.data() + (keys - in.keys.data());
+    ThroughWeights(upstream, key_gradient);
+    for (int l = depth - 1; l > 0; --l) {
+      const int64_t inputs = widths[l], units = widths[l + 1];
+      ThroughActivation(l, bias_sums_[l].data());
+      float *sum = kernel_sums_[l].data(), *below = Room(below_, length * inputs);
+      Product{{Inputs(l), 1, inputs}, flow_.data(), sum, inputs, length, units, sum, units}.Run();
+      Product{{flow_.data(), units, 1},
+              transposed_[l].data(),
+              below,
+              length,
+              units,
+              inputs,
+              zeros_.data(),
+              0}
+          .Run();
+      std::swap(flow_, below_);
+    }
+    ThroughActivation(0, out_.layers[0].bias.data() + sample * widths[1]);
+    ThroughFirstKernel(out_.queries.data() + sample * dim, key_gradient);
+  }
+
+  float Commit() const {
+    const auto add = [](Span<float> to, const Buffer& from) {
+      AddScaled(to.data(), from.data(), 1, from.size());
+    };
+    add(out_.product_kernel, product_sum_), add(out_.head, head_sum_);
+    for (int l = 0; l < depth; ++l) {
+      add(out_.layers[l].kernel, kernel_sums_[l]), add(out_.layers[l].slopes, slope_sums_[l]);
+      if (l) add(out_.layers[l].bias, bias_sums_[l]);
+    }
+    return head_bias_sum_;
+  }
+
+ private:
+  // From the pooled vector back to the last layer's outputs.
+  void ThroughWeights(const float* upstream, float* key_gradient) {
+    const int64_t units = widths[depth];
+    float *scores = Room(below_, length), *flow = Room(flow_, length * units), expected = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      scores[i] = Dot(upstream, keys + i * dim, dim);
+      expected += weights[i] * scores[i];
+      AddScaled(key_gradient + i * dim, upstream, weights[i], dim);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      const float score = unit.options_.softmax ? weights[i] * (scores[i] - expected) : scores[i];
+      head_bias_sum_ += score;
+      AddScaled(head_sum_.data(), Inputs(depth) + i * units, score, units);
+      for (int64_t j = 0; j < units; j += kLanes)
+        At(flow + i * units + j) = score * At(&in.head[j]);
+    }
+  }
+
+  void ThroughActivation(int layer, float* bias_sum) {
+    const int64_t units = widths[layer + 1], size = length * units;
+    const bool prelu = unit.options_.prelu;
+    const float* kept = (prelu ? sums : outputs)[layer].data();
+    float* flow = flow_.data();
+    for (int64_t j = 0; j < units; j += kLanes) {
+      const Floats slope = At(&in.layers[layer].slopes[j]);
+      Floats of_bias = {}, of_slope = {};
+      for (int64_t i = j; i < size; i += units) {
+        const Floats x = At(kept + i), gradient = At(flow + i);
+        if (prelu) of_slope += x > 0 ? 0 : x * gradient;
+        of_bias += At(flow + i) =
+            prelu ? (x > 0 ? gradient : gradient * slope) : gradient * x * (1 - x);
+      }
+      At(bias_sum + j) += of_bias;
+      At(&slope_sums_[layer][j]) += of_slope;
+    }
+  }
+
+  void ThroughFirstKernel(float* query_gradient, float* key_gradient) {
+    const int64_t units = widths[1];
+    float* matrix = first_kernel.data();  // Its forward value is not needed any more.
+    Product{{keys, 1, dim}, flow_.data(), matrix, dim, length, units, zeros_.data(), 0}.Run();
+    AddScaled(kernel_sums_[0].data(), matrix, 1, dim * units);
+    for (int64_t d = 0; d < dim; ++d) {
+      query_gradient[d] = Dot(matrix + d * units, &in.product_kernel[d * units], units);
+      AddScaled(&product_sum_[d * units], matrix + d * units, query[d], units);
+    }
+    for (int64_t row = 0; row < units * dim; row += dim) {
+      for (int64_t d = 0; d < dim; d += kLanes) {
+        At(matrix + row + d) =
+            At(&transposed_[0][row + d]) + At(query + d) * At(&product_transposed_[row + d]);
+      }
+    }
+    Product{{flow_.data(), units, 1}, matrix, key_gradient, length, units, dim, key_gradient, dim}
+        .Run();
+  }
+
+  const AttentionTensors<float>& out_;
+  Buffer product_transposed_, product_sum_, head_sum_, zeros_;
+  std::vector<Buffer> transposed_, kernel_sums_, bias_sums_, slope_sums_;
+  float head_bias_sum_ = 0;
+  Buffer flow_, below_;  // The gradient at the current layer, and room for the next one's.
+};
+
+Attention::Attention(AttentionTensors<const float> inputs, int64_t dim, const Lists& histories,
+                     Span<const int32_t> row_of, float head_bias, Options options)
+    : in_(std::move(inputs)),
+      widths_{dim},
+      offsets_(histories.Checked().offsets),
+      row_of_(row_of),
+      head_bias_(head_bias),
+      options_(options) {
+  bool fits = !in_.layers.empty() && in_.queries.size() == row_of.size() * dim &&
+              in_.keys.size() == histories.values * dim &&
+              in_.product_kernel.size() == in_.layers[0].kernel.size();
+  for (const auto& layer : in_.layers) {
+    const int64_t units = layer.slopes.size(), biases = widths_.size() == 1 ? row_of.size() : 1;
+    fits &= layer.kernel.size() == widths_.back() * units && layer.bias.size() == biases * units;
+    widths_.push_back(units);
+  }
+  for (int64_t width : widths_) fits &= width > 0 && width % kLanes == 0;
+  Require(fits && in_.head.size() == widths_.back(), "the attention's tensors do not fit together");
+  for (int32_t row : row_of) {
+    Require(row >= 0 && row < histories.rows, "there is no history ", row);
+    pair_starts_.push_back(pairs() + offsets_[row + 1] - offsets_[row]);
+  }
+  Require(pairs() <= std::numeric_limits<int32_t>::max(), "the batch's histories are too long");
+}
+
+std::vector<std::vector<int32_t>> Attention::Tasks(bool whole_rows) const {
+  std::vector<int32_t> samples(row_of_.size());
+  std::iota(samples.begin(), samples.end(), 0);
+  std::stable_sort(samples.begin(), samples.end(),
+                   [&](int32_t a, int32_t b) { return row_of_[a] < row_of_[b]; });
+  const int64_t share = std::max(pairs() / kMaxTasks, kMinPairsPerTask);
+  std::vector<std::vector<int32_t>> tasks(1);
+  int64_t work = 0;
+  for (int32_t sample : samples) {
+    if (work >= share && !(whole_rows && row_of_[tasks.back().back()] == row_of_[sample])) {
+      tasks.emplace_back(), work = 0;
+    }
+    tasks.back().push_back(sample);
+    work += pair_starts_[sample + 1] - pair_starts_[sample];
+  }
+  return tasks;
+}
+
+void Attention::Forward(float* pooled, float* weights, const ParallelFor& parallel) const {
+  const auto tasks = Tasks(false);
+  const int64_t dim = widths_[0];
+  parallel(tasks.size(), [&](int64_t task) {
+    Worker worker(*this);
+    Vectorized([&] {
+      for (int32_t sample : tasks[task]) {
+        worker.Score(sample);
+        std::fill_n(pooled + sample * dim, dim, 0.f);
+        for (int64_t i = 0; i < worker.length; ++i) {
+          AddScaled(pooled + sample * dim, worker.keys + i * dim, worker.weights[i], dim);
+          weights[pair_starts_[sample] + i] = worker.weights[i];
+        }
+      }
+    });
+  });
+}
+
+float Attention::Backward(const float* pooled_gradient, const AttentionTensors<float>& gradients,
+                          const ParallelFor& parallel) const {
+  const auto clear = [](auto... spans) { (std::fill(spans.begin(), spans.end(), 0.f), ...); };
+  clear(gradients.queries, gradients.keys, gradients.product_kernel, gradients.head);
+  for (const auto& layer : gradients.layers) clear(layer.kernel, layer.bias, layer.slopes);
+  const auto tasks = Tasks(true);
+  std::vector<std::unique_ptr<GradientWorker>> workers(tasks.size());
+  parallel(tasks.size(), [&](int64_t task) {
+    workers[task] = std::make_unique<GradientWorker>(*this, gradients);
+    Vectorized([&] {
+      for (int32_t sample : tasks[task])
+        workers[task]->Add(sample, pooled_gradient + sample * widths_[0]);
+    });
+  });
+  float head_bias = 0;
+  for (const auto& worker : workers) head_bias += worker->Commit();
+  return head_bias;
+}
+
+}  // namespace zoo

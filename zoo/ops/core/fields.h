@@ -1,0 +1,53 @@
+// Turns a record's cells into a sample. Each text format only has to find the cells.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "zoo/ops/core/samples.h"
+
+namespace zoo {
+
+// One use of a column. A column may have several, as a feature and as the group key for instance.
+struct Field {
+  enum Role {
+    kIds,
+    kParallelIds,  // As many as the id field before it has.
+    kKeys,         // XDL's `key[:1],...`
+    kPairs,        // XDL's `key[:weight],...`
+    kIdWeights,    // Of the id field just before it.
+    kNumbers,
+    kLabel,
+    kWeight,
+    kGroup,
+    kText,
+  };
+  static Role RoleNamed(const std::string& name);
+  bool holds_ids() const { return role <= kPairs; }
+
+  Role role;
+  std::string column;
+  char separator;  // Between the items of a list; 0 if the cell holds one value.
+  int width;       // How many numbers a kNumbers cell holds.
+};
+
+// No samples yet, with room for the lines of `block`.
+Samples EmptySamples(const std::vector<Field>& fields, std::string_view block);
+
+// Adds the sample whose field i has the text cells[cell_of[i]].
+void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_of,
+                const std::vector<Field>& fields, Samples& samples);
+
+// Calls visit(item) for the cell's items, empty ones too. An empty cell has none.
+template <class Visit>
+void ForEachItem(std::string_view cell, char separator, const Visit& visit) {
+  if (cell.empty()) return;
+  for (size_t end; separator && (end = cell.find(separator)) != cell.npos;) {
+    visit(cell.substr(0, end));
+    cell.remove_prefix(end + 1);
+  }
+  visit(cell);
+}
+
+}  // namespace zoo

@@ -1,0 +1,129 @@
+"""Which columns `convert` takes from the log and from each side table."""
+
+from dataclasses import dataclass
+
+from zoo.data.formats import Files
+from zoo.data.inference import infer_schema
+from zoo.data.numbers import measure_numbers
+from zoo.data.schema import Feature, Schema
+from zoo.data.source import Source, require_columns
+from zoo.errors import InputError, within
+from zoo.prepare.columns import LabelRule
+from zoo.prepare.settings import ConvertSettings
+
+
+@dataclass(frozen=True)
+class Side:
+    key: str
+    source: Source
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.source.sample() if name and name != self.key]
+
+
+class Plan:
+    def __init__(self, settings: ConvertSettings) -> None:
+        self.settings = settings
+        self.source = Files(settings.input, settings.format).open()
+        pairs = [pair.split("=", 1) for pair in settings.join]
+        self.sides = [Side(key, Files(files).open()) for key, files in pairs]
+        if self.source.sample().empty:
+            raise InputError(f"{self.source.name}: there are no samples")
+        self.columns = list(self.source.sample().columns)
+        self._check_names()
+        self.rule = None
+        if settings.label_from:
+            self.rule = LabelRule(settings.label_from, self.source.sample())
+        given = Schema.load(settings.config) if settings.config else None
+        self._wanted = [f.name for f in given.features] if given else settings.features
+        # The log's own schema, then each side table's.
+        self.own = self._log_schema(given)
+        self.of_sides = [self._side_schema(side, given) for side in self.sides]
+        self._refuse_collisions()
+
+        parts = [f for schema in (self.own, *self.of_sides) for f in schema.features]
+        if given:
+            require_columns(self._wanted, [feature.name for feature in parts])
+            parts.sort(key=lambda feature: self._wanted.index(feature.name))
+        derived = [settings.label or (given and given.labels[0]) or "label"]
+        self.schema = self.own.replace(features=parts, labels=self.own.labels or derived)
+
+    def _check_names(self) -> None:
+        settings = self.settings
+        for side in self.sides:
+            for source in (self.source, side.source):
+                with within(source.name):
+                    require_columns([side.key], list(source.sample().columns))
+        known = {name: None for side in self.sides for name in side.columns}
+        known |= {f"{side.key}.{name}": None for side in self.sides for name in side.columns}
+        require_columns(
+            [*settings.features, *settings.ignore], list(known | dict.fromkeys(self.columns))
+        )
+
+    def _log_schema(self, given: Schema | None) -> Schema:
+        settings = self.settings
+        label = None if self.rule else settings.label
+        if given:
+            schema = given.replace(
+                features=[f for f in given.features if f.name in self.columns],
+                labels=[] if self.rule else [label] if label else given.labels,
+                weight=settings.weight or given.weight,
+                group=settings.group or given.group,
+            )
+            return measure_numbers(schema, self.source)
+        features = [name for name in settings.features if name in self.columns]
+        # What the label is made from would give it away, and a time does not carry past the split.
+        unused = [
+            *(self.rule.columns if self.rule else []),
+            *([settings.time] if settings.time else []),
+        ]
+        ignore = [name for name in settings.ignore if name in self.columns]
+        ignore += [name for name in unused if name not in features]
+        schema = infer_schema(
+            self.source,
+            label,
+            features,
+            ignore,
+            settings.weight,
+            settings.group,
+            labelled=not self.rule,
+        )
+        for feature in schema.features:
+            if feature.kind == "number" and feature.name in [side.key for side in self.sides]:
+                schema = schema.with_feature(feature.name, kind="id")
+        return schema
+
+    def _side_schema(self, side: Side, given: Schema | None) -> Schema:
+        ignored = set(self.settings.ignore)
+        usable = [n for n in side.columns if not {n, f"{side.key}.{n}"} & ignored]
+        own = [name for name in usable if name in self._wanted and name not in self.columns]
+        names = [name for name in usable if name in self._wanted] if own else usable
+        if not (own if given else names):
+            raise InputError(f"{side.source.name}: none of its columns is used")
+        if given:
+            return measure_numbers(Schema(tuple(given[name] for name in own)), side.source)
+        return infer_schema(side.source, None, names, (), None, None, labelled=False)
+
+    def _refuse_collisions(self) -> None:
+        taken = dict.fromkeys(
+            [*self.own.columns, *(side.key for side in self.sides)], self.source.name
+        )
+        for side, schema in zip(self.sides, self.of_sides, strict=True):
+            if clashes := [name for name in schema.columns if name in taken]:
+                raise InputError(
+                    f"{side.source.name} and {taken[clashes[0]]} both have the columns "
+                    f"{', '.join(map(repr, clashes))}. Rename them, or drop the side table's with "
+                    f"--ignore={','.join(f'{side.key}.{name}' for name in clashes)}"
+                )
+            taken |= dict.fromkeys(schema.columns, side.source.name)
+
+
+def with_keys(schema: Schema, keys: list[str]) -> Schema:
+    """A flat schema that also reads the join keys as ids."""
+    names = [feature.name for feature in schema.features]
+    for key in set(keys) & set(names):
+        if schema[key].kind != "id":
+            raise InputError(f"the join key {key!r} must have `kind: id`")
+    extra = [Feature(key) for key in dict.fromkeys(keys) if key not in names]
+    return schema.replace(features=[*schema.features, *extra]).flattened()

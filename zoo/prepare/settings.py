@@ -1,0 +1,60 @@
+"""The settings of `zoo data`'s commands."""
+
+from dataclasses import dataclass
+
+from zoo.data.formats import FORMATS
+from zoo.errors import InputError
+from zoo.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class LogSettings(Settings):
+    input: tuple[str, ...] = setting((), "The log: paths, globs or folders, joined by commas.")
+    output: str = setting("", "The folder to write.")
+    format: str | None = setting(None, "Of the log; csv by default.", choices=list(FORMATS))
+    label: str | None = setting(None, "The label's column, or the name for --label_from's.")
+    label_from: str = setting("", "An SQL condition that makes the label, such as 'rating >= 4'.")
+    time: str | None = setting(None, "The column of the time: numbers, or ISO dates and times.")
+    split_at: tuple[str, ...] = setting(
+        (), "The time at which `test` starts; or two, at which `valid` and `test` do."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.split_at) > 2:
+            raise InputError("split_at: give one time or two")
+        if self.split_at and not self.time:
+            raise InputError("--split_at needs --time")
+
+
+@dataclass(frozen=True)
+class ConvertSettings(LogSettings):
+    features: tuple[str, ...] = setting((), "The columns to use; all by default.")
+    ignore: tuple[str, ...] = setting((), "Columns not to use; KEY.COLUMN for a side table's copy.")
+    weight: str | None = setting(None, "The column of the sample weights.")
+    group: str | None = setting(None, "The column of the group key, such as the user's id.")
+    regroup: bool = setting(True, "With --group, bring each group's samples together.")
+    compress: bool = setting(True, "False stores flat samples.")
+    join: tuple[str, ...] = setting((), "KEY=FILE pairs: side tables, with a row for each key.")
+    keep: tuple[str, ...] = setting((), "Columns to store as text too, for `predict --keep`.")
+    config: str = setting("", "A YAML file whose `schema` is used instead of an inferred one.")
+    memory_mb: int = setting(2048, "For sorting and joining; the rest spills to disk.", minimum=64)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for pair in self.join:
+            if "=" not in pair:
+                raise InputError(f"join: {pair!r} is not KEY=FILE")
+
+
+@dataclass(frozen=True)
+class SequenceSettings(LogSettings):
+    user: str = setting("user_id", "The column of the user.")
+    item: str = setting("item_id", "The column of the item.")
+    items: str = setting("", "A table with the item's column; its others get histories too.")
+    ignore: tuple[str, ...] = setting((), "Columns of that table not to use.")
+    max_history: int = setting(100, "The most recent items to keep in a history.", minimum=1)
+    negatives: int | None = setting(
+        None, "To sample for each positive; 1 without a label, else 0.", minimum=0
+    )
+    seed: int = setting(0, "Seeds the negatives.", minimum=0)
