@@ -1,5 +1,6 @@
 """Runs contenders in turn, each in a fresh process, and compares them round by round."""
 
+import contextlib
 import multiprocessing
 import os
 import statistics
@@ -8,12 +9,17 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Figures = dict[str, float]
 Rounds = dict[str, list[Figures]]
+# Some virtual machines keep all of a process's threads on one core. A run that used fewer cores
+# than this is repeated with its threads bound to different ones, and the faster of the two counts.
+_PACKED = 1.3
+_spread = False
 
 
 def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rounds:
@@ -22,8 +28,10 @@ def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rou
     results: Rounds = {name: [] for name in contenders}
     for number in range(rounds):
         for name, contender in contenders.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                figures = process.submit(_quietly, contender).result()
+            figures = _in_new_process(contender, spread=False)
+            if figures.get("cores", _PACKED) < _PACKED:
+                again = _in_new_process(contender, spread=True)
+                figures = max(figures, again, key=lambda one: one["samples_per_s"])
             results[name].append(figures)
             shown = "  ".join(
                 f"{key} {value:,.{0 if value > 999 else 4}f}" for key, value in figures.items()
@@ -32,9 +40,24 @@ def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rou
     return results
 
 
-def _quietly(contender: Callable[[], Figures]) -> Figures:
+def _in_new_process(contender: Callable[[], Figures], *, spread: bool) -> Figures:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_run, contender, spread).result()
+
+
+def _run(contender: Callable[[], Figures], spread: bool) -> Figures:
+    global _spread
+    _spread = spread
     warnings.simplefilter("ignore")
     return contender()
+
+
+def _spread_threads() -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    threads = sorted(int(task.name) for task in Path("/proc/self/task").iterdir())
+    for number, thread in enumerate(threads[1:] if _spread else []):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, {cores[number % len(cores)]})
 
 
 def median(results: Rounds, name: str, figure: str = "samples_per_s") -> float:
@@ -53,6 +76,7 @@ def ratio(results: Rounds, ours: str, *peers: str) -> float:
 def timed_fit(model: Any, warm_up: Any, data: Any, samples: int, **options: Any) -> Figures:
     """Times one whole `fit`, after a short one on other samples has traced the step."""
     model.fit(warm_up, verbose=0, **options)
+    _spread_threads()
     start, busy = time.perf_counter(), time.process_time()
     history = model.fit(data, verbose=0, **options)
     seconds = time.perf_counter() - start
@@ -61,6 +85,25 @@ def timed_fit(model: Any, warm_up: Any, data: Any, samples: int, **options: Any)
         "cores": (time.process_time() - busy) / seconds,
         "loss": float(history.history["loss"][-1]),
     }
+
+
+def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
+    """Times one `fit` from its fifth step on, which leaves tracing out of a short run."""
+    import tf_keras as keras
+
+    marks: list[tuple[int, float, float]] = []
+
+    def mark(batch_number: int, logs: Any) -> None:
+        if not marks:
+            _spread_threads()
+        seen = model.fit_state.tally.loss.samples if hasattr(model, "fit_state") else None
+        marks.append((seen or (len(marks) + 1) * batch, time.perf_counter(), time.process_time()))
+
+    callbacks = [keras.callbacks.LambdaCallback(on_batch_end=mark)]
+    history = model.fit(data, verbose=0, callbacks=callbacks, **options)
+    samples, seconds, busy = np.subtract(marks[-1], marks[4])
+    loss = float(history.history["loss"][-1])
+    return {"samples_per_s": samples / seconds, "cores": busy / seconds, "loss": loss}
 
 
 def skewed_ranks(random: np.random.RandomState, size: int, shape: Any, skew: float) -> np.ndarray:

@@ -8,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.layers import Dice
+
 
 def dynamic_embedding() -> Any:
     """Imported late: it patches TensorFlow for the whole process."""
@@ -16,13 +18,16 @@ def dynamic_embedding() -> Any:
         return importlib.import_module("tensorflow_recommenders_addons").dynamic_embedding
 
 
-def tfra_embedding(name: str, dim: int, capacity: int) -> keras.layers.Layer:
+def tfra_embedding(
+    name: str, dim: int, capacity: int, with_unique: bool = True
+) -> keras.layers.Layer:
     """Sized beforehand, which spares TFRA its rehashing."""
     return dynamic_embedding().keras.layers.Embedding(
         dim,
         initializer=keras.initializers.RandomUniform(-0.01, 0.01),
         init_capacity=capacity,
         name=name,
+        with_unique=with_unique,
     )
 
 
@@ -46,3 +51,43 @@ def ready_batches(data: Any, batch_size: int) -> tf.data.Dataset:
     for _ in dataset:
         pass
     return dataset
+
+
+class PooledModel(keras.Model):
+    """Ten lists and ten ids. Pooling straight from the distinct rows spares TFRA a huge tensor."""
+
+    def __init__(self, dim: int, capacity: int) -> None:
+        super().__init__()
+        self.dim, self.tower = dim, tower((128, 64, 32))
+        self.table = tfra_embedding("table", dim, capacity, with_unique=False)
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        ids = tf.concat([*inputs[:10], tf.stack(inputs[10:], axis=1)], axis=1)
+        fields = [*sorted(list(range(10)) * 50), *range(10, 20)]
+        segments = tf.range(tf.shape(ids)[0])[:, None] * 20 + fields
+        distinct, index = tf.unique(tf.reshape(ids, [-1]))
+        pooled = tf.sparse.segment_mean(self.table(distinct), index, tf.reshape(segments, [-1]))
+        return self.tower(tf.reshape(pooled, [-1, 20 * self.dim]))
+
+
+class PaddedDin(keras.Model):
+    """DIN as its reference code has it, on padded histories, with one lookup a step."""
+
+    def __init__(self, dim: int, capacity: int, padding: int) -> None:
+        super().__init__()
+        self.dim, self.padding, dense = dim, padding, keras.layers.Dense
+        self.table = tfra_embedding("table", dim, capacity)
+        self.attention = keras.Sequential([dense(80, "sigmoid"), dense(40, "sigmoid"), dense(1)])
+        self.tower = keras.Sequential([dense(200), Dice(), dense(80), Dice(), dense(1)])
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        history, candidate = tf.stack(inputs[:2], axis=2), tf.stack(inputs[2:], axis=1)
+        length, width = history.shape[1], 2 * self.dim
+        rows = self.table(tf.concat([candidate[:, None], history], axis=1))
+        query, keys = tf.split(tf.reshape(rows, [-1, 1 + length, width]), [1, length], axis=1)
+        tiled = tf.tile(query, [1, length, 1])
+        pairs = tf.reshape(tf.concat([tiled, keys, tiled * keys], axis=2), [-1, 3 * width])
+        scores = tf.reshape(self.attention(pairs), [-1, length])
+        weights = tf.nn.softmax(tf.where(inputs[0] == self.padding, -1e9, scores))
+        interest, query = tf.matmul(weights[:, None], keys)[:, 0], query[:, 0]
+        return self.tower(tf.concat([query, interest, interest * query], axis=1))

@@ -46,7 +46,7 @@ def log(tmp_path, monkeypatch):
 @pytest.mark.parametrize("seed", range(4))
 def test_shards_give_back_their_samples_under_any_tables(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(shard_file, "_BLOCK_VALUES", 50)
-    monkeypatch.setattr(shard_file, "_FILE_BYTES", 1500)
+    monkeypatch.setattr(shard_file, "_FILE_BYTES", 500)
     frame, schema = random_samples(seed) if seed else every_kind(50)
     write_shards(frame, schema, tmp_path)
     assert len(list(tmp_path.iterdir())) > 1

@@ -11,7 +11,7 @@ from zoo.data.batch import Batch
 from zoo.embedding.optimizers import scheduled_rate
 from zoo.errors import InputError
 from zoo.loop.metrics import METRICS
-from zoo.models.settings import DENSE_RATES, ModelSettings
+from zoo.models.settings import ModelSettings
 
 _OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
     "sgd": keras.optimizers.SGD,
@@ -35,7 +35,7 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def _dense_optimizer(name: str, settings: ModelSettings) -> keras.optimizers.Optimizer:
-    rate = DENSE_RATES[name] if settings.learning_rate is None else settings.learning_rate
+    rate = settings.dense_rate(name)
     return _OPTIMIZERS[name](_Schedule(rate, settings.schedule) if settings.schedule else rate)
 
 

@@ -1,13 +1,14 @@
 """The models' settings. They live apart from the models so that `--help` needs no TensorFlow."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
 from zoo.errors import InputError, within
 from zoo.settings import Settings, setting
 
 _OPTIMIZERS = list(SLOTS)
-DENSE_RATES = dict(zip(SLOTS, [0.1, 0.02, 0.05, 0.001, 0.001, 0.05], strict=True))
+_DENSE_RATES = dict(zip(SLOTS, [0.1, 0.02, 0.05, 0.001, 0.001, 0.05], strict=True))
 # Rows get the gradient of the summed loss, so plain SGD needs a far smaller rate than above.
 _ROW_RATES = {
     "sgd": 0.002,
@@ -23,6 +24,8 @@ _BY_OPTIMIZER = "The default depends on the optimizer."
 @dataclass(frozen=True)
 class ModelSettings(Settings):
     """What every model has. A model's own settings are a subclass, named as its `Settings`."""
+
+    rate_factor: ClassVar[float] = 1  # On the default learning rates.
 
     embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
     init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
@@ -66,6 +69,10 @@ class ModelSettings(Settings):
         with within("wide_l1"):
             self.for_wide()
 
+    def dense_rate(self, optimizer: str) -> float:
+        given = self.learning_rate
+        return self.rate_factor * _DENSE_RATES[optimizer] if given is None else given
+
     def for_embeddings(self) -> RowOptimizer:
         name, rate = self.sparse_optimizer, self.sparse_learning_rate
         return replace(self._for_rows(name, rate, 0.0, self.l2), rare_l2=self.mba)
@@ -75,7 +82,7 @@ class ModelSettings(Settings):
         return self._for_rows(name, rate, self.wide_l1, self.wide_l2)
 
     def _for_rows(self, name: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
-        rate = _ROW_RATES[name] if rate is None else rate
+        rate = self.rate_factor * _ROW_RATES[name] if rate is None else rate
         return RowOptimizer(name, rate, self.sparse_schedule, l1, l2)
 
 
@@ -104,14 +111,14 @@ class DeepCTRSettings(TowerSettings):
 
 @dataclass(frozen=True)
 class DINSettings(TowerSettings):
+    rate_factor: ClassVar[float] = 3  # Slower, the attention takes most of an epoch to wake up.
+
     hidden_units: tuple[int, ...] = setting((200, 80), "The tower's layers.", minimum=1)
     activation: str = setting("dice", "In the tower.", choices=["dice", "prelu", "relu"])
     history: tuple[str, ...] = setting((), "HISTORY:CANDIDATE pairs, if the schema has none.")
     attention: bool = setting(True, "False pools the history instead.")
     attention_units: tuple[int, ...] = setting((80, 40), "The attention's layers.", minimum=1)
-    attention_activation: str = setting(
-        "sigmoid", "In the attention.", choices=["sigmoid", "prelu"]
-    )
+    attention_activation: str = setting("prelu", "In the attention.", choices=["sigmoid", "prelu"])
     softmax: bool = setting(True, "Make each history's weights add up to 1; the paper does not.")
 
     def __post_init__(self) -> None:
