@@ -71,7 +71,7 @@ class PooledModel(keras.Model):
 
 
 class PaddedDin(keras.Model):
-    """DIN as its reference code has it, on padded histories, with one lookup a step."""
+    """DIN on padded histories, tuned: one lookup a step, flat products, and no q - k."""
 
     def __init__(self, dim: int, capacity: int, padding: int) -> None:
         super().__init__()

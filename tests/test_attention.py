@@ -45,6 +45,17 @@ def test_values_and_gradients_equal_the_twin(dim, units, samples, prelu, softmax
         np.testing.assert_allclose(fused, twin, atol=2e-5 * np.max(np.abs(twin), initial=1))
 
 
+@pytest.mark.parametrize("length", [0, 7])
+@pytest.mark.parametrize("softmax", [False, True])
+def test_the_twin_agrees_when_all_share_one_history(length, softmax):
+    queries, keys, _, row_of, unit = random_inputs(0, 5, (6, 3), 9, softmax, softmax)
+    inputs = queries, keys[:length], np.int32([0, length]), 0 * row_of, unit
+    with stock_ops():
+        expected = attend(*inputs)
+    for fused, twin in zip(attend(*inputs), expected, strict=True):
+        np.testing.assert_allclose(fused, twin, atol=1e-5)
+
+
 def test_it_is_the_papers_unit():
     queries, keys, offsets, row_of, unit = random_inputs(0, 4, (6,), 5, False, False)
     pooled, _ = attend(queries, keys, offsets, row_of, unit)

@@ -13,13 +13,14 @@ from zoo.errors import InputError
 from zoo.loop.metrics import METRICS
 from zoo.models.settings import ModelSettings
 
-_OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
-    "sgd": keras.optimizers.SGD,
-    "momentum": functools.partial(keras.optimizers.SGD, momentum=0.9),
-    "adagrad": keras.optimizers.Adagrad,
-    "rmsprop": keras.optimizers.RMSprop,
-    "adam": keras.optimizers.Adam,
-    "ftrl": keras.optimizers.Ftrl,
+_FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
+_OPTIMIZERS: dict[str, Callable[..., Any]] = {
+    "sgd": _FUSED.SGD,
+    "momentum": functools.partial(_FUSED.SGD, momentum=0.9),
+    "adagrad": _FUSED.Adagrad,
+    "rmsprop": _FUSED.RMSprop,
+    "adam": _FUSED.Adam,
+    "ftrl": _FUSED.Ftrl,
 }
 
 
@@ -34,7 +35,7 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
         return {"learning_rate": self.learning_rate, "schedule": self.schedule}
 
 
-def _dense_optimizer(name: str, settings: ModelSettings) -> keras.optimizers.Optimizer:
+def _dense_optimizer(name: str, settings: ModelSettings) -> Any:
     rate = settings.dense_rate(name)
     return _OPTIMIZERS[name](_Schedule(rate, settings.schedule) if settings.schedule else rate)
 

@@ -69,29 +69,53 @@ def _attend_gradient(op: tf.Operation, gradient: tf.Tensor, _: tf.Tensor) -> lis
 def _attend_twin(
     queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
 ) -> tuple[tf.Tensor, tf.Tensor]:
+    pooled, weights = tf.cond(
+        tf.size(offsets) == 2,
+        lambda: _attend_to_one(queries, keys, unit),
+        lambda: _attend_to_many(queries, keys, offsets, row_of, unit),
+    )
+    pooled.set_shape(queries.shape)
+    return pooled, tf.stop_gradient(weights)
+
+
+def _attend_to_many(
+    queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
+) -> tuple[tf.Tensor, tf.Tensor]:
     samples, starts = tf.size(row_of), tf.gather(offsets, row_of)
     lengths = tf.gather(offsets, row_of + 1) - starts
     ends = tf.cumsum(lengths)
     pair = tf.range(tf.reduce_sum(lengths))
     sample = tf.searchsorted(ends, pair, side="right")
     item = pair + tf.gather(starts + lengths - ends, sample)
-    key = tf.gather(keys, item)
-
-    def activate(values: tf.Tensor, slopes: tf.Tensor) -> tf.Tensor:
-        return (
-            tf.nn.relu(values) - slopes * tf.nn.relu(-values) if unit.prelu else tf.sigmoid(values)
-        )
-
-    first, *others = unit.layers
-    hidden = tf.matmul(tf.gather(queries, sample) * key, unit.product_kernel)
-    hidden += tf.gather(tf.matmul(keys, first.kernel), item) + tf.gather(first.bias, sample)
-    hidden = activate(hidden, first.slopes)
-    for kernel, bias, slopes in others:
-        hidden = activate(tf.nn.bias_add(tf.matmul(hidden, kernel), bias), slopes)
-    weights = tf.linalg.matvec(hidden, unit.head) + unit.head_bias
+    key, first = tf.gather(keys, item), unit.layers[0]
+    sums = tf.matmul(tf.gather(queries, sample) * key, unit.product_kernel)
+    sums += tf.gather(tf.matmul(keys, first.kernel), item) + tf.gather(first.bias, sample)
+    weights = _scores(sums, unit)
     if unit.softmax:
         largest = tf.math.unsorted_segment_max(tf.stop_gradient(weights), sample, samples)
         weights = tf.exp(weights - tf.gather(largest, sample))
         weights /= tf.gather(tf.math.unsorted_segment_sum(weights, sample, samples), sample)
-    pooled = tf.math.unsorted_segment_sum(weights[:, None] * key, sample, samples)
-    return pooled, tf.stop_gradient(weights)
+    return tf.math.unsorted_segment_sum(weights[:, None] * key, sample, samples), weights
+
+
+def _attend_to_one(queries: tf.Tensor, keys: tf.Tensor, unit: Unit) -> tuple[tf.Tensor, tf.Tensor]:
+    """One user's candidates all have the same keys, so nothing needs gathering."""
+    first, (dim, units) = unit.layers[0], unit.product_kernel.shape
+    samples, length = tf.shape(queries)[0], tf.shape(keys)[0]
+    of_query = tf.transpose(keys)[:, :, None] * unit.product_kernel[:, None]
+    sums = tf.matmul(queries, tf.reshape(of_query, [dim, length * units]))
+    sums = tf.nn.bias_add(sums, tf.reshape(tf.matmul(keys, first.kernel), [-1]))
+    sums = tf.reshape(sums, [samples, length, units]) + first.bias[:, None]
+    weights = tf.reshape(_scores(tf.reshape(sums, [-1, units]), unit), [samples, length])
+    weights = tf.nn.softmax(weights) if unit.softmax else weights
+    return tf.matmul(weights, keys), tf.reshape(weights, [-1])
+
+
+def _scores(sums: tf.Tensor, unit: Unit) -> tf.Tensor:
+    """From the first layer's sums, [pairs, units], to the weights before any softmax."""
+    for number, (kernel, bias, slopes) in enumerate(unit.layers):
+        sums = tf.nn.bias_add(tf.matmul(sums, kernel), bias) if number else sums
+        sums = (
+            tf.maximum(sums, 0) + slopes * tf.minimum(sums, 0) if unit.prelu else tf.sigmoid(sums)
+        )
+    return tf.linalg.matvec(sums, unit.head) + unit.head_bias

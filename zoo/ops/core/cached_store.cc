@@ -37,11 +37,29 @@ int32_t CachedStore::Load(Span<const int64_t> keys) {
     loaded_[i] = index_.Intern(keys[i]);
   }
   const int32_t cached = uses_.size();
-  if (index_.size() > cached) {
-    table_->Read({index_.keys().data() + cached, index_.size() - cached}, Row(cached));
-  }
-  for (int32_t slot = cached; slot < index_.size(); ++slot) uses_.push_back({IsBlank(Row(slot))});
+  ReadFrom(cached);
   return cached;
+}
+
+void CachedStore::ReadFrom(int32_t first_slot) {
+  std::vector<int32_t> slots;
+  std::vector<int64_t> keys;
+  for (int32_t slot = first_slot; slot < index_.size(); ++slot) {
+    if (written_.MayHold(index_.keys()[slot]))
+      slots.push_back(slot), keys.push_back(index_.keys()[slot]);
+  }
+  if (!keys.empty()) table_->Read(keys, Row(first_slot));
+  // The rows that were read stand together at the front; from the back, each moves to its slot.
+  for (int32_t slot = index_.size() - 1; slot >= first_slot; --slot) {
+    if (slots.empty() || slots.back() != slot) {
+      std::fill_n(Row(slot), words_, 0.f);
+      continue;
+    }
+    slots.pop_back();
+    std::memmove(Row(slot), Row(first_slot + slots.size()), words_ * sizeof(float));
+  }
+  for (int32_t slot = first_slot; slot < index_.size(); ++slot)
+    uses_.push_back({IsBlank(Row(slot))});
 }
 
 // Keeps the rows that were found again, the longest-standing first, in at most half of the cache.
@@ -76,7 +94,7 @@ void CachedStore::WriteBack(std::vector<int32_t> slots) {
     }
     table_->Write(keys, rows.data());
     for (int32_t slot : chunk) {
-      unwritten_ -= uses_[slot].absent;
+      if (uses_[slot].absent) --unwritten_, written_.Add(index_.keys()[slot]);
       uses_[slot].absent = uses_[slot].changed = false;
     }
   }
@@ -91,6 +109,7 @@ HashTable& CachedStore::Flushed() {
 
 void CachedStore::Clear() {
   table_->Clear();
+  written_ = {};
   index_.Clear();
   uses_.clear();
   unwritten_ = 0;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "zoo/ops/core/key_filter.h"
 #include "zoo/ops/core/key_index.h"
 #include "zoo/ops/core/store.h"
 
@@ -22,6 +23,7 @@ class HashTable {
 
 // Probing such a table costs several cache misses that cannot be prefetched. So the rows in use
 // stay in a small write-back cache: a rare id costs one read and one write, a frequent id none.
+// A filter of the written keys spares a new id the read as well, so `table` must start empty.
 class CachedStore : public Store {
  public:
   static constexpr int64_t kCacheBytes = 2 << 20;
@@ -46,11 +48,13 @@ class CachedStore : public Store {
   float* Row(int64_t slot) const { return rows_.get() + slot * words_; }
   // Fills `loaded_`. Returns the first slot that it had to read.
   int32_t Load(Span<const int64_t> keys);
+  void ReadFrom(int32_t first_slot);
   void Evict();
   void WriteBack(std::vector<int32_t> slots);
 
   std::unique_ptr<HashTable> table_;
   const int64_t words_, capacity_;
+  KeyFilter written_;
   KeyIndex index_;  // Key -> slot.
   std::unique_ptr<float[]> rows_;
   std::vector<Use> uses_;

@@ -93,6 +93,17 @@ TEST(Table, LosesNoConcurrentPush) {
   EXPECT_THAT(Pulled(table, {0, -1, INT64_MIN, 5}), testing::ElementsAre(2000, 2000, 2000, 0));
 }
 
+TEST(KeyFilter, HoldsItsKeysAndFewOthers) {
+  KeyFilter filter;
+  int others = 0;
+  for (int64_t key = 0; key < 200000; ++key) filter.Add(key);
+  for (int64_t key = 0; key < 200000; ++key) {
+    ASSERT_TRUE(filter.MayHold(key));
+    others += filter.MayHold(~key);
+  }
+  EXPECT_LT(others, 10000);
+}
+
 TEST(RowOptimizer, AdagradOnPaper) {
   RowOptimizer adagrad{RowOptimizer::kAdagrad};
   adagrad.initial_accumulator = 16;
