@@ -23,3 +23,9 @@ def test_deepctr(name, suffix, flags, least_auc, most_loss, cli, real_data, tmp_
     found = json.loads(cli("deepctr eval", model_dir=tmp_path, data=test).out)
     assert found["auc"] >= least_auc
     assert found["log_loss"] <= most_loss
+
+
+def test_din(cli, real_data, tmp_path):
+    train, test = (real_data / f"amazon_grocery/din_{part}.txt.gz" for part in ("train", "test"))
+    cli("din train", train=train, format="din", model_dir=tmp_path)
+    assert json.loads(cli("din eval", model_dir=tmp_path, data=test).out)["auc"] >= 0.75

@@ -1,0 +1,45 @@
+"""What each released format version stored still opens, whole. Never regenerate these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import zoo
+from tests.support import as_rows, read
+
+STORED = Path(__file__).with_name("stored")
+LOG = STORED / "log.csv"
+
+
+def test_model_dir_and_checkpoint_version_1(cli, tmp_path):
+    run = shutil.copytree(STORED / "model_dir_v1", tmp_path / "run")
+    expected = pd.read_csv(STORED / "scores.csv")["score"]
+    for path in (run, run / "checkpoints/step-1"):
+        np.testing.assert_allclose(zoo.load_model(path).predict(LOG)[:, 0], expected, atol=1e-6)
+    assert json.loads(cli("din eval", model_dir=run, data=LOG).out)["samples"] == 4
+    model = zoo.load_model(run)
+    model.train_on_batch(pd.read_csv(LOG))
+    assert int(model.optimizer.iterations) == model.steps == 2
+
+
+def test_config_version_1():
+    schema = zoo.Schema.load(STORED / "model_dir_v1/schema.yaml")
+    assert (schema.labels, schema.group, schema["seen"].table) == (("y",), "user", "user")
+
+
+@pytest.mark.parametrize("name", ["shard_v1.zoo", "sequences_v1.parquet"])
+def test_samples_version_1(name):
+    schema = zoo.Schema.infer(STORED / name)
+    rows = as_rows(read(STORED / name, schema), schema)
+    if name.endswith(".zoo"):
+        assert rows == as_rows(read(LOG, schema), schema)
+    else:
+        assert rows == [
+            {"user": [1], "item": [5], "history_item": [], "y": 1},
+            {"user": [1], "item": [6], "history_item": [5], "y": 0},
+            {"user": [2], "item": [5], "history_item": [], "y": 0},
+        ]
