@@ -25,6 +25,14 @@ def test_ids_are_told_from_numbers_alike_in_frames_and_files(tmp_path):
     assert zoo.Schema.infer(write_csv(frame, tmp_path / "a.csv")) == schema
 
 
+@pytest.mark.parametrize(
+    ("cell", "doubt"), [(" 7a", "spaces around it"), ("$3.50", "drop the unit")]
+)
+def test_text_that_may_not_be_meant_as_an_id_is_pointed_out(cell, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        zoo.Schema.infer({"a": [cell] * 2, "y": [0, 1]})
+
+
 def test_features_and_ignore_choose_the_columns(clicks):
     def names(**choice):
         return [feature.name for feature in zoo.Schema.infer(clicks, "click", **choice).features]

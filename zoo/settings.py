@@ -154,7 +154,7 @@ def read_config(path: PathLike) -> dict[str, Any]:
 
 
 def check_version(path: PathLike, found: object, newest: int) -> None:
-    if found not in range(1, newest + 1):
+    if str(found) not in map(str, range(1, newest + 1)):
         raise InputError(
             f"{path} has format version {found!r}, and this sparse-zoo reads versions up to "
             f"{newest}; upgrade it"

@@ -1,6 +1,7 @@
 """Works out a schema from a sample of the data."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ _USUAL_LABELS = ("label", "click", "clicked", "is_click", "target", "y")
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?ids?|key|code|zip)$|[a-z](Id|ID)s?$|(?i:(user|item)id)$")
 _TIME_NAME = re.compile(r"(?i)time|date|(^|_)(ts|ms)$")
 _NUMBER_WITH_COMMAS = r"-?(\d+(,\d+)?|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)|\D*"
+_AMOUNT_WITH_UNIT = r"-?[$€£¥] ?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,4})"
 _FEW_VALUES = 12  # So few that each may as well have a row of its own.
 _MOSTLY = 0.95
 
@@ -83,7 +85,7 @@ def _usual_label(columns: Sequence[str]) -> str:
 
 def _check_label(column: pd.Series) -> None:
     labels = cells.try_labels(column)
-    if np.isnan(labels).mean() > 1 - _MOSTLY:  # The reader reports rarer ones, with their lines.
+    if np.isnan(labels).mean() > 0.5:  # The reader reports rarer ones, with their lines.
         example = column[np.isnan(labels)].iloc[0]
         raise InputError(f"column {column.name!r}: {str(example)[:40]!r} {cells.NOT_A_LABEL}")
     if (labels == 0).any() and (labels == -1).any():
@@ -99,8 +101,21 @@ def _infer_feature(name: str, column: pd.Series) -> Feature:
     if column.dtype.kind not in "biuf" and (separator := _list_separator(name, column)):
         return _infer_list(name, column, separator)
     if isinstance(column.dtype, pd.CategoricalDtype) or not _holds_numbers(name, column):
+        _warn_of_odd_ids(name, column)
         return Feature(name)
     return Feature(name, "number", buckets=DEFAULT_BUCKETS)
+
+
+def _warn_of_odd_ids(name: str, column: pd.Series) -> None:
+    if column.dtype.kind in "biuf" or (text := cells.as_text(column.drop_duplicates())).empty:
+        return
+    if (spaced := text != text.str.strip(" ")).any():
+        example, doubt = text[spaced].iloc[0], "the spaces around it are part of the id"
+    elif (amounts := text.str.fullmatch(_AMOUNT_WITH_UNIT)).mean() > 0.5:
+        example, doubt = text[amounts].iloc[0], "drop the unit if it is meant as a number"
+    else:
+        return
+    warnings.warn(f"column {name!r}: {example[:40]!r} is read as an id; {doubt}", stacklevel=2)
 
 
 def _list_separator(name: str, column: pd.Series) -> str | None:
