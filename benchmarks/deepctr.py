@@ -29,7 +29,7 @@ TOWERS = {"": (128, 64, 32), "_400": (400, 400, 400)}
 @dataclass(frozen=True)
 class Options(Settings):
     steps: int = setting(
-        300, "Batches in a timed run; a third of that for the large tower.", minimum=3
+        150, "Batches in a timed run; a third of that for the large tower.", minimum=3
     )
     rounds: int = setting(3, "How many times each contender runs.", minimum=1)
 

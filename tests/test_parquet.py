@@ -111,3 +111,9 @@ def test_a_bad_cell_or_file_is_named(tmp_path):
     (tmp_path / "b.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:-9])
     with pytest.raises(zoo.InputError, match=r"b\.parquet: damaged"):
         read(tmp_path, IDS)
+
+
+def test_a_history_of_records_is_not_taken_for_samples(tmp_path):
+    pq.write_table(pa.table({"id": [1], "dt": [1], "y": [0], "seen": [[{"a": 1}]]}), tmp_path / "a")
+    with pytest.raises(zoo.InputError, match="the label is not among them"):
+        read(tmp_path, IDS)

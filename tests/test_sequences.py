@@ -35,7 +35,7 @@ def test_histories_and_negatives_know_only_the_past(cli, events):
     flags = {"time": "time", "items": "items.csv", "max_history": 9, "negatives": 2}
     summary = json.loads(cli("data sequences", input="events.csv", output="out", **flags).out)
     train, test = parts()
-    assert summary == {"train": len(train), "test": len(test)}
+    assert summary == {"label_rate": 0.333333, "train": len(train), "test": len(test)}
     assert train["time"].max() < test["time"].min()
     samples = pd.concat([train, test])
     assert samples["label"].value_counts().to_dict() == {1: 500, 0: 1000}
@@ -47,6 +47,11 @@ def test_histories_and_negatives_know_only_the_past(cli, events):
         met = so_far[so_far["user_id"] == sample.user_id]
         assert sample.item_id in so_far["item_id"].values
         assert (sample.item_id in met["item_id"].values) == sample.label
+    assert (
+        "holds the test part too" in cli("din train", train="out", model_dir="run", fails=True).err
+    )
+    refused = cli("data convert", input="out/train.parquet", output="out", fails=True)
+    assert "would delete the input" in refused.err
     cli("din train", train="out/train.parquet", model_dir="run")
     assert zoo.load_model("run").histories == ("history_item_id", "history_shop")
 

@@ -148,6 +148,7 @@ def test_a_model_scores_shards_as_it_scores_their_log(cli, log):
         ("ad,x\n1,a", {}, "side.csv: no column 'ad_id'"),
         ("ad_id,x\n1,a", {"label_from": "stars"}, "row 2, column 'stars': '2' makes --label_from"),
         ("ad_id,x\n1,a", {"time": "day", "split_at": "2030-01-01"}, "no sample for `test`"),
+        ("ad_id,x\n1,a", {"label_from": "stars > avg(stars) OVER ()"}, "cannot contain window"),
         ("ad_id,x\n1,a", {"time": "day", "split_at": "5"}, "as the times are written"),
     ],
 )
@@ -168,3 +169,31 @@ def test_every_kind_of_feature_survives_regrouping(cli, tmp_path):
     cli("data convert", input=write_csv(frame, tmp_path / "log.csv"), **flags)
     found, expected = (as_rows(read(data, schema), schema) for data in (tmp_path / "out", frame))
     assert sorted(map(repr, found)) == sorted(map(repr, expected))
+
+
+@pytest.mark.parametrize(
+    ("columns", "condition"),
+    [
+        ({"a": [2**60, 2**60], "b": [2**60, 2**60 + 1]}, "a = b"),
+        ({"a": ["007", "7"]}, "a = '007'"),
+        ({"a": ["2024-01-01", None]}, "a IS NOT NULL"),
+        ({"a": ["buy", None]}, "coalesce(a = 'buy', false)"),
+        ({"a": np.float32([0.7, 0.1])}, "a >= 0.7"),
+        ({"a": [1, 1], "b": [1, 0]}, "a and b"),
+    ],
+)
+def test_a_derived_label_sees_the_cells_as_they_are(columns, condition, cli, tmp_path):
+    pd.DataFrame(columns | {"id": [1, 2]}).to_parquet(tmp_path / "log")
+    cli("data convert", input=tmp_path / "log", output=tmp_path / "out", label_from=condition)
+    assert stored(tmp_path / "out")[1].to_dict("list") == {"id": [[1], [2]], "label": [1, 0]}
+
+
+def test_flags_choose_among_the_features_of_a_config_and_of_side_tables(cli, log, tmp_path):
+    def features(output, **flags):
+        cli("data convert", input="log.csv", output=output, join="user_id=users.parquet", **flags)
+        return [feature.name for feature in zoo.Schema.infer(tmp_path / output).features]
+
+    assert features("a", features="age") == ["user_id", "age"]
+    assert features("b", features="ad_id,stars") == ["ad_id", "stars", "city_id", "age"]
+    flags = {"config": "b/_schema.yaml", "ignore": "age", "label_from": "stars > 3"}
+    assert features("c", **flags) == ["ad_id", "city_id"]

@@ -159,3 +159,13 @@ def test_list_columns_in_csv_are_told_from_text_with_commas(tmp_path):
     assert found == [("ids", "|"), ("ids", ","), ("vector", ";"), ("id", "|"), ("id", "|")]
     with pytest.raises(zoo.InputError, match="'1,5' may be a number or a list"):
         zoo.Schema.infer({"price": ["1,5", "2"], "y": [0, 1]})
+
+
+def test_a_declared_xdl_feature_may_be_too_rare_for_the_sample(cli, tmp_path):
+    (tmp_path / "a").write_text(XDL)
+    features = [zoo.Feature("ad", "ids"), zoo.Feature("rare", "ids")]
+    zoo.Schema(features, ["label_1"]).save(tmp_path / "schema.yaml")
+    flags = {"format": "xdl", "config": tmp_path / "schema.yaml", "group": "ad"}
+    printed = cli("data convert", input=tmp_path / "a", output=tmp_path / "out", **flags)
+    assert "'rare': it is rare or misspelt" in printed.err
+    assert sorted(row["ad"] for row in rows_of(tmp_path / "out", None)[0]) == [[-1], [9]]

@@ -13,6 +13,7 @@ from zoo.remote import SCHEMES, RemoteFile, list_remote
 
 PathLike = str | os.PathLike[str]
 DataPath = Path | RemoteFile
+SCHEMA_FILE = "_schema.yaml"  # It marks a folder that `zoo data` wrote.
 
 
 def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
@@ -35,6 +36,8 @@ def _expand(pattern: str) -> Sequence[DataPath]:
     named = Path(pattern).expanduser()
     if named.is_file():
         return [named]
+    if (named / SCHEMA_FILE).exists() and (parts := sorted(named.glob("train*"))):
+        raise InputError(f"{pattern} holds the test part too; name one part, such as {parts[0]}")
     if named.is_dir():
         matches = [named]
     elif named.exists():

@@ -123,6 +123,8 @@ def as_text(column: pd.Series, separator: str = "|") -> pd.Series:
             return separator.join(map(text, cell))
         return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
+    if column.dtype == np.float32:  # Widened, 0.7 would be spelled 0.699999988.
+        column = column.astype(object).where(column.isna(), column.to_numpy().astype(str))
     return column.astype(object).where(column.notna(), "").map(text).astype(object)
 
 

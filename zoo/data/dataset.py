@@ -36,6 +36,9 @@ class DatasetSource(Source):
         )
         self.dataset = dataset if self.is_batched else dataset.ragged_batch(_WINDOW_SAMPLES)
 
+    def keeps(self, name: str) -> bool:
+        return False
+
     def sample(self) -> pd.DataFrame:
         frames, rows = [], 0
         for element in self.dataset:

@@ -158,6 +158,11 @@ class ParquetSource(Source):
         for file in self.files:
             with within(file.path):
                 require_columns(columns, [*file.outer, *file.inner])
+                if file.nested and set(schema.labels) & set(file.outer):
+                    raise InputError(
+                        f"the records in {file.nested!r} are read as the samples, but the label is "
+                        "not among them. Store a history as plain lists, one for each field"
+                    )
         if not self.groups:
             raise InputError(f"{self.name}: there are no samples")
         plan = deal_units(np.array([group.bytes for group in self.groups]), order)

@@ -99,7 +99,8 @@ class ShardWriter:
     def __init__(self, folder: Path, schema: Schema, keep: Sequence[str] = ()) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.schema, self._keep = folder, schema, list(keep)
-        self.samples = self.bytes = self.flat_values = self.stored_values = self._files = 0
+        self.samples = self.positives = self.bytes = self._files = 0
+        self.flat_values = self.stored_values = 0
         self._file: tf.io.TFRecordWriter | None = None
 
     def write(self, batch: Batch) -> None:
@@ -121,6 +122,7 @@ class ShardWriter:
             if self._size >= _FILE_BYTES:
                 self.close()
         self.samples += len(flat)
+        self.positives += np.count_nonzero(batch.labels[:, :1])
         self.flat_values += int(flat.sum())
 
     def _open(self) -> None:

@@ -32,8 +32,6 @@ def _storage(feature: Feature) -> tuple[Any, ...]:
 
 
 class ShardSource(Source):
-    keeps_features = False
-
     def __init__(self, paths: Sequence[Path]) -> None:
         self.name, self.files = self.name_for(paths), [ShardFile(path) for path in paths]
         self.stored, self.kept = self.files[0].schema, self.files[0].keep
@@ -59,6 +57,9 @@ class ShardSource(Source):
         spread = np.unique(np.linspace(0, len(self.starts) - 1, 8).astype(int))
         with plain_errors():
             return arrow_to_frame(batch_to_arrow(self._reader(flat, ())(spread), flat))
+
+    def keeps(self, name: str) -> bool:
+        return name in self.kept
 
     def sample(self) -> pd.DataFrame:
         return self._sample

@@ -32,7 +32,6 @@ class Source(abc.ABC):
     """Data that can be read any number of times."""
 
     name = "the data"
-    keeps_features = True  # Whether `keep` can give any feature's cells as text.
     is_batched = False  # Whether its windows already are the batches that the user wants.
 
     @abc.abstractmethod
@@ -49,6 +48,10 @@ class Source(abc.ABC):
     def default_schema(self) -> Schema | None:
         """The schema that the format itself fixes, if any."""
         return None
+
+    def keeps(self, name: str) -> bool:
+        """Whether `keep` gives this column's items as they were spelled."""
+        return True
 
     def shared_columns(self) -> dict[str, str]:
         """The shared table of each column that the data stores once for several samples."""

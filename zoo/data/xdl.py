@@ -1,5 +1,6 @@
 """XDL's text: sample id|group id|sparse|dense|labels|timestamp"""
 
+import difflib
 import functools
 import re
 import warnings
@@ -16,7 +17,7 @@ from zoo.data.schema import MAIN, Feature, Schema
 from zoo.data.source import Units, require_columns
 from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
 from zoo.data.units import Order
-from zoo.errors import InputError, within
+from zoo.errors import InputError, unknown, within
 from zoo.ops.library import kernels
 
 _WEIGHT = re.compile(r":(?!1(\.0*)?(,|$))")
@@ -50,17 +51,16 @@ def check_names(schema: Schema, keep: Sequence[str], found: Sequence[str], order
     """A line may leave a feature out, so a misspelt one would otherwise be empty all along."""
     others = [name for name in (schema.weight, schema.group) if name]
     require_columns([*schema.labels, *others, *keep], found)
-    try:
-        require_columns([feature.name for feature in schema.features], found)
-    except InputError as error:
-        if order.shuffle:
-            raise
-        warnings.warn(f"{error} The feature is read as missing", stacklevel=2)
+    unclaimed = [name for name in found if name not in schema.columns]
+    for name in (feature.name for feature in schema.features if feature.name not in found):
+        if order.shuffle and difflib.get_close_matches(name, unclaimed, cutoff=0.8):
+            raise unknown("feature", name, unclaimed)
+        warnings.warn(
+            f"no sampled line has the feature {name!r}: it is rare or misspelt", stacklevel=2
+        )
 
 
 class XdlSource(TextSource):
-    keeps_features = False
-
     def __init__(self, paths: Sequence[Path]) -> None:
         super().__init__([TextFile.without_bom(path) for path in paths])
 
@@ -85,6 +85,9 @@ class XdlSource(TextSource):
         features = {name: sparse_feature(name, weighted=some) for name, some in weighted.items()}
         features |= {name: dense_feature(name, width) for name, width in widths.items()}
         return pd.DataFrame(rows, dtype=object).fillna(""), features
+
+    def keeps(self, name: str) -> bool:
+        return name in self.sample() and name not in self._survey[1]
 
     def sample(self) -> pd.DataFrame:
         return self._survey[0]

@@ -112,8 +112,6 @@ class _Window:
 
 
 class XdlProtobufSource(Source):
-    keeps_features = False
-
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths, self.name = paths, self.name_for(paths)
 
@@ -135,6 +133,9 @@ class XdlProtobufSource(Source):
     @functools.cached_property
     def _head(self) -> _Window:
         return next(self._windows(range(len(self.paths))[:16], _SAMPLE_BYTES), _Window())
+
+    def keeps(self, name: str) -> bool:
+        return name in ("sample_id", "group_id")
 
     def sample(self) -> pd.DataFrame:
         main, *shared = self._head.frames()

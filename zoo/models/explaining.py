@@ -27,7 +27,7 @@ def scored_columns(
         raise InputError("this model has no attention to show")
     source = open_source(data)
     # Ids that came as text are hashed, so the history's own cell is read to spell them.
-    spelled = [model.attended] if top and source.keeps_features else []
+    spelled = [model.attended] if top and source.keeps(model.attended) else []
     names = [*keep, *score_names(top)]
     for batch, outputs in model.predict_batches(source, batch_size, keep=[*keep, *spelled]):
         columns = batch.kept.numpy().T[: len(keep)].tolist()

@@ -18,21 +18,20 @@ from zoo.data.schema import MAIN, Schema
 from zoo.data.shard_file import ShardWriter
 from zoo.data.source import BatchReader, Source
 from zoo.errors import InputError, within
-from zoo.files import atomic, require_replaceable
-from zoo.prepare.columns import PART_NAMES, kept_frame, parse_times, part_of
+from zoo.files import SCHEMA_FILE, atomic
+from zoo.prepare.columns import PART_NAMES, kept_frame, label_rate, parse_times, part_of
 from zoo.prepare.plan import Plan, with_keys
 from zoo.prepare.relate import SideRows, relate
 from zoo.prepare.settings import ConvertSettings
 
 log = logging.getLogger(__name__)
-SCHEMA_FILE = "_schema.yaml"
-_PART, _KEPT = "\0part", "\0kept "  # No column of a user's is named so.
+_PART, _GROUP, _KEPT = "\0part", "\0group", "\0kept "  # No column of a user's is named so.
 _CHUNK_SAMPLES = 1 << 14
 
 
 def convert(settings: ConvertSettings) -> dict[str, Any]:
     """Returns what was written, for each part."""
-    require_replaceable(settings.output, SCHEMA_FILE, "the output of `zoo data`")
+    settings.check_output(*(pair.split("=", 1)[1] for pair in settings.join))
     plan = Plan(settings)
     with atomic(settings.output) as folder:
         folder.mkdir()
@@ -46,8 +45,10 @@ def convert(settings: ConvertSettings) -> dict[str, Any]:
     log.info(
         "Compression ratio %.2f: the ids and numbers of flat samples over those stored.", ratio
     )
+    samples = sum(writer.samples for writer in writers)
     summary = {
-        "samples": sum(writer.samples for writer in writers),
+        "samples": samples,
+        "label_rate": label_rate(sum(writer.positives for writer in writers), samples),
         "bytes": sum(writer.bytes for writer in writers),
         "compression_ratio": round(ratio, 2),
     }
@@ -56,7 +57,7 @@ def convert(settings: ConvertSettings) -> dict[str, Any]:
 
 def _samples(plan: Plan, scratch: Path) -> Iterator[pa.Table]:
     """The finished samples, flat. Our own readers parse them, so DuckDB sees only typed values."""
-    group = plan.settings.group if plan.settings.regroup else None
+    group = _GROUP if plan.settings.group and plan.settings.regroup else None
     if not (group or plan.sides):
         return _log_rows(plan)
     sides = [
@@ -87,6 +88,7 @@ def _log_rows(plan: Plan) -> Iterator[pa.Table]:
         for name in settings.keep:
             table = table.append_column(_KEPT + name, pa.array(raw[name], pa.binary()))
         done += len(table)
+        table = table.append_column(_GROUP, pa.array(batch.groups.numpy()))
         yield table.append_column(_PART, pa.array(parts))
 
 
@@ -99,7 +101,7 @@ def _write(tables: Iterator[pa.Table], plan: Plan, folder: Path) -> list[ShardWr
     for table in itertools.chain([first], tables):
         for number, writer in enumerate(writers):
             if len(part := table.filter(table[_PART].to_numpy() == number)):
-                batch = encode_frames(arrow_to_frame(part), [], schema, ())
+                batch = encode_frames(arrow_to_frame(part), [], schema.replace(group=_GROUP), ())
                 if keep:
                     text = [part[_KEPT + name].to_numpy(zero_copy_only=False) for name in keep]
                     batch = batch._replace(kept=tf.constant(np.column_stack(text)))
@@ -118,7 +120,12 @@ def _with_tables(plan: Plan, first: pa.Table) -> Schema:
         return schema.flattened()
     if plan.settings.config and len(schema.layouts) > 1:
         return schema
-    schema = with_shared_tables(schema, FrameSource(arrow_to_frame(first)))
+    if schema.group:
+        found = with_shared_tables(schema.replace(group=_GROUP), FrameSource(arrow_to_frame(first)))
+        name = schema.group if schema.group != MAIN else "group"
+        schema = schema.replace(
+            features=[f.replace(table=f.table.replace(_GROUP, name)) for f in found.features]
+        )
     for side, own in zip(plan.sides, plan.of_sides, strict=True):
         for feature in own.features:
             if schema[feature.name].table == MAIN:

@@ -35,7 +35,13 @@ class Plan:
         self.rule = None
         if settings.label_from:
             self.rule = LabelRule(settings.label_from, self.source.sample())
+        # What the label is made from would give it away, and a time does not carry past the split.
+        unused = [*(self.rule.columns if self.rule else []), *filter(None, [settings.time])]
+        self._ignored = [*settings.ignore, *(n for n in unused if n not in settings.features)]
         given = Schema.load(settings.config) if settings.config else None
+        if given:
+            chosen = [given[name] for name in settings.features] or given.features
+            given = given.replace(features=[f for f in chosen if f.name not in self._ignored])
         self._wanted = [f.name for f in given.features] if given else settings.features
         # The log's own schema, then each side table's.
         self.own = self._log_schema(given)
@@ -45,7 +51,7 @@ class Plan:
         parts = [f for schema in (self.own, *self.of_sides) for f in schema.features]
         if given:
             require_columns(self._wanted, [feature.name for feature in parts])
-            parts.sort(key=lambda feature: self._wanted.index(feature.name))
+            parts = [one for name in self._wanted for one in parts if one.name == name]
         derived = [settings.label or (given and given.labels[0]) or "label"]
         self.schema = self.own.replace(features=parts, labels=self.own.labels or derived)
 
@@ -55,31 +61,28 @@ class Plan:
             for source in (self.source, side.source):
                 with within(source.name):
                     require_columns([side.key], list(source.sample().columns))
-        known = {name: None for side in self.sides for name in side.columns}
-        known |= {f"{side.key}.{name}": None for side in self.sides for name in side.columns}
-        require_columns(
-            [*settings.features, *settings.ignore], list(known | dict.fromkeys(self.columns))
-        )
+        known = dict.fromkeys([*self.columns, *(n for side in self.sides for n in side.columns)])
+        qualified = [f"{side.key}.{name}" for side in self.sides for name in side.columns]
+        require_columns(settings.features, list(known))
+        require_columns(settings.ignore, list(known | dict.fromkeys(qualified)))
 
     def _log_schema(self, given: Schema | None) -> Schema:
         settings = self.settings
+        keys = list(dict.fromkeys(side.key for side in self.sides))
         label = None if self.rule else settings.label
         if given:
+            joined = {name for side in self.sides for name in side.columns} - set(self.columns)
+            own = [feature for feature in given.features if feature.name not in joined]
             schema = given.replace(
-                features=[f for f in given.features if f.name in self.columns],
+                features=own or [Feature(key) for key in keys],
                 labels=[] if self.rule else [label] if label else given.labels,
                 weight=settings.weight or given.weight,
                 group=settings.group or given.group,
             )
             return measure_numbers(schema, self.source)
         features = [name for name in settings.features if name in self.columns]
-        # What the label is made from would give it away, and a time does not carry past the split.
-        unused = [
-            *(self.rule.columns if self.rule else []),
-            *([settings.time] if settings.time else []),
-        ]
-        ignore = [name for name in settings.ignore if name in self.columns]
-        ignore += [name for name in unused if name not in features]
+        features = features or (keys if settings.features else [])
+        ignore = [name for name in self._ignored if name in self.columns]
         schema = infer_schema(
             self.source,
             label,
@@ -90,7 +93,7 @@ class Plan:
             labelled=not self.rule,
         )
         for feature in schema.features:
-            if feature.kind == "number" and feature.name in [side.key for side in self.sides]:
+            if feature.kind == "number" and feature.name in keys:
                 schema = schema.with_feature(feature.name, kind="id")
         return schema
 

@@ -16,9 +16,8 @@ from zoo.data.parquet import schema_metadata
 from zoo.data.schema import Feature, Schema
 from zoo.data.source import BatchReader, Source, require_columns
 from zoo.errors import InputError, within
-from zoo.files import atomic, require_replaceable
-from zoo.prepare.columns import PART_NAMES, LabelRule, kept_frame, parse_times, part_of
-from zoo.prepare.convert import SCHEMA_FILE
+from zoo.files import SCHEMA_FILE, atomic
+from zoo.prepare.columns import PART_NAMES, LabelRule, kept_frame, label_rate, parse_times, part_of
 from zoo.prepare.histories import Events, history_bounds, with_negatives
 from zoo.prepare.settings import SequenceSettings
 
@@ -30,7 +29,7 @@ _ROW_GROUP_IDS = 1 << 18
 
 def sequences(settings: SequenceSettings) -> dict[str, Any]:
     """Returns the number of samples in each part."""
-    require_replaceable(settings.output, SCHEMA_FILE, "the output of `zoo data`")
+    settings.check_output(settings.items)
     raw, times, labels = _read_events(settings)
     users, user_names = _numbered(raw[settings.user])
     items, item_names = _numbered(raw[settings.item])
@@ -50,7 +49,7 @@ def sequences(settings: SequenceSettings) -> dict[str, Any]:
     by_item = {settings.item: item_names} | _item_columns(settings, item_names)
     writer = _Writer(settings, events.take(events.labels == 1), user_names, moments, by_item)
     log.info("%s\n", writer.schema)
-    summary = {}
+    summary = {"label_rate": label_rate(samples.labels.sum(), len(samples.labels))}
     with atomic(settings.output) as folder:
         folder.mkdir()
         for number, name in enumerate(PART_NAMES[len(settings.split_at) or 1]):

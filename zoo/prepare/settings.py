@@ -1,9 +1,11 @@
 """The settings of `zoo data`'s commands."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from zoo.data.formats import FORMATS
 from zoo.errors import InputError
+from zoo.files import SCHEMA_FILE, find_files, require_replaceable
 from zoo.settings import Settings, setting
 
 
@@ -26,10 +28,20 @@ class LogSettings(Settings):
         if self.split_at and not self.time:
             raise InputError("--split_at needs --time")
 
+    def check_output(self, *other_inputs: str) -> None:
+        require_replaceable(self.output, SCHEMA_FILE, "the output of `zoo data`")
+        for path in find_files([*self.input, *other_inputs]):
+            if isinstance(path, Path) and path.resolve().is_relative_to(
+                Path(self.output).resolve()
+            ):
+                raise InputError(f"--output={self.output} would delete the input {path}")
+
 
 @dataclass(frozen=True)
 class ConvertSettings(LogSettings):
-    features: tuple[str, ...] = setting((), "The columns to use; all by default.")
+    features: tuple[str, ...] = setting(
+        (), "The columns to use. A side table of which none is named gives all."
+    )
     ignore: tuple[str, ...] = setting((), "Columns not to use; KEY.COLUMN for a side table's copy.")
     weight: str | None = setting(None, "The column of the sample weights.")
     group: str | None = setting(None, "The column of the group key, such as the user's id.")
@@ -51,10 +63,17 @@ class ConvertSettings(LogSettings):
 class SequenceSettings(LogSettings):
     user: str = setting("user_id", "The column of the user.")
     item: str = setting("item_id", "The column of the item.")
-    items: str = setting("", "A table with the item's column; its others get histories too.")
+    items: str = setting(
+        "", "A table with the item's column; each other one is an id with a history."
+    )
     ignore: tuple[str, ...] = setting((), "Columns of that table not to use.")
     max_history: int = setting(100, "The most recent items to keep in a history.", minimum=1)
     negatives: int | None = setting(
         None, "To sample for each positive; 1 without a label, else 0.", minimum=0
     )
     seed: int = setting(0, "Seeds the negatives.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ignore and not self.items:
+            raise InputError("--ignore names columns of --items, which is not given")
