@@ -2,6 +2,7 @@
 
 #include "zoo/ops/core/dedupe.h"
 #include "zoo/ops/core/pool.h"
+#include "zoo/ops/core/share.h"
 
 namespace zoo {
 namespace {
@@ -34,6 +35,16 @@ TEST(Deduper, KeepsVocabulariesApart) {
   deduper.Add(Lists(kOffsets, 2, 2, 4), kIds.data(), salts, repeats, index.data());
   EXPECT_THAT(deduper.keys(), ElementsAre(7, 9, 23, 17));
   EXPECT_THAT(deduper.counts(), ElementsAre(2, 1, 2, 2));
+}
+
+TEST(DistinctRows, SharesOnlyEqualRows) {
+  const std::vector<int64_t> ids = {5, 5, 5, 5, 5, 5};
+  const std::vector<int32_t> offsets = {0, 1, 2, 4, 5, 6};
+  const float numbers[] = {1, 1, 1, 2, 1};
+  std::vector<int32_t> row_of(5);
+  const TableRows table{Lists(offsets, 1, 5, 6), ids.data(), {}, numbers, 1};
+  EXPECT_THAT(DistinctRows(table, row_of.data(), SerialFor), ElementsAre(0, 2, 3));
+  EXPECT_THAT(row_of, ElementsAre(0, 0, 1, 2, 0));
 }
 
 TEST(KeyIndex, KeepsItsNumbersAsItGrows) {

@@ -6,7 +6,9 @@
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/csv.h"
 #include "zoo/ops/core/records.h"
+#include "zoo/ops/core/shard_block.h"
 #include "zoo/ops/core/text_reader.h"
+#include "zoo/ops/core/xdl.h"
 
 namespace zoo {
 
@@ -55,6 +57,40 @@ TEST(Csv, RandomTextIsParsedOrRefused) {
     }
   }
   EXPECT_GT(parsed, 500);
+}
+
+TEST(Xdl, RandomFeaturesAreParsedOrRefused) {
+  const std::vector<Field> fields = {{Field::kPairs, "a", ',', 1},
+                                     {Field::kLabel, "label_1", 0, 1}};
+  std::mt19937 random(0);
+  int64_t ids = 0;
+  for (int i = 0; i < 20000; ++i) {
+    try {
+      const Samples samples =
+          ParseXdl("s|g|a@" + RandomText(random, "0123:,;@a", 12) + "||0,1|", fields);
+      ASSERT_THAT(samples.labels, ElementsAre(1));
+      ASSERT_EQ(samples.id_columns[0].weights.size(), samples.id_columns[0].ids.size());
+      ids += samples.id_columns[0].ids.size();
+    } catch (const RecordError& error) {
+      ASSERT_EQ(error.offset, 0u);
+    }
+  }
+  EXPECT_GT(ids, 1000);
+}
+
+TEST(ShardBlock, IsDecodedWholeAndRefusedCut) {
+  const auto column = [](uint32_t count, char width, int64_t base, const std::string& data) {
+    return std::string(reinterpret_cast<char*>(&count), 4) + width +
+           std::string(reinterpret_cast<char*>(&base), 8) + data;
+  };
+  const std::string block =
+      column(2, 1, 1, {1, 0}) + column(3, 1, -1, {0, 1, 8}) + column(0, 0, 0, "");
+  const TableColumns wanted{0, {0}, {}, {}};
+  EXPECT_THAT(DecodeTable(block, wanted).id_columns[0].ids, ElementsAre(-1, 0, 7));
+  EXPECT_THAT(DecodeTable(block, wanted).id_columns[0].ends, ElementsAre(2, 3));
+  for (size_t size = 0; size < block.size(); ++size) {
+    EXPECT_THROW(DecodeTable(block.substr(0, size), wanted), Error);
+  }
 }
 
 TEST(UnitReader, RangesOfAnySizeCoverEachLineOnce) {
