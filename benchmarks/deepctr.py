@@ -3,6 +3,7 @@ batch 4096, Adam. Against stock TFRA, against the tower alone, and from a CSV fi
 
 import functools
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import zoo
-from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, timed_fit
+from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, steady_fit
 from zoo.settings import Settings, setting
 
 # Distinct values of each id column in the Kaggle Display Advertising Challenge.
@@ -22,16 +23,18 @@ CARDINALITIES = (
 SKEW = 0.995  # Gives about 31,000 distinct ids a batch.
 IDS = [f"C{i}" for i in range(1, 27)]
 NUMBERS = [f"I{i}" for i in range(1, 14)]
-DIM, BATCH, WARM_UP = 16, 4096, 5 * 4096
+DIM, BATCH = 16, 4096
 TOWERS = {"": (128, 64, 32), "_400": (400, 400, 400)}
 
 
 @dataclass(frozen=True)
 class Options(Settings):
     steps: int = setting(
-        150, "Batches in a timed run; a third of that for the large tower.", minimum=3
+        150, "Batches in a timed run; a third of that for the large tower.", minimum=30
     )
-    rounds: int = setting(3, "How many times each contender runs.", minimum=1)
+    rounds: int = setting(
+        3, "Runs of each contender; a third of that for the large tower.", minimum=1
+    )
 
 
 def generate(samples: int, seed: int) -> pd.DataFrame:
@@ -75,7 +78,7 @@ def run_zoo(
     model.compile("adam")
     source = open_source(csv or frame)
     source.units(schema, Order(), ())  # Turns a DataFrame into tensors, as the peers' data is.
-    return timed_fit(model, generate(WARM_UP, 0), source, samples, batch_size=BATCH)
+    return steady_fit(model, source, BATCH, batch_size=BATCH)
 
 
 def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -110,7 +113,7 @@ def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
     ]
     model = keras.Model([*ids, numbers], stock.tower(units)(tf.concat([*embedded, numbers], 1)))
     stock.compiled(model, tfra=True)
-    return timed_fit(model, batches(generate(WARM_UP, 0)), batches(frame), samples)
+    return steady_fit(model, batches(frame), BATCH)
 
 
 def run_tower(units: tuple[int, ...], samples: int) -> Figures:
@@ -122,32 +125,36 @@ def run_tower(units: tuple[int, ...], samples: int) -> Figures:
     labels = (random.random_sample(4 * BATCH) < 0.25).astype(np.float32)
     batches = stock.ready_batches((inputs, labels), BATCH)
     model = stock.compiled(stock.tower(units), tfra=False)
-    return timed_fit(model, batches, batches.repeat().take(samples // BATCH), samples)
+    return steady_fit(model, batches.repeat().take(samples // BATCH), BATCH)
+
+
+def _contenders(suffix: str, steps: int) -> dict[str, Callable[[], Figures]]:
+    work = (TOWERS[suffix], steps * BATCH)
+    return {
+        f"zoo{suffix}": functools.partial(run_zoo, *work),
+        f"tfra_26_tables{suffix}": functools.partial(run_tfra, *work, 26),
+        f"tfra_1_table{suffix}": functools.partial(run_tfra, *work, 1),
+        f"tower_alone{suffix}": functools.partial(run_tower, *work),
+    }
 
 
 def run(options: Options) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         csv = Path(folder, "clicks.csv")
         write_csv(generate(options.steps * BATCH, 1), csv)
-        contenders = {"zoo_csv": functools.partial(run_zoo, TOWERS[""], options.steps * BATCH, csv)}
-        contenders["zoo_growing"] = functools.partial(
-            run_zoo, TOWERS[""], options.steps * BATCH, sized=False
-        )
-        for suffix, units in TOWERS.items():
-            work = (units, options.steps // (3 if suffix else 1) * BATCH)
-            contenders |= {
-                f"zoo{suffix}": functools.partial(run_zoo, *work),
-                f"tower_alone{suffix}": functools.partial(run_tower, *work),
-                f"tfra_1_table{suffix}": functools.partial(run_tfra, *work, 1),
-                f"tfra_26_tables{suffix}": functools.partial(run_tfra, *work, 26),
-            }
-        results = in_turn(contenders, options.rounds)
+        ours = functools.partial(run_zoo, TOWERS[""], options.steps * BATCH)
+        variants: dict[str, Callable[[], Figures]] = {
+            "zoo_growing": functools.partial(ours, sized=False),
+            "zoo_csv": functools.partial(ours, csv),
+        }
+        results = in_turn(variants | _contenders("", options.steps), options.rounds)
+    results |= in_turn(_contenders("_400", options.steps // 3), max(options.rounds // 3, 1))
 
     figures: dict[str, Any] = {"from_csv": ratio(results, "zoo_csv", "zoo")}
     for suffix in TOWERS:
-        ours, peers = f"zoo{suffix}", (f"tfra_1_table{suffix}", f"tfra_26_tables{suffix}")
-        figures[f"vs_tfra{suffix}"] = ratio(results, ours, *peers)
-        figures[f"of_tower_alone{suffix}"] = ratio(results, ours, f"tower_alone{suffix}")
+        own, peers = f"zoo{suffix}", (f"tfra_1_table{suffix}", f"tfra_26_tables{suffix}")
+        figures[f"vs_tfra{suffix}"] = ratio(results, own, *peers)
+        figures[f"of_tower_alone{suffix}"] = ratio(results, own, f"tower_alone{suffix}")
     return figures | {
         "distinct_ids_a_batch": int(generate(BATCH, 1)[IDS].nunique().sum()),
         "samples_per_s": {name: median(results, name) for name in results},

@@ -73,20 +73,6 @@ def ratio(results: Rounds, ours: str, *peers: str) -> float:
     return round(float(np.median(np.array(ours_speeds) / np.max(peer_speeds, axis=0))), 2)
 
 
-def timed_fit(model: Any, warm_up: Any, data: Any, samples: int, **options: Any) -> Figures:
-    """Times one whole `fit`, after a short one on other samples has traced the step."""
-    model.fit(warm_up, verbose=0, **options)
-    _spread_threads()
-    start, busy = time.perf_counter(), time.process_time()
-    history = model.fit(data, verbose=0, **options)
-    seconds = time.perf_counter() - start
-    return {
-        "samples_per_s": samples / seconds,
-        "cores": (time.process_time() - busy) / seconds,
-        "loss": float(history.history["loss"][-1]),
-    }
-
-
 def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
     """Times one `fit` from its fifth step on, which leaves tracing out of a short run."""
     import tf_keras as keras

@@ -1,14 +1,29 @@
 #include "zoo/ops/core/cached_store.h"
 
+#include <sys/mman.h>
+
 #include <numeric>
 
 namespace zoo {
+namespace {
+
+// Rows are used in random order, and on small pages most uses would miss the TLB.
+float* OnHugePages(int64_t floats) {
+  constexpr int64_t kPage = 2 << 20;
+  const int64_t bytes = CeilDiv(floats * sizeof(float), kPage) * kPage;
+  void* memory = std::aligned_alloc(kPage, bytes);
+  if (!memory) throw std::bad_alloc();
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<float*>(memory);
+}
+
+}  // namespace
 
 CachedStore::CachedStore(std::unique_ptr<HashTable> table, int words)
     : table_(std::move(table)),
       words_(words),
       capacity_(std::max<int64_t>(kCacheBytes / (words * sizeof(float)), 2 * kMaxKeys)),
-      rows_(new float[capacity_ * words]) {}
+      rows_(OnHugePages(capacity_ * words), std::free) {}
 
 void CachedStore::Find(Span<const int64_t> keys, const float** rows) {
   const int32_t cached = Load(keys);

@@ -56,7 +56,7 @@ class CachedStore : public Store {
   const int64_t words_, capacity_;
   KeyFilter written_;
   KeyIndex index_;  // Key -> slot.
-  std::unique_ptr<float[]> rows_;
+  std::unique_ptr<float[], void (*)(void*)> rows_;
   std::vector<Use> uses_;
   std::vector<int32_t> loaded_;  // The slots of the last keys asked for.
   int64_t unwritten_ = 0;

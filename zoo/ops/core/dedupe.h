@@ -10,6 +10,8 @@ namespace zoo {
 
 class Deduper {
  public:
+  explicit Deduper(int64_t expected_keys = 0) : index_(expected_keys) {}
+
   // Adds the ids of one sample table, and writes where each one's key stands in keys().
   // A key is id ^ salts[feature]. `repeats` says how many samples use each row.
   void Add(const Lists& lists, const int64_t* ids, const int64_t* salts, const int32_t* repeats,

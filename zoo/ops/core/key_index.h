@@ -10,6 +10,12 @@ namespace zoo {
 
 class KeyIndex {
  public:
+  explicit KeyIndex(int64_t expected_keys = 0) {
+    while ((int64_t{1} << bits_) < 3 * expected_keys) ++bits_;
+    slots_.assign(size_t{1} << bits_, kEmpty);
+    keys_.reserve(expected_keys);
+  }
+
   // The key's number. A new key gets the next one.
   int32_t Intern(int64_t key) {
     int32_t& slot = SlotOf(key);
@@ -50,7 +56,7 @@ class KeyIndex {
   }
 
   int bits_ = 11;
-  std::vector<int32_t> slots_ = std::vector<int32_t>(size_t{1} << bits_, kEmpty);
+  std::vector<int32_t> slots_;
   std::vector<int64_t> keys_;
 };
 
