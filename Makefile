@@ -1,6 +1,6 @@
-# TFRA has wheels for Python 3.10 and 3.11. `make PYTHON=...` chooses one.
-PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.10,$(shell \
-	$(name) -c 'import sys; sys.version_info[:2] in ((3, 10), (3, 11)) and print("$(name)")' 2>/dev/null)))
+# On Python 3.12 there is no TFRA, and tables use the flat store. `make PYTHON=...` chooses one.
+PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.10 python3.12,$(shell \
+	$(name) -c 'import sys; sys.version_info[:2] in ((3, 10), (3, 11), (3, 12)) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 BAZEL ?= .tools/bazel/bin/bazel
 CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h)
@@ -40,7 +40,7 @@ format: setup
 
 # TensorFlow goes in first, so that the build need not download a second copy.
 .venv/installed: pyproject.toml
-	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10 or 3.11: make PYTHON=/path/to/it"; exit 1; }
+	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10, 3.11 or 3.12: make PYTHON=/path/to/it"; exit 1; }
 	@command -v $(firstword $(CXX)) >/dev/null || { echo "sparse-zoo needs a C++ compiler: apt install g++"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'setuptools>=70.1,<81' tensorflow==2.16.2

@@ -84,9 +84,9 @@ class BuildOps(build_ext):
         subprocess.run([*compiler, "-shared", *objects, *link_flags, "-o", library], check=True)
 
 
-if not (3, 10) <= sys.version_info[:2] <= (3, 11) or sys.platform != "linux":
+if not (3, 10) <= sys.version_info[:2] <= (3, 12) or sys.platform != "linux":
     sys.exit(
-        "sparse-zoo needs Python 3.10 or 3.11 on Linux, where TFRA has wheels; this is Python "
+        "sparse-zoo needs Python 3.10, 3.11 or 3.12 on Linux; this is Python "
         f"{sys.version_info.major}.{sys.version_info.minor} on {sys.platform}."
     )
 

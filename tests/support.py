@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import zoo
 from zoo.data.formats import open_source
-from zoo.data.source import BatchReader
+from zoo.data.reader import BatchReader
 from zoo.embedding.embedder import salt_of
 from zoo.ops.lists import IdLists
 

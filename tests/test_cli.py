@@ -52,7 +52,7 @@ def test_the_best_epoch_is_the_one_handed_back(cli, clicks, clicks_csv, tmp_path
     clicks[:300].to_csv(tmp_path / "few.csv", index=False)
     flags = {"train": tmp_path / "few.csv", "epochs": 50, "wide_learning_rate": 0.5}
     trained = cli("deepctr train", model_dir=tmp_path / "run", valid=clicks_csv, **flags)
-    assert "stopped falling" in trained.err
+    assert "val_loss has stopped improving" in trained.err
     found = json.loads(cli("deepctr eval", model_dir=tmp_path / "run", data=clicks_csv).out)
     assert found["log_loss"] == pytest.approx(json.loads(trained.out)["val_log_loss"])
 

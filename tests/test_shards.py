@@ -13,7 +13,7 @@ from tests.support import as_rows, every_kind, read, small_model, write_csv
 from tests.test_compression import random_samples
 from zoo.data import shard_file
 from zoo.data.formats import open_source
-from zoo.data.source import BatchReader
+from zoo.data.reader import BatchReader
 from zoo.data.units import Order
 
 

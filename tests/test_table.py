@@ -10,7 +10,7 @@ import zoo
 from tests.support import assert_same_model, embeddings, small_model
 from zoo.embedding.embedder import salt_of
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
-from zoo.embedding.table import COUNT, LAST_STEP, VOCABULARY, Part, Table
+from zoo.embedding.table import COUNT, LAST_STEP, VOCABULARY, Part, Table, Uses
 
 RATE = 0.05
 STOCK = {
@@ -29,7 +29,7 @@ def new_table(name="sgd", width=3, seed=0, rate=RATE, **options):
 
 def push(table, keys, gradient, step=1):
     ones = np.ones(len(keys), np.int32)
-    table.push(keys, [np.float32(gradient)], tf.constant(step, tf.int64), 5 * ones, 2 * ones)
+    table.push(Uses(keys, 5 * ones, 2 * ones), [np.float32(gradient)], tf.constant(step, tf.int64))
 
 
 @pytest.mark.parametrize("l2", [0, 0.3])

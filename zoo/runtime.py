@@ -1,9 +1,11 @@
-"""Process-wide matters that must be settled before TensorFlow loads."""
+"""Process-wide matters: imports, threads and memory. Nothing here loads TensorFlow early."""
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 
@@ -39,3 +41,24 @@ def limit_threads(threads: int) -> None:
 
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(threads)
+
+
+def compute_threads() -> int:
+    import tensorflow as tf
+
+    return tf.config.threading.get_intra_op_parallelism_threads() or len(os.sched_getaffinity(0))
+
+
+def available_bytes() -> int:
+    """The memory that this process could still take, within its container's limit."""
+
+    def number(path: str, pattern: str) -> int | None:
+        found = Path(path).exists() and re.search(pattern, Path(path).read_text(), re.MULTILINE)
+        return int(found[1]) if found else None
+
+    room = 1024 * (number("/proc/meminfo", r"^MemAvailable: +(\d+)") or sys.maxsize)
+    own = 1024 * (number("/proc/self/status", r"^RssAnon:\s+(\d+)") or 0)
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        if limit := number(path, r"^(\d+)"):
+            room = min(room, limit - own)
+    return room

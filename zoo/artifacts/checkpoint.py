@@ -69,9 +69,11 @@ class Checkpoint:
             version = self.about["version"]
         check_version(manifest, version, VERSION)
 
-    def dense(self) -> dict[str, np.ndarray]:
+    def dense(self, prefix: str) -> dict[str, np.ndarray]:
+        """The arrays whose names start with `prefix`, by the rest of their names."""
         with _reading(self.path / _DENSE), np.load(self.path / _DENSE) as archive:
-            return dict(archive)
+            names = [name for name in archive if name.startswith(prefix)]
+            return {name.removeprefix(prefix): archive[name] for name in names}
 
     def restore_tables(self, tables: Mapping[int, Table]) -> None:
         """Replaces the tables' rows. Nothing changes unless the files fit and are whole."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -19,7 +19,7 @@ def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> d
     for group in groups:
         for name, kind in field_types(group).items():
             define = flags.DEFINE_boolean if kind is bool else flags.DEFINE_string
-            if name in group.names():
+            if name in group.names() and name not in values:
                 define(name, None, name, flag_values=values)
     try:
         _, *rest = values(["zoo", *arguments])
@@ -41,9 +41,12 @@ def require(settings: Settings, *names: str) -> None:
 
 
 def describe_flags(groups: Sequence[type[Settings]]) -> str:
-    lines = []
+    lines, seen = [], set()
     for group in groups:
         for field in dataclasses.fields(group):
+            if field.name in seen:
+                continue
+            seen.add(field.name)
             default = field.default
             if isinstance(default, tuple):
                 default = ",".join(map(str, default))
@@ -57,6 +60,26 @@ def describe_flags(groups: Sequence[type[Settings]]) -> str:
             )
         lines.append("")
     return "\n".join(lines)
+
+
+def choose_command(
+    program: str,
+    arguments: Sequence[str],
+    commands: Mapping[str, tuple[str, Sequence[type[Settings]]]],
+) -> tuple[str, dict[str, Any]] | None:
+    """The command and its flags, or None if help was asked for. Each has a summary and settings."""
+    name, *rest = arguments or ["--help"]
+    if name in HELP_FLAGS:
+        summaries = {name: summary for name, (summary, _) in commands.items()}
+        print(f"{program} COMMAND [--help]\n{describe_commands(summaries)}")
+        return None
+    if name not in commands:
+        raise unknown("command", name, commands)
+    summary, groups = commands[name]
+    if set(rest) & set(HELP_FLAGS):
+        print(f"{program} {name}: {summary}\n\n{describe_flags(groups)}", end="")
+        return None
+    return name, parse_flags(rest, groups)
 
 
 def describe_commands(commands: dict[str, str]) -> str:

@@ -1,22 +1,21 @@
-"""train, eval, predict and export. TensorFlow loads only once the flags have been checked."""
+"""A model's commands. TensorFlow loads only once the flags have been checked."""
 
 import json
 import logging
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.artifacts.model_dir import ModelDir
-from zoo.cli.flags import HELP_FLAGS, describe_commands, describe_flags, parse_flags, require
-from zoo.cli.scores import write_scores
+from zoo.cli.csv_output import write_csv
+from zoo.cli.flags import choose_command, require
 from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
-from zoo.files import atomic, find_files
-from zoo.models.settings import ModelSettings
+from zoo.files import find_files
+from zoo.models.settings import CoreSettings
 from zoo.runtime import limit_threads
 from zoo.settings import Settings, read_config, setting
 from zoo.training.settings import (
@@ -26,6 +25,7 @@ from zoo.training.settings import (
     ProcessSettings,
     ScoringSettings,
     TrainSettings,
+    WeightsSettings,
 )
 
 log = logging.getLogger(__name__)
@@ -37,29 +37,23 @@ class _ConfigFlag(Settings):
 
 
 class _Model(NamedTuple):
-    settings: type[ModelSettings]
+    settings: type[CoreSettings]
     get_class: Callable[[], Any]
 
 
 def model_program(
     program: str,
-    settings: type[ModelSettings],
+    settings: type[CoreSettings],
     get_class: Callable[[], Any],
     arguments: Sequence[str],
 ) -> None:
-    name, *rest = arguments or ["--help"]
-    if name in HELP_FLAGS:
-        summaries = {name: command.__doc__ or "" for name, (command, _) in _COMMANDS.items()}
-        print(f"{program} COMMAND [--help]\n{describe_commands(summaries)}")
-        return
-    if name not in _COMMANDS:
-        raise unknown("command", name, _COMMANDS)
-    command, own_settings = _COMMANDS[name]
-    groups = [own_settings, _ConfigFlag, settings] if name == "train" else [own_settings]
-    if set(rest) & set(HELP_FLAGS):
-        print(f"{program} {name}: {command.__doc__}\n\n{describe_flags(groups)}", end="")
-    else:
-        command(_Model(settings, get_class), parse_flags(rest, groups))
+    commands = {}
+    for name in settings.commands:
+        command, own = _COMMANDS[name]
+        groups = [own, _ConfigFlag, settings] if name == "train" else [own]
+        commands[name] = command.__doc__ or "", groups
+    if chosen := choose_command(program, arguments, commands):
+        _COMMANDS[chosen[0]][0](_Model(settings, get_class), chosen[1])
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -97,10 +91,10 @@ def _load(model: _Model, settings: ProcessSettings) -> Any:
     if run.has_run and not run.read().get("finished"):
         log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
     limit_threads(settings.threads)
-    return model.get_class().load(run.path, device=settings.device)
+    return model.get_class().load(run.path, device=settings.device, store=settings.store)
 
 
-def _data(settings: ScoringSettings) -> Files:
+def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     require(settings, "data", "model_dir")
     run = ModelDir(settings.model_dir)
     trained_on = run.read()["request"].get("format") if run.has_run else None
@@ -114,6 +108,13 @@ def _eval(model: _Model, given: dict[str, Any]) -> None:
     data, loaded = _data(settings), _load(model, settings)
     if settings.group:
         loaded.use_schema(loaded.schema.replace(group=settings.group))
+    if settings.metrics:
+        from zoo.loop.metrics import METRIC_NAMES, exact_metric
+
+        for name in settings.metrics:
+            if not exact_metric(name.lower()):
+                raise unknown("metric", name, METRIC_NAMES)
+        loaded.compile(metrics=list(settings.metrics))
     result = loaded.evaluate(data, batch_size=settings.batch_size, verbose=0, return_dict=True)
     del result["loss"]
     print_json(result)
@@ -123,10 +124,7 @@ def _predict(model: _Model, given: dict[str, Any]) -> None:
     """writes a score for each sample, as CSV"""
     settings = PredictSettings(**given)
     data = _data(settings)
-    output = Path(settings.output)
-    local = [path for path in find_files(settings.data) if isinstance(path, Path)]
-    if output.is_file() and any(map(output.samefile, local)):
-        raise InputError(f"--output={output} would overwrite the input")
+    _require_other_file(settings.output, settings.data)
     loaded = _load(model, settings)
     from zoo.models.explaining import score_names, scored_columns
 
@@ -135,12 +133,25 @@ def _predict(model: _Model, given: dict[str, Any]) -> None:
         if names.count(name) > 1:
             raise InputError(f"--keep would give the output two columns named {name!r}")
     batches = scored_columns(loaded, data, settings.batch_size, settings.keep, settings.explain)
-    if not settings.output:
-        sys.stdout.flush()
-        write_scores(sys.stdout.buffer, names, batches)
-        return
-    with atomic(output) as temporary, temporary.open("wb") as stream:
-        write_scores(stream, names, batches)
+    write_csv(settings.output, names, batches, numbers=["score"])
+
+
+def _weights(model: _Model, given: dict[str, Any]) -> None:
+    """writes the weights other than 0 by feature and id, as CSV"""
+    settings = WeightsSettings(**given)
+    data = _data(settings) if settings.data else None
+    _require_other_file(settings.output, settings.data)
+    chunks = (
+        {name: [str(cell).encode() for cell in column.to_numpy()] for name, column in frame.items()}
+        for frame in _load(model, settings).coefficient_chunks(data)
+    )
+    write_csv(settings.output, ["feature", "id", "weight"], chunks, numbers=["weight"])
+
+
+def _require_other_file(output: str, data: Sequence[str]) -> None:
+    local = [path for path in (find_files(data) if data else []) if isinstance(path, Path)]
+    if Path(output).is_file() and any(map(Path(output).samefile, local)):
+        raise InputError(f"--output={output} would overwrite the input")
 
 
 def _export(model: _Model, given: dict[str, Any]) -> None:
@@ -156,4 +167,5 @@ _COMMANDS: dict[str, tuple[Callable[[_Model, dict[str, Any]], None], type[Settin
     "eval": (_eval, EvalSettings),
     "predict": (_predict, PredictSettings),
     "export": (_export, ExportSettings),
+    "weights": (_weights, WeightsSettings),
 }

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.data.schema import MAIN, Schema, TableLayout
 from zoo.ops.library import kernels
-from zoo.ops.lists import IdLists, take_lists
+from zoo.ops.lists import IdLists, append_rows, take_lists
 
 
 class SampleTable(NamedTuple):
@@ -49,6 +49,14 @@ class SampleTable(NamedTuple):
             rows, row_of = tf.unique(tf.gather(self.row_of, samples))
         lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows)
         return SampleTable(lists, tf.gather(self.numbers, rows), row_of)
+
+    def followed_by(self, other: "SampleTable", layout: TableLayout) -> "SampleTable":
+        rows = self.num_rows, other.num_rows
+        lists = append_rows(self.lists, other.lists, len(layout.id_features), *rows)
+        row_of = (
+            None if self.row_of is None else tf.concat([self.row_of, other.row_of + rows[0]], 0)
+        )
+        return SampleTable(lists, tf.concat([self.numbers, other.numbers], 0), row_of)
 
 
 class Batch(NamedTuple):
@@ -110,12 +118,15 @@ class Batch(NamedTuple):
         return cls(tuple(map(table, schema.layouts)), labels, of(tf.float32), of(tf.int64), kept)
 
     def tensors(self) -> list[tf.Tensor]:
-        return [part for part in tf.nest.flatten(self) if part is not None]
+        """Or their specs. The main table's `row_of` is None, or a spec without a dtype."""
+        return [part for part in tf.nest.flatten(self) if hasattr(part, "dtype")]
 
     def with_tensors(self, tensors: Sequence[tf.Tensor]) -> "Batch":
         """The opposite of `tensors`, on a Batch or a spec of the same structure."""
         given = iter(tensors)
-        return tf.nest.map_structure(lambda part: None if part is None else next(given), self)
+        return tf.nest.map_structure(
+            lambda part: next(given) if hasattr(part, "dtype") else None, self
+        )
 
     @property
     def size(self) -> tf.Tensor:
@@ -129,3 +140,8 @@ class Batch(NamedTuple):
         pairs = zip(self.tables, self.layouts(schema), strict=True)
         tables = tuple(table.take(samples, layout) for table, layout in pairs)
         return Batch(tables, *(tf.gather(column, samples) for column in self[1:]))
+
+    def followed_by(self, other: "Batch", schema: Schema) -> "Batch":
+        tables = map(SampleTable.followed_by, self.tables, other.tables, self.layouts(schema))
+        columns = zip(self[1:], other[1:], strict=True)
+        return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))

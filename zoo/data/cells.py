@@ -18,6 +18,8 @@ LOST_DIGITS = (
 )
 NOT_A_NUMBER = "is not a finite number; if the column holds ids, give it `kind: id`"
 NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"
+TOP_GRADE = 30
+NOT_A_GRADE = f"is not a grade (0 to {TOP_GRADE})"
 NOT_A_WEIGHT = "is not a sample weight (0 or more)"
 
 
@@ -148,20 +150,21 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     return numbers.astype(np.float32)
 
 
-def try_labels(column: pd.Series) -> np.ndarray:
-    """1, 0 or -1 for the cells that are labels, and NaN for the others."""
+def try_labels(column: pd.Series, graded: bool = False) -> np.ndarray:
+    """1, 0, -1 or a grade for the cells that are labels, and NaN for the others."""
     numbers, bad = try_numbers(column)
     if bad.any():
         words = as_text(column).str.strip(" ").str.lower().map(LABEL_WORDS)
         numbers = np.where(bad, words.to_numpy(np.float64), numbers)
-    return np.where(np.isin(numbers, (1, 0, -1)), numbers, np.nan)
+    fits = np.isin(numbers, (1, 0, -1)) | (graded & (numbers >= 0) & (numbers <= TOP_GRADE))
+    return np.where(fits, numbers, np.nan)
 
 
-def to_labels(column: pd.Series) -> np.ndarray:
-    labels = try_labels(column)
+def to_labels(column: pd.Series, graded: bool = False) -> np.ndarray:
+    labels = try_labels(column, graded)
     if np.isnan(labels).any():
-        refuse(column, np.isnan(labels), NOT_A_LABEL)
-    return (labels == 1).astype(np.float32)
+        refuse(column, np.isnan(labels), NOT_A_GRADE if graded else NOT_A_LABEL)
+    return np.maximum(labels, 0).astype(np.float32)
 
 
 def to_weights(column: pd.Series) -> np.ndarray:

@@ -16,18 +16,11 @@ from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
+from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
 _DELIMITERS = "\t,;"
-_FOREIGN_STARTS = {
-    codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
-    b"PK\x03\x04": "a zip or Excel file; save it as CSV, plain or gzip",
-    b"PAR1": "a Parquet file, not text",
-    b"BZh9": "bzip2; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "zstd; unpack it, or use gzip",
-}
 
 
 @dataclass
@@ -62,15 +55,12 @@ class CsvSource(TextSource):
     def _open(self, path: Path) -> CsvFile:
         file = CsvFile(path)
         head = file.head()
-        for start, what in _FOREIGN_STARTS.items():
-            if head.startswith(start):
-                raise InputError(f"{path}: this is {what}")
+        with within(path):
+            file.require_text(head)
         file.start = len(head) - len(head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n"))
         first_line = head[file.start :].partition(b"\n")[0]
         if not first_line:
             return file
-        if b"\r" in first_line.rstrip(b"\r"):
-            raise InputError(f"{path}: lines end in a bare carriage return; save with LF or CRLF")
         file.delimiter = max(self.delimiters, key=lambda one: first_line.count(one.encode()))
         file.quote_delimiter = ord(file.delimiter) if self.quotes else 0
         first_row = file.split(first_line)[0]
@@ -107,7 +97,7 @@ class CsvSource(TextSource):
     def fields(self, schema: Schema, keep: Sequence[str]) -> list[Field]:
         return fields_of(schema, keep)
 
-    def parser(self, schema: Schema, keep: Sequence[str]) -> Parser:
+    def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
         fields = self.fields(schema, keep)
         columns = [one.column for one in fields]
         for file in self.files:

@@ -21,6 +21,11 @@ FORMATS = {
     "din": "zoo.data.din:DinSource",
     "xdl": "zoo.data.xdl:XdlSource",
     "xdl_pb": "zoo.data.xdl_pb:XdlProtobufSource",
+    "libsvm": "zoo.data.sparse_text:LibsvmSource",
+    "letor": "zoo.data.sparse_text:LibsvmSource",
+    "lightgbm": "zoo.data.sparse_text:LibsvmSource",
+    "libffm": "zoo.data.sparse_text:LibffmSource",
+    "vw": "zoo.data.sparse_text:VwSource",
     "parquet": "zoo.data.parquet:ParquetSource",
     "shards": "zoo.data.shards:ShardSource",
 }

@@ -37,7 +37,7 @@ class FrameSource(Source):
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         request = (schema.flattened(), tuple(keep))
         if self._encoded is None or self._encoded[0] != request:
-            self._encoded = request, encode_frame(self.frame, schema, keep)
+            self._encoded = request, encode_frames(self.frame, [], request[0], keep)
         window = self._encoded[1]
         return Units(1, lambda _: tf.data.Dataset.from_tensors(window))
 
@@ -66,11 +66,6 @@ def as_column(values: Any) -> pd.Series:
     return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
 
 
-def encode_frame(frame: pd.DataFrame, schema: Schema, keep: Sequence[str] = ()) -> Batch:
-    """The whole frame as one flat Batch."""
-    return encode_frames(frame, [], schema.flattened(), keep)
-
-
 def encode_frames(
     main: pd.DataFrame,
     shared: Sequence[tuple[pd.DataFrame, np.ndarray]],
@@ -91,7 +86,7 @@ def encode_frames(
         return frame[name] if row_of is None else frame[name].iloc[row_of]
 
     separators = {feature.name: feature.separator for feature in schema.features}
-    labels = [cells.to_labels(column(name)) for name in schema.labels]
+    labels = [cells.to_labels(column(name), schema.graded) for name in schema.labels]
     text = [cells.as_text(column(name), separators.get(name, "|")).to_numpy() for name in keep]
     return Batch.of(
         *arrange(given, schema),

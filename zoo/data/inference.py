@@ -24,6 +24,7 @@ _NUMBER_WITH_COMMAS = r"-?(\d+(,\d+)?|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+
 _AMOUNT_WITH_UNIT = r"-?[$€£¥] ?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,4})"
 _FEW_VALUES = 12  # So few that each may as well have a row of its own.
 _MOSTLY = 0.95
+_SOME_GRADES = 0.001
 
 
 def infer_schema(
@@ -54,8 +55,10 @@ def infer_schema(
         labels = (labels or [_usual_label(columns)]) if labelled else []
         roles = [name for name in (*labels, weight) if name]
         require_columns([*roles, *features, *ignore, *([group] if group else [])], columns)
+        graded = bool(group) and any(_holds_grades(sample[name]) for name in labels)
+        graded = graded or bool(fixed and fixed.graded)
         for name in labels:
-            _check_label(sample[name])
+            _check_label(sample[name], graded)
         known = {feature.name: feature for feature in fixed.features} if fixed else {}
         # A column without a name is the index that pandas wrote.
         others = [name for name in known or columns if name and name not in roles]
@@ -68,7 +71,9 @@ def infer_schema(
             return feature.replace(table=tables.get(name, MAIN))
 
         chosen = tuple(known.get(name) or infer(name) for name in names)
-        schema = Schema(chosen, tuple(labels), weight, group)
+        schema = Schema(chosen, tuple(labels), weight, group, graded=graded)
+        if fixed:
+            schema = schema.replace(crosses=[one for one in fixed.crosses if {*one} <= {*names}])
     return with_shared_tables(measure_numbers(schema, source), source)
 
 
@@ -83,11 +88,18 @@ def _usual_label(columns: Sequence[str]) -> str:
     return found[0]
 
 
-def _check_label(column: pd.Series) -> None:
-    labels = cells.try_labels(column)
+def _holds_grades(column: pd.Series) -> bool:
+    """A stray 2 among clicks is no grade: it is an error for the reader to report."""
+    grades = cells.try_labels(column, graded=True)
+    return bool(np.mean(~np.isnan(grades) & ~np.isin(grades, (1, 0, -1))) > _SOME_GRADES)
+
+
+def _check_label(column: pd.Series, graded: bool) -> None:
+    labels = cells.try_labels(column, graded)
     if np.isnan(labels).mean() > 0.5:  # The reader reports rarer ones, with their lines.
         example = column[np.isnan(labels)].iloc[0]
-        raise InputError(f"column {column.name!r}: {str(example)[:40]!r} {cells.NOT_A_LABEL}")
+        cause = cells.NOT_A_GRADE if graded else f"{cells.NOT_A_LABEL}; grades need a --group"
+        raise InputError(f"column {column.name!r}: {str(example)[:40]!r} {cause}")
     if (labels == 0).any() and (labels == -1).any():
         raise InputError(
             f"the label {column.name!r} holds both 0 and -1, and only one can mean 'no'; "

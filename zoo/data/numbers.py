@@ -68,11 +68,15 @@ def _short(value: float) -> float:
     return float(str(np.float32(value)))
 
 
+def signed_log(numbers: tf.Tensor) -> tf.Tensor:
+    return tf.sign(numbers) * tf.math.log(1 + tf.abs(numbers))
+
+
 def scale_numbers(numbers: tf.Tensor, features: Sequence[Feature]) -> tf.Tensor:
     """[rows, numbers], ready for a dense layer. A missing number becomes 0, which is the mean."""
     columns = [feature for feature in features for _ in range(feature.width)]
     if any(logs := [feature.scale == "log" for feature in columns]):
-        logarithms = tf.sign(numbers) * tf.math.log(1 + tf.abs(numbers))
+        logarithms = signed_log(numbers)
         numbers = logarithms if all(logs) else tf.where(logs, logarithms, numbers)
     scaled = [feature.kind == "number" and feature.scale != "none" for feature in columns]
     missing = tf.math.is_nan(numbers)

@@ -15,7 +15,7 @@ from zoo.settings import CONFIG_VERSION, Settings, read_config, setting
 
 MAIN = "main"
 _EMBEDDED = ("vocabulary", "dim")
-_LISTED = (*_EMBEDDED, "combiner", "length", "weights", "separator", "padding")
+_LISTED = (*_EMBEDDED, "combiner", "length", "weights", "separator", "padding", "scale")
 _OPTIONS_BY_KIND = {
     "id": (*_EMBEDDED, "padding"),
     "ids": _LISTED,
@@ -42,7 +42,9 @@ class Feature(Settings):
     separator: str = setting("|", "Between the items of a list in a text file.")
     padding: str | None = setting(None, "An id to drop, for data that comes padded.")
     scale: str = setting(
-        "auto", "Applied before centring.", choices=["auto", "log", "standard", "none"]
+        "auto",
+        "Of a number, or `log` for a list's weights.",
+        choices=["auto", "log", "standard", "none"],
     )
     center: float | None = setting(None, "Subtracted from a number; measured if absent.")
     spread: float | None = setting(None, "Then divides it; measured if absent.")
@@ -56,6 +58,12 @@ class Feature(Settings):
                     raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
             if (self.length is None) == (self.kind == "vector" or self.combiner == "concat"):
                 raise InputError("vectors and `combiner: concat`, and only they, need a `length`")
+            if (
+                self.holds_ids
+                and self.scale != "auto"
+                and not (self.scale == "log" and self.weights)
+            ):
+                raise InputError("on a list, `scale` can only be `log`, and needs `weights`")
             if len(self.separator) != 1 or not "\0" < self.separator < "\x80":
                 raise InputError(f"separator must be one ASCII character, got {self.separator!r}")
             if self.spread is not None and self.spread <= 0:
@@ -137,14 +145,23 @@ class Schema(Settings):
     """The features of a sample, and the columns of its labels, weight and group key.
 
     Schema([Feature("user"), Feature("price", "number")], labels=["click"])
+
+    Each of the `crosses` names features whose combinations are ids of their own. With `graded`,
+    a label is a grade of relevance from 0 to 30, as ranking takes it.
     """
 
     features: tuple[Feature, ...]
     labels: tuple[str, ...] = ()
     weight: str | None = None
     group: str | None = None
+    crosses: tuple[tuple[str, ...], ...] = ()
+    graded: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.crosses, str | list | tuple):
+            given = self.crosses.split(",") if isinstance(self.crosses, str) else self.crosses
+            split = [names.split(":") if isinstance(names, str) else names for names in given]
+            object.__setattr__(self, "crosses", split)
         super().__post_init__()
         if not self.features:
             raise InputError("a schema needs at least one feature")
@@ -155,6 +172,27 @@ class Schema(Settings):
             if name in seen:
                 raise InputError(f"the column {name!r} is used by two features")
             seen.add(name)
+        for names in self.crosses:
+            with within(f"the cross {list(names)}"):
+                self._check_cross(names, seen)
+            seen.add(":".join(names))
+
+    def _check_cross(self, names: Sequence[str], taken: set[str]) -> None:
+        if len(names) < 2:
+            raise InputError("a cross needs two features or more, as in `crosses: [[user, ad]]`")
+        if ":".join(names) in taken:
+            raise InputError("it is given twice, or a column has its name")
+        for name in names:
+            if not self[name].is_embedded:
+                raise InputError(f"{name!r} holds no ids; a number needs `buckets` to be crossed")
+
+    @property
+    def cross_features(self) -> tuple[Feature, ...]:
+        """The crosses as a model sees them, named like `user:ad`. No reader does."""
+        return tuple(
+            Feature(":".join(names), "ids" if any(self[n].is_list for n in names) else "id")
+            for names in self.crosses
+        )
 
     @classmethod
     def infer(
@@ -182,6 +220,12 @@ class Schema(Settings):
 
     def replace(self, **changes: Any) -> "Schema":
         return dataclasses.replace(self, **changes)
+
+    def with_only(self, features: Sequence[Feature]) -> "Schema":
+        """A copy with these features, and the crosses that need no other."""
+        names = {feature.name for feature in features}
+        crosses = [some for some in self.crosses if {*some} <= names]
+        return self.replace(features=features, crosses=crosses)
 
     def flattened(self) -> "Schema":
         """A copy without shared tables."""
@@ -226,6 +270,8 @@ class Schema(Settings):
     def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
         values = super().to_dict(defaults=defaults)
         del values["features"]
+        if "crosses" in values:
+            values["crosses"] = [list(names) for names in self.crosses]
         features = [
             {"name": f.name, "kind": f.kind} | f.to_dict(defaults=defaults) for f in self.features
         ]
@@ -255,10 +301,11 @@ class Schema(Settings):
             return cls.from_dict(config.get("schema", {}))
 
     def __str__(self) -> str:
-        rows = [(name, "label") for name in self.labels]
+        rows = [(name, "graded label" if self.graded else "label") for name in self.labels]
         rows += [(self.weight, "sample weight")] if self.weight else []
         rows += [(self.group, "group key")] if self.group else []
         rows += [(feature.name, _describe(feature)) for feature in self.features]
+        rows += [(feature.name, "cross") for feature in self.cross_features]
         rows = [(name if name.isprintable() else repr(name), text) for name, text in rows]
         width = max(len(name) for name, _ in rows)
         return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
@@ -270,4 +317,4 @@ def _describe(feature: Feature) -> str:
         options["buckets"] = len(feature.buckets) + 1
     hidden = ("name", "kind", "center", "spread")
     details = [f"{key} {value!r}" for key, value in options.items() if key not in hidden]
-    return ", ".join([feature.kind, *details]).replace("'", "")
+    return ", ".join([feature.kind, *details]).replace("' '", "space").replace("'", "")

@@ -38,7 +38,7 @@ class ShardSource(Source):
 
         def shape(file: ShardFile) -> Any:
             features = [(f.name, f.table, _storage(f)) for f in file.schema.features]
-            return file.schema.columns, features, file.keep
+            return file.schema.columns, file.schema.graded, features, file.keep
 
         for file in self.files:
             if shape(file) != shape(self.files[0]):
@@ -93,6 +93,10 @@ class ShardSource(Source):
                     f"{feature.name!r} is stored as another kind than the schema wants; convert "
                     "the data with this schema as --config"
                 )
+        if schema.labels and self.stored.graded and not schema.graded:
+            raise InputError(
+                "its labels are grades, which only `rank` takes; --label_from makes them 0 and 1"
+            )
         ids = [feature.name for feature in self.stored.features if feature.kind == "id"]
         roles = {
             "--label": (schema.labels, self.stored.labels),

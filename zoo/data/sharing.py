@@ -9,8 +9,6 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.schema import MAIN, Schema, TableLayout
 from zoo.ops.lists import concat_lists
 
-_RUNS_PER_BATCH = 16  # Longer runs are cut, so that one busy user cannot make up a whole step.
-
 
 class Laid(NamedTuple):
     """A sample table, and which features it holds."""
@@ -67,7 +65,7 @@ def _side_by_side(parts: Sequence[Laid]) -> Laid:
     return Laid(joined, TableLayout.of(MAIN, features))
 
 
-def shuffled_samples(window: Batch, batch_size: int, seed: tf.Tensor) -> tf.Tensor:
+def shuffled_samples(window: Batch, longest_run: int, seed: tf.Tensor) -> tf.Tensor:
     """A permutation that keeps together the runs of samples that share a row.
 
     Of several shared tables, it follows the one whose runs spare the most values.
@@ -83,7 +81,7 @@ def shuffled_samples(window: Batch, batch_size: int, seed: tf.Tensor) -> tf.Tens
     continues = tf.gather(tf.stack(repeats), tf.argmax(tf.stack(savings)))
     run = tf.cumsum(tf.cast(~continues, tf.int32)) - 1
     place_in_run = samples - tf.gather(tf.boolean_mask(samples, ~continues), run)
-    starts = tf.boolean_mask(samples, place_in_run % max(batch_size // _RUNS_PER_BATCH, 2) == 0)
+    starts = tf.boolean_mask(samples, place_in_run % longest_run == 0)
     ends = tf.concat([starts[1:], [window.size]], 0)
     order = tf.random.experimental.stateless_shuffle(tf.range(tf.size(starts)), seed)
     return tf.ragged.range(tf.gather(starts, order), tf.gather(ends, order)).values

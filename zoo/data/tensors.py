@@ -21,7 +21,7 @@ Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
 def encode_columns(columns: Columns, schema: Schema) -> Batch:
     require_columns(schema.columns, list(columns))
     table = encode_table(columns, schema.flat_layout)
-    labels = [_labels(name, _scalars(name, columns[name])) for name in schema.labels]
+    labels = [_labels(name, _scalars(name, columns[name]), schema.graded) for name in schema.labels]
     weights = groups = None
     if schema.weight:
         weights = _floats(_scalars(schema.weight, columns[schema.weight]))
@@ -165,12 +165,12 @@ def _numbers(column: Any, feature: Feature) -> tf.Tensor:
     return lists.with_values(values).to_tensor(float("nan"), shape=[None, feature.width])
 
 
-def _labels(name: str, values: tf.Tensor) -> tf.Tensor:
+def _labels(name: str, values: tf.Tensor, graded: bool) -> tf.Tensor:
     if values.dtype == tf.string:
         for word, label in cells.LABEL_WORDS.items():
             values = tf.where(tf.strings.lower(values) == word, str(label), values)
     labels = _floats(values)
-    labels = checked(
-        labels, (labels == 0) | (tf.abs(labels) == 1), name, f"a value {cells.NOT_A_LABEL}"
-    )
-    return tf.maximum(labels, 0)
+    fits, cause = (labels == 0) | (tf.abs(labels) == 1), cells.NOT_A_LABEL
+    if graded:
+        fits, cause = fits | ((labels >= 0) & (labels <= cells.TOP_GRADE)), cells.NOT_A_GRADE
+    return tf.maximum(checked(labels, fits, name, f"a value {cause}"), 0)

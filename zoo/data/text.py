@@ -16,6 +16,7 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.schema import Schema
 from zoo.data.source import Source, Units
 from zoo.data.units import PIECES_PER_UNIT, UNIT_BYTES, Order, deal_units
+from zoo.errors import InputError
 from zoo.files import atomic
 from zoo.ops.library import kernels, plain_errors
 from zoo.ops.lists import shaped_lists
@@ -25,6 +26,14 @@ _PIECE_BYTES = UNIT_BYTES // PIECES_PER_UNIT
 _WINDOW_BYTES = UNIT_BYTES * 9 // 8  # A unit's pieces run on to the ends of their lines.
 _SAMPLE_BYTES = 4 << 20
 _GZIP_RATIO = 4  # A guess, for planning only.
+_FOREIGN_STARTS = {
+    codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
+    codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
+    b"PK\x03\x04": "a zip or Excel file; save it as CSV, plain or gzip",
+    b"PAR1": "a Parquet file, not text",
+    b"BZh9": "bzip2; unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "zstd; unpack it, or use gzip",
+}
 
 # Takes blocks of text, their files' numbers, their paths and their offsets.
 Parser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor], Batch]
@@ -49,10 +58,21 @@ def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
             fields.append(Field("numbers", feature.name, separator, feature.width))
         if feature.weights:
             fields.append(Field("id_weights", feature.weights, separator))
-    fields += [Field("label", name) for name in schema.labels]
+    fields += [Field("grade" if schema.graded else "label", name) for name in schema.labels]
     fields += [Field("weight", schema.weight)] if schema.weight else []
     fields += [Field("group", schema.group)] if schema.group else []
     return fields + [Field("text", name) for name in keep]
+
+
+def paired_fields(schema: Schema, keep: Sequence[str]) -> list[Field]:
+    """For the formats that write an id's weight beside it."""
+    return [
+        one._replace(role="pairs" if schema[one.column].weights else "keys")
+        if one.role == "ids"
+        else one
+        for one in fields_of(schema, keep)
+        if one.role != "id_weights"
+    ]
 
 
 def attributes(fields: Sequence[Field]) -> dict[str, Any]:
@@ -97,6 +117,18 @@ class TextFile:
             while blocks := list(kernels().zoo_read_text(reader, window_bytes).text.numpy()):
                 yield blocks
 
+    def blocks(self) -> Iterator[bytes]:
+        for blocks in self.windows(np.array([[self.start, TO_THE_END]]), _WINDOW_BYTES):
+            yield from blocks
+
+    @staticmethod
+    def require_text(head: bytes) -> None:
+        for start, what in _FOREIGN_STARTS.items():
+            if head.startswith(start):
+                raise InputError(f"this is {what}")
+        if b"\r" in head.lstrip(codecs.BOM_UTF8 + b"\r\n").partition(b"\n")[0].rstrip(b"\r"):
+            raise InputError("lines end in a bare carriage return; save with LF or CRLF")
+
     def head(self, size: int = 1) -> bytes:
         """At least `size` bytes of whole records, if there are as many."""
         return b"".join(next(self.windows(np.array([[self.start, TO_THE_END]]), size), []))
@@ -109,7 +141,7 @@ class TextSource(Source):
         self._unpacked: dict[int, TextFile] = {}
 
     @abc.abstractmethod
-    def parser(self, schema: Schema, keep: Sequence[str]) -> Parser: ...
+    def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser: ...
 
     def sample_blocks(self) -> list[tuple[TextFile, bytes]]:
         """A few MiB of records, from all over the files where they allow it."""
@@ -128,7 +160,7 @@ class TextSource(Source):
         return round(sum(file.size for file in self.files) * lines / max(size, 1))
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
-        parse = self.parser(schema, keep)
+        parse = self.parser(schema, order, keep)
         if order.shuffle:
             self._unpack_if_sorted(parse)
         files = [self._unpacked.get(number, file) for number, file in enumerate(self.files)]
@@ -180,8 +212,7 @@ class TextSource(Source):
             self._folder = tempfile.TemporaryDirectory(prefix="zoo-unpacked-")
         path = Path(self._folder.name, str(len(self._unpacked)))
         with atomic(path) as temporary, temporary.open("wb") as stream:
-            for blocks in file.windows(np.array([[0, TO_THE_END]]), _WINDOW_BYTES):
-                stream.writelines(blocks)
+            stream.writelines(TextFile(file.path).blocks())
         return TextFile(path, file.start, file.quote_delimiter, file.in_order)
 
 

@@ -17,6 +17,7 @@ class Order:
     shuffle: bool = False
     seed: int = 0
     epoch: int = 0
+    scoring: bool = False  # Then a feature that the schema lacks is no loss.
 
 
 @dataclass(frozen=True)

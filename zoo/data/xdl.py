@@ -1,9 +1,7 @@
 """XDL's text: sample id|group id|sparse|dense|labels|timestamp"""
 
-import difflib
 import functools
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,10 +12,10 @@ from zoo.data import cells
 from zoo.data.batch import Batch
 from zoo.data.numbers import DEFAULT_BUCKETS
 from zoo.data.schema import MAIN, Feature, Schema
-from zoo.data.source import Units, require_columns
-from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
+from zoo.data.source import check_names
+from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
 from zoo.data.units import Order
-from zoo.errors import InputError, unknown, within
+from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
 _WEIGHT = re.compile(r":(?!1(\.0*)?(,|$))")
@@ -45,19 +43,6 @@ def xdl_schema(features: Mapping[str, Feature], sample: pd.DataFrame) -> Schema:
         total = cells.try_labels(sample["label_0"]) + cells.try_labels(sample["label_1"])
         labels = ("label_1",) if (total == 1).all() else ()
     return Schema(tuple(features.values()), labels, group="group_id")
-
-
-def check_names(schema: Schema, keep: Sequence[str], found: Sequence[str], order: Order) -> None:
-    """A line may leave a feature out, so a misspelt one would otherwise be empty all along."""
-    others = [name for name in (schema.weight, schema.group) if name]
-    require_columns([*schema.labels, *others, *keep], found)
-    unclaimed = [name for name in found if name not in schema.columns]
-    for name in (feature.name for feature in schema.features if feature.name not in found):
-        if order.shuffle and difflib.get_close_matches(name, unclaimed, cutoff=0.8):
-            raise unknown("feature", name, unclaimed)
-        warnings.warn(
-            f"no sampled line has the feature {name!r}: it is rare or misspelt", stacklevel=2
-        )
 
 
 class XdlSource(TextSource):
@@ -95,19 +80,14 @@ class XdlSource(TextSource):
     def default_schema(self) -> Schema:
         return xdl_schema(self._survey[1], self.sample())
 
-    def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
-        found = list(self.sample().columns)
+    def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
         with within(self.name):
-            check_names(schema, keep, found, order)
-        return super().units(schema, order, keep)
+            check_names(schema, keep, list(self.sample().columns), order)
 
-    def parser(self, schema: Schema, keep: Sequence[str]) -> Parser:
-        def for_xdl(field: Field) -> Field:
-            if field.role == "ids":
-                field = field._replace(role="pairs" if schema[field.column].weights else "keys")
-            return field._replace(separator=ord(",") if field.separator else 0)
-
-        fields = [for_xdl(one) for one in fields_of(schema, keep) if one.role != "id_weights"]
+        fields = [
+            one._replace(separator=ord(",") if one.separator else 0)
+            for one in paired_fields(schema, keep)
+        ]
 
         def parse(text: tf.Tensor, _: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
             outputs = kernels().zoo_parse_xdl(text, paths, starts, **attributes(fields))

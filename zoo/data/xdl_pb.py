@@ -12,9 +12,9 @@ import pandas as pd
 from zoo.data.batch import Batch
 from zoo.data.frame import encode_frames
 from zoo.data.schema import MAIN, Feature, Schema
-from zoo.data.source import Source, Units, generated_units
+from zoo.data.source import Source, Units, check_names, generated_units
 from zoo.data.units import Order, deal_units
-from zoo.data.xdl import check_names, dense_feature, label_names, sparse_feature, xdl_schema
+from zoo.data.xdl import dense_feature, label_names, sparse_feature, xdl_schema
 from zoo.data.xdl_messages import read_groups
 from zoo.errors import InputError, within
 

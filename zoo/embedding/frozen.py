@@ -12,16 +12,16 @@ class FrozenTable(tf.Module):
     def __init__(self, table: Table) -> None:
         super().__init__()
         self._widths = tuple(part.width for part in table.parts)
+        found = []
+        for keys, rows in table.scan():
+            weights = np.concatenate(table.weights_in(rows), axis=1)
+            kept = weights.any(axis=1)  # An absent key reads as zeros anyway.
+            found.append((keys[kept], weights[kept]))
         # A last row of zeros, under the largest key, ends every search inside the arrays and
         # answers for absent keys. A real row with that key sorts before it.
-        keys = np.full(len(table) + 1, np.iinfo(np.int64).max)
-        weights = np.zeros([len(keys), sum(self._widths)], np.float32)
-        start = 0
-        for some_keys, rows in table.scan():
-            end = start + len(some_keys)
-            keys[start:end] = some_keys
-            weights[start:end] = np.concatenate(table.weights_in(rows), axis=1)
-            start = end
+        found.append(([np.iinfo(np.int64).max], np.zeros([1, sum(self._widths)], np.float32)))
+        keys, weights = map(np.concatenate, zip(*found, strict=True))
+        del found
         order = np.argsort(keys, kind="stable")
         weights = weights[order]
         self.keys = tf.Variable(keys[order], trainable=False, name="keys")

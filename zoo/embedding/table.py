@@ -1,16 +1,16 @@
-"""Key -> one packed row, on TFRA's dynamic-embedding hash tables."""
+"""Key -> one packed row, in TFRA's hash tables or in the flat store."""
 
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
-from zoo.ops.library import kernels, plain_errors, tfra_kernels
+from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
 
 HOST = "/device:CPU:0"
 PARTITIONS = 32
@@ -32,13 +32,31 @@ class Part:
     def words(self) -> int:
         return self.width * (1 + SLOTS[self.optimizer.name])
 
+    def state_at(self, weights: np.ndarray) -> np.ndarray:
+        """[rows, words]: these weights, with an optimizer that starts from them."""
+        state, rule = np.zeros([len(weights), self.words], np.float32), self.optimizer
+        state[:, : self.width] = weights
+        if rule.name == "ftrl" and rule.learning_rate:  # It derives the weights from its last slot.
+            stiffness = rule.initial_accumulator**0.5 / rule.learning_rate + rule.l2
+            state[:, -self.width :] = -weights * stiffness - np.sign(weights) * rule.l1
+        return state
+
+
+class Uses(NamedTuple):
+    """Distinct keys, with what a push records in their rows."""
+
+    keys: tf.Tensor
+    vocabularies: tf.Tensor
+    counts: tf.Tensor  # Of the samples that held each.
+
 
 class Table:
     """Rows that come into being when first pushed to. A row is 4-byte words:
 
         vocabulary | count | last step | part 0: weights, optimizer state | part 1: ...
 
-    The keys are spread over partitions, each with a lock and a hash table of its own.
+    The keys are spread over partitions, each with a lock and a store of its own: `tfra`, which
+    is the default where it is installed, or `flat`. Both give the same numbers.
     """
 
     def __init__(
@@ -47,14 +65,21 @@ class Table:
         seed: int = 0,
         expected_rows: int = 0,
         partitions: int = PARTITIONS,
+        store: str | None = None,
     ) -> None:
+        self.store = store or ("tfra" if has_tfra() else "flat")
+        flat = partitions if self.store == "flat" else 0
         self.parts, self.partitions = tuple(parts), partitions
         *self._starts, self.words = itertools.accumulate(
             (part.words for part in parts), initial=_HEADER_WORDS
         )
         with tf.init_scope(), tf.device(HOST), plain_errors():
             self._handle = kernels().zoo_create_table(
-                [self._new_hash_table(expected_rows // partitions) for _ in range(partitions)],
+                [
+                    self._new_hash_table(expected_rows // partitions)
+                    for _ in range(partitions - flat)
+                ],
+                flat_partitions=flat,
                 widths=[part.width for part in parts],
                 init_scales=[part.init_scale for part in parts],
                 optimizers=[part.optimizer.name for part in parts],
@@ -81,18 +106,24 @@ class Table:
             weights.set_shape([None, part.width])
         return pulled
 
-    def push(
-        self,
-        keys: tf.Tensor,
-        gradients: Sequence[tf.Tensor],
-        step: tf.Tensor,
-        vocabularies: tf.Tensor,
-        counts: tf.Tensor,
-    ) -> tf.Tensor:
-        """Runs the optimizers on distinct keys, at a step counted from 1. Returns the movement."""
+    def push(self, uses: Uses, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> tf.Tensor:
+        """Runs the optimizers, at a step counted from 1. Returns the movement."""
         optimizers = [part.optimizer for part in self.parts]
         rates = [scheduled_rate(one.learning_rate, one.schedule, step - 1) for one in optimizers]
-        return kernels().zoo_push(self._handle, keys, vocabularies, counts, rates, step, gradients)
+        return kernels().zoo_push(self._handle, *uses, step, rates, gradients)
+
+    def pull_state(self, keys: tf.Tensor) -> tf.Tensor:
+        """Rows without their three integers, for a model that updates a block of them itself."""
+        state = kernels().zoo_pull_state(self._handle, keys)
+        state.set_shape([None, self.words - _HEADER_WORDS])
+        return state
+
+    def push_state(self, uses: Uses, state: tf.Tensor, step: tf.Tensor) -> None:
+        kernels().zoo_push_state(self._handle, *uses, step, state)
+
+    def erase(self, keys: tf.Tensor) -> None:
+        """Frees the rows of these keys for others."""
+        kernels().zoo_erase_rows(self._handle, keys)
 
     def __len__(self) -> int:
         return int(np.sum(kernels().zoo_table_sizes(self._handle)))

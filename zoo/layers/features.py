@@ -12,7 +12,8 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Feature, Schema
 from zoo.data.tensors import checked
-from zoo.embedding.embedder import Block, salt_of
+from zoo.embedding.blocks import Block
+from zoo.embedding.embedder import salt_of
 from zoo.errors import InputError
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
@@ -69,17 +70,23 @@ class Features:
         chosen: Sequence[Feature] | None = None,
     ) -> None:
         self.schema, self._batch, self.blocks = schema, batch, blocks
-        self._chosen = schema.features if chosen is None else tuple(chosen)
+        self._chosen = (
+            (*schema.features, *schema.cross_features) if chosen is None else tuple(chosen)
+        )
         self.notes: dict[str, Any] = {}
 
     def select(self, *names: str) -> "Features":
-        chosen = [self.schema[name] for name in names]
+        chosen = [self._named(name) for name in names]
         blocks = [block.select(lambda feature: feature.name in names) for block in self.blocks]
         return Features(self.schema, self._batch, [block for block in blocks if block], chosen)
 
     def without(self, *names: str) -> "Features":
-        dropped = [self.schema[name] for name in names]
+        dropped = [self._named(name) for name in names]
         return self.select(*(feature.name for feature in self._chosen if feature not in dropped))
+
+    def _named(self, name: str) -> Feature:
+        crosses = {feature.name: feature for feature in self.schema.cross_features}
+        return crosses.get(name) or self.schema[name]
 
     def __getitem__(self, name: str) -> tf.Tensor:
         """For a bucketed number: its bucket's embedding, then the scaled number."""

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.data.batch import SampleTable
 from zoo.errors import InputError
 from zoo.layers.features import WIDE, Features, rows_of
 from zoo.ops.pool import Combiner, pool
@@ -27,10 +28,16 @@ class Wide(keras.layers.Layer):
             self.bias = self.add_weight("bias", [1], initializer="zeros")
         pairs = zip(features.numbers, rows_of(self.kernel, features.numbers), strict=True)
         terms = [(piece.table, tf.matmul(piece.values, rows)) for piece, rows in pairs]
-        for block in features.blocks:
-            if WIDE not in block.rows:
-                raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
-            sums = [Combiner("sum")] * len(block.features)
-            by_feature = pool(block.rows[WIDE], block.lists, sums, block.table.num_rows)
-            terms.append((block.table, tf.reduce_sum(by_feature, axis=1, keepdims=True)))
-        return features.total(terms, 1) + self.bias
+        return features.total(terms + wide_terms(features), 1) + self.bias
+
+
+def wide_terms(features: Features) -> list[tuple[SampleTable, tf.Tensor]]:
+    """For `features.total`: the sums of the ids' wide weights, each times the id's own weight."""
+    terms = []
+    for block in features.blocks:
+        if WIDE not in block.rows:
+            raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
+        sums = [Combiner("sum")] * len(block.features)
+        by_feature = pool(block.rows[WIDE], block.lists, sums, block.table.num_rows)
+        terms.append((block.table, tf.reduce_sum(by_feature, axis=1, keepdims=True)))
+    return terms

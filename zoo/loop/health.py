@@ -8,21 +8,22 @@ import numpy as np
 import tf_keras as keras
 
 from zoo.errors import NotLearningWarning
-from zoo.loop.metrics import Scored, auc, log_loss
+from zoo.loop.metrics import auc, log_loss
+from zoo.loop.scored import Scored
 
 _FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end unchecked.
 _SURE = 3.0  # Standard errors.
 
 
 class HealthCheck(keras.callbacks.Callback):
-    def __init__(self, *, validated: bool) -> None:
+    def __init__(self, *, may_repeat: bool) -> None:
         super().__init__()
         self._supports_tf_logs = True
-        self._validated, self._said = validated, set[str]()
+        self._may_repeat, self._said = may_repeat, set[str]()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._next_check = _FIRST_CHECK_SAMPLES
-        if epoch == 1 and not self._validated and not self.params["steps"]:
+        if epoch == 1 and not self._may_repeat and not self.params["steps"]:
             self._warn(
                 "a second epoch is starting without validation data. Models of sparse ids usually "
                 "overfit from here on while the training loss keeps falling; give validation data, "
@@ -41,9 +42,14 @@ class HealthCheck(keras.callbacks.Callback):
         tally = self.model.fit_state.tally
         if not tally.loss.samples:
             return
-        if problem := diagnose(tally.scores.scored(), tally.loss.samples):
+        if problem := self.model.diagnose(tally):
             self._warn(problem)
-        if not tally.moved and self.model.trainable and self.model.embedder.tables:
+        if (
+            not tally.moved
+            and tally.loss.total
+            and self.model.trainable
+            and self.model.embedder.tables
+        ):
             self._warn(
                 "the embedding rows are not moving. "
                 + (
@@ -59,16 +65,24 @@ class HealthCheck(keras.callbacks.Callback):
             warnings.warn(message, NotLearningWarning, stacklevel=2)
 
 
+def diagnose_labels(positives: float, total: float, samples: int) -> str | None:
+    """`positives` and `total` are sums of sample weights."""
+    if not total:
+        return "every sample weight is 0, so nothing can be learned"
+    if positives in (0, total):
+        return (
+            f"only one class so far: all {samples:,} labels are {positives / total:.0f}. The label "
+            "column may be the wrong one, the data filtered, or sorted by label and not shuffled"
+        )
+    return None
+
+
 def diagnose(scored: Scored, samples: int) -> str | None:
     """What is wrong with the scores that an epoch gave its samples before training on them."""
-    if not (total := scored.weights.sum()):
-        return "every sample weight is 0, so nothing can be learned"
-    rate = float(np.sum(scored.weights * scored.labels) / total)
-    if rate in (0, 1):
-        return (
-            f"only one class so far: all {samples:,} labels are {rate:.0f}. The label column may "
-            "be the wrong one, the data filtered, or sorted by label and not shuffled"
-        )
+    positives, total = float(np.sum(scored.weights * scored.labels)), float(scored.weights.sum())
+    if problem := diagnose_labels(positives, total, samples):
+        return problem
+    rate = positives / total
     loss, area = log_loss(scored), auc(scored)
     base = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
     if loss > max(1.25 * base, math.log(2) + 0.05):

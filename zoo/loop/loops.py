@@ -12,10 +12,11 @@ import tf_keras as keras
 
 from zoo.data.batch import Batch
 from zoo.data.cells import missing_id
-from zoo.data.source import BatchReader
+from zoo.data.reader import BatchReader
 from zoo.data.units import Position
 from zoo.errors import InputError, TrainingError
-from zoo.loop.metrics import METRICS, Scored
+from zoo.loop.metrics import exact_metric, needs_groups
+from zoo.loop.scored import Scored
 from zoo.loop.state import EpochTally, FitState, MeanLoss
 
 Logs = dict[str, float]
@@ -94,7 +95,7 @@ def _train_epoch(
         tally.time_step(len(scored.logits), arrived)
         if model.stop_training:
             break
-    names = [name for name in model.exact_metrics if name != "gauc"]  # That needs every sample.
+    names = [name for name in model.exact_metrics if not needs_groups(name)]
     return {"loss": tally.loss.value} | _exact_metrics(tally.scores.scored(), names) | logs
 
 
@@ -110,7 +111,7 @@ def evaluate_loop(
     callbacks.on_test_begin()
     loss, parts, logs = MeanLoss(), [], {}
     reader.position = Position()
-    for number, batch in enumerate(itertools.islice(reader.read(), steps)):
+    for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
         callbacks.on_test_batch_begin(number)
         outputs = step(batch)
         parts.append(_scored(batch, outputs))
@@ -128,7 +129,7 @@ def predict_loop(
     reader: BatchReader, step: Step, callbacks: keras.callbacks.CallbackList, steps: int | None
 ) -> Iterator[tuple[Batch, dict[str, Any]]]:
     callbacks.on_predict_begin()
-    for number, batch in enumerate(itertools.islice(reader.read(), steps)):
+    for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
         callbacks.on_predict_batch_begin(number)
         outputs = step(batch)
         callbacks.on_predict_batch_end(number, {"outputs": outputs["score"]})
@@ -149,9 +150,11 @@ def _exact_metrics(scored: Scored, names: Sequence[str]) -> Logs:
     logs = {}
     for name in names:
         counted = scored
-        if name == "gauc":  # Samples without a group key are not one large group.
+        if needs_groups(name):  # Samples without a group key are not one large group.
             counted = scored._replace(
                 weights=np.where(scored.groups == missing_id(), 0, scored.weights)
             )
-        logs[name] = METRICS[name](counted)
+        metric = exact_metric(name)
+        assert metric
+        logs[name] = metric(counted)
     return logs

@@ -1,24 +1,14 @@
 """Exact metrics over a whole data set, in float64. Nothing is averaged over batches."""
 
+import functools
 import math
+import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-
-class Scored(NamedTuple):
-    """A vector of each, with an entry per sample."""
-
-    logits: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray
-
-    @classmethod
-    def join(cls, parts: list["Scored"]) -> "Scored":
-        logits, labels, weights, groups = map(np.concatenate, zip(*parts, strict=True))
-        return cls(logits.astype(np.float64), labels, weights.astype(np.float64), groups)
+from zoo.loop.ranking_metrics import mean_average_precision, mean_reciprocal_rank, ndcg
+from zoo.loop.scored import Scored
 
 
 def auc(scored: Scored) -> float:
@@ -29,11 +19,12 @@ def auc(scored: Scored) -> float:
 def group_auc(scored: Scored) -> float:
     """The mean AUC of the groups that have both classes, weighted by their samples."""
     order = np.lexsort((scored.logits, scored.groups))
-    logits, labels, weights, groups = (column[order] for column in scored)
+    logits, grades, weights, groups = (column[order] for column in scored)
+    labels = grades > 0
     new_group = np.r_[True, groups[1:] != groups[:-1]]
     ties = np.flatnonzero(new_group | np.r_[True, logits[1:] != logits[:-1]])
     positives = np.add.reduceat(weights * labels, ties)
-    negatives = np.add.reduceat(weights * (1 - labels), ties)
+    negatives = np.add.reduceat(weights * ~labels, ties)
 
     starts = np.flatnonzero(new_group[ties])
     below = np.cumsum(negatives) - negatives
@@ -62,12 +53,24 @@ def _ratio(above: float, below: float) -> float:
     return float(above / below) if below else math.nan
 
 
-METRICS: dict[str, Callable[[Scored], float]] = {
-    "auc": auc,
-    "log_loss": log_loss,
-    "calibration": calibration,
+Metric = Callable[[Scored], float]
+OF_SAMPLES: dict[str, Metric] = {"auc": auc, "log_loss": log_loss, "calibration": calibration}
+_OF_GROUPS: dict[str, Metric] = {
     "gauc": group_auc,
+    "map": mean_average_precision,
+    "mrr": mean_reciprocal_rank,
 }
+METRIC_NAMES = (*OF_SAMPLES, *_OF_GROUPS, "ndcg@10")
+
+
+def exact_metric(name: str) -> Metric | None:
+    if cut := re.fullmatch(r"ndcg@([1-9]\d*)", name):
+        return functools.partial(ndcg, k=int(cut[1]))
+    return OF_SAMPLES.get(name) or _OF_GROUPS.get(name)
+
+
+def needs_groups(name: str) -> bool:
+    return name not in OF_SAMPLES
 
 
 class ScoreHistogram:
@@ -94,7 +97,7 @@ class ScoreHistogram:
         if self._pending:
             logits, labels, weights, _ = Scored.join(self._pending)
             bins = np.clip(np.rint(logits / self._STEP), -self._HALF, self._HALF) + self._HALF
-            cells = (2 * bins + labels).astype(np.intp)
+            cells = (2 * bins + (labels > 0)).astype(np.intp)
             self._weights += np.bincount(cells, weights, len(self._weights))
         self._pending, self._pending_samples = [], 0
 

@@ -68,3 +68,19 @@ class Progress(keras.callbacks.Callback):
         if self._in_place:
             line, self._shown = "\r" + line.ljust(self._shown), 0 if final else len(line)
         print(line, end="\n" if final or not self._in_place else "", file=sys.stderr, flush=True)
+
+
+class PassProgress(keras.callbacks.Callback):
+    """A line for each pass of a full-batch solver."""
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        tally = self.model.fit_state.tally
+        parts = [
+            f"pass {epoch + 1}",
+            f"objective {logs['objective']:.9g}",
+            f"{logs['nonzeros']:,} nonzeros",
+            *format_logs({name: logs[name] for name in logs if name.startswith("val_")}),
+            f"{resident_bytes() / 2**30:.1f} GiB",
+            f"{short(tally.loss.samples / tally.seconds)} samples/s",
+        ]
+        print(*parts, sep="  ", file=sys.stderr, flush=True)

@@ -56,6 +56,7 @@ class FitState:
     step: int = 0  # Steps done in this epoch.
     position: Position = field(default_factory=Position)
     tally: EpochTally = field(default_factory=EpochTally)
+    is_solving: bool = False  # A full-batch solver has more passes to come.
 
     def bookmark(self) -> dict[str, Any]:
         return {"epoch": self.epoch, "step": self.step, "data": dataclasses.asdict(self.position)}

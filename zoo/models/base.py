@@ -1,5 +1,6 @@
 """The base class: fill in `call`, and get training, checkpoints, export and flags."""
 
+import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from zoo.artifacts.saved_model import export_model
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.embedding.embedder import Embedder, Pulled
+from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST, Part
 from zoo.errors import InputError
@@ -23,7 +25,7 @@ from zoo.models.devices import find_device
 from zoo.models.explaining import scored_columns
 from zoo.models.fitting import Fitting
 from zoo.models.saving import Saving
-from zoo.models.settings import ModelSettings
+from zoo.models.settings import CoreSettings, ModelSettings
 from zoo.ops.library import stock_ops
 
 
@@ -35,7 +37,8 @@ class Model(Fitting, Saving):
     `zoo.layers.Wide`. The other arguments are the fields of the class's `Settings`.
     """
 
-    Settings: type[ModelSettings] = ModelSettings
+    Settings: type[CoreSettings] = ModelSettings
+    graded = False  # Whether its labels are grades.
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
 
     def __init__(
@@ -51,17 +54,21 @@ class Model(Fitting, Saving):
         if not isinstance(schema, Schema) or len(schema.labels) != 1:
             raise InputError("a model needs a zoo.Schema with one label")
         self.settings: Any = self.Settings.from_dict(settings)
+        schema = schema.replace(graded=self.graded)
         self.schema = schema if self.settings.compress else schema.flattened()
         self.tower: Any = tower
         self.dense_device = find_device(device)
+        self.embedder: Any = self.make_embedder(schema, wide)
+
+    def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
         chosen = self.settings
 
         def parts(dim: int) -> list[Part]:
             embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
             return [embedding, Part(WIDE, 1, chosen.for_wide())] if wide else [embedding]
 
-        self.embedder = Embedder(
-            schema, chosen.embed_size, parts, chosen.seed, chosen.expected_rows
+        return Embedder(
+            schema, chosen.embed_size, parts, chosen.seed, chosen.expected_rows, chosen.store
         )
 
     def call(self, features: Features) -> tf.Tensor:
@@ -120,7 +127,7 @@ class Model(Fitting, Saving):
 
     def predict_step(self, batch: Batch) -> dict[str, Any]:
         logits, notes = self._forward(batch)
-        return notes | {"score": tf.sigmoid(logits)}
+        return notes | {"score": self.to_scores(logits)}
 
     def explain(self, x: Any, top: int = 3) -> pd.DataFrame:
         """Each sample's score, and the `top` history items that drew the most attention."""
@@ -136,10 +143,23 @@ class Model(Fitting, Saving):
 
         def score(batch: Batch, frozen: Mapping[int, FrozenTable]) -> tf.Tensor:
             pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
-            return tf.sigmoid(self._logits(batch, pulled, training=False)[0])[:, 0]
+            return self.to_scores(self._logits(batch, pulled, training=False)[0])[:, 0]
 
         variables = list(self.named_weights().values())
         export_model(filepath, self.schema, self.embedder.tables, variables, score)
+
+    def fill_from_tfra(self, vocabulary: str, variable: Any) -> int:
+        """Takes the rows of a `tfra.dynamic_embedding.Variable`, and returns how many.
+
+        A feature's vocabulary has the feature's name, unless the schema gives another.
+        """
+        self.build_weights()
+        return Vocabulary(self.embedder, vocabulary).fill_from(variable)
+
+    def copy_to_tfra(self, vocabulary: str, variable: Any) -> int:
+        """The opposite of `fill_from_tfra`. The variable keeps the other rows that it has."""
+        self.build_weights()
+        return Vocabulary(self.embedder, vocabulary).copy_into(variable)
 
     def _forward(self, batch: Batch) -> tuple[tf.Tensor, dict[str, Any]]:
         with tf.device(HOST):
@@ -158,7 +178,10 @@ class Model(Fitting, Saving):
             raise InputError(f"`call` must return logits of shape [samples, 1], not {got}")
         if hasattr(logits, "_keras_logits"):
             raise InputError("`call` must return logits: take the sigmoid off the last layer")
-        return tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1]), features.notes
+        logits = tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1])
+        if not training and self.settings.negative_rate != 1:
+            logits += math.log(self.settings.negative_rate)
+        return logits, features.notes
 
 
 @contextmanager

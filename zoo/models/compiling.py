@@ -10,7 +10,7 @@ import tf_keras as keras
 from zoo.data.batch import Batch
 from zoo.embedding.optimizers import scheduled_rate
 from zoo.errors import InputError
-from zoo.loop.metrics import METRICS
+from zoo.loop.metrics import OF_SAMPLES, exact_metric, needs_groups
 from zoo.models.settings import ModelSettings
 
 _FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
@@ -53,15 +53,19 @@ class Compiling(keras.Model):
     ) -> None:
         """As in Keras. `optimizer` is for the dense weights; the rows' is a setting of the model.
 
-        The loss is log loss unless given. The metrics "auc", "gauc", "log_loss" and "calibration"
-        are exact and use the sample weights; any other is Keras's own, on the scores.
+        The loss is log loss unless given. The metrics "auc", "log_loss", "calibration", "gauc",
+        "ndcg@K", "map" and "mrr" are exact and use the sample weights; any other is Keras's own,
+        on the scores.
         """
         optimizer = self.settings.optimizer if optimizer is None else optimizer
         listed = [tf.nest.flatten(some or []) for some in (metrics, weighted_metrics)]
         exact = [_exact_name(metric) for some in listed for metric in some]
         plain, weighted = ([m for m in some if not _exact_name(m)] or None for some in listed)
-        if "gauc" in exact and not self.schema.group:
-            raise InputError("gauc needs a group key: give the schema a `group`")
+        for name in filter(None, exact):
+            if needs_groups(name) and not self.schema.group:
+                raise InputError(f"{name} needs a group key: give the schema a `group`")
+            if self.graded and name in ("log_loss", "calibration"):
+                raise InputError(f"{name} needs probabilities, which a ranker's scores are not")
         with tf.device(self.dense_device):
             if isinstance(optimizer, str) and optimizer.lower() in _OPTIMIZERS:
                 optimizer = _dense_optimizer(optimizer.lower(), self.settings)
@@ -72,26 +76,36 @@ class Compiling(keras.Model):
 
     def compile_by_default(self) -> None:
         if not self._is_compiled:
-            self.compile(metrics=[name for name in METRICS if name != "gauc" or self.schema.group])
+            self.compile(metrics=self.default_metrics())
+
+    def default_metrics(self) -> list[str]:
+        return [*OF_SAMPLES, *(["gauc"] if self.schema.group else [])]
 
     @property
     def metrics_names(self) -> list[str]:
         return ["loss", *self.exact_metrics, *super().metrics_names]
 
-    def judge(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
-        """A step's outputs: the batch's mean loss, and what the metrics need."""
-        scores, given = keras.activations.sigmoid(logits), self._given_loss
-        if given is None:
+    def to_scores(self, logits: tf.Tensor) -> tf.Tensor:
+        return keras.activations.sigmoid(logits)
+
+    def summed_loss(self, batch: Batch, logits: tf.Tensor) -> tf.Tensor:
+        if (given := self._given_loss) is None:
             losses = tf.nn.softplus(logits[:, 0]) - batch.labels[:, 0] * logits[:, 0]
         else:
             per_sample = given.call if isinstance(given, keras.losses.Loss) else given
-            wants_logits = getattr(given, "from_logits", False)
-            losses = tf.reshape(per_sample(batch.labels, logits if wants_logits else scores), [-1])
+            outputs = logits if getattr(given, "from_logits", False) else self.to_scores(logits)
+            losses = tf.reshape(per_sample(batch.labels, outputs), [-1])
+        return tf.reduce_sum(losses * batch.weights)
+
+    def judge(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
+        """A step's outputs: the batch's mean loss, and what the metrics need."""
         samples = tf.cast(tf.maximum(batch.size, 1), tf.float32)
-        loss = tf.add_n([tf.reduce_sum(losses * batch.weights) / samples, *self.losses])
-        self.compiled_metrics.update_state(batch.labels, scores, batch.weights)
-        metrics = self.get_metrics_result()
-        return {"loss": loss, "logits": logits, "weights": batch.weights, "metrics": metrics}
+        loss = tf.add_n([self.summed_loss(batch, logits) / samples, *self.losses])
+        return {"loss": loss} | self.observe(batch, logits)
+
+    def observe(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
+        self.compiled_metrics.update_state(batch.labels, self.to_scores(logits), batch.weights)
+        return {"logits": logits, "weights": batch.weights, "metrics": self.get_metrics_result()}
 
 
 class TracedSteps:
@@ -102,21 +116,15 @@ class TracedSteps:
 
     def get(self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Any) -> Any:
         """A function of the batch's tensors in a flat list, which is the cheapest to call."""
-        specs = [part for part in tf.nest.flatten(spec) if isinstance(part, tf.TensorSpec)]
         # Sizes vary from batch to batch; a size of 0 says that there are no id weights.
         specs = [
             tf.TensorSpec([None if one.shape[0] != 0 else 0, *one.shape[1:]], one.dtype)
-            for one in specs
+            for one in spec.tensors()
         ]
         if (key, *specs) not in self._functions:
 
             def flat_step(*tensors: tf.Tensor) -> Mapping[str, Any]:
-                given = iter(tensors)
-                return step(
-                    tf.nest.map_structure(
-                        lambda part: next(given) if isinstance(part, tf.TensorSpec) else None, spec
-                    )
-                )
+                return step(spec.with_tensors(tensors))
 
             traced = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
             self._functions[(key, *specs)] = traced
@@ -124,4 +132,4 @@ class TracedSteps:
 
 
 def _exact_name(metric: Any) -> str | None:
-    return metric.lower() if isinstance(metric, str) and metric.lower() in METRICS else None
+    return metric.lower() if isinstance(metric, str) and exact_metric(metric.lower()) else None

@@ -1,9 +1,10 @@
 """A model's `fit`, `evaluate` and `predict`, with Keras's arguments."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,15 +15,17 @@ from zoo.data.dataset import GIVEN_WEIGHT
 from zoo.data.formats import open_source
 from zoo.data.frame import FrameSource, as_column
 from zoo.data.numbers import measure_numbers
+from zoo.data.reader import Batching, BatchReader
 from zoo.data.schema import Schema
-from zoo.data.source import BatchReader, Source
+from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.errors import InputError
 from zoo.loop.backup import Backup
-from zoo.loop.health import HealthCheck
+from zoo.loop.health import HealthCheck, diagnose
 from zoo.loop.loops import Logs, Step, evaluate_loop, fit_loop, predict_loop
+from zoo.loop.metrics import needs_groups
 from zoo.loop.progress import Progress, format_logs
-from zoo.loop.state import FitState
+from zoo.loop.state import EpochTally, FitState
 from zoo.models.compiling import Compiling, TracedSteps
 from zoo.models.saving import check_save_path
 from zoo.ops.library import plain_errors
@@ -31,10 +34,18 @@ SCORING_BATCH = 4096
 _STEPS_WANTED = 300
 
 
-def default_batch_size(samples: int | None) -> int:
-    """Large batches are fast, but a small data set needs enough steps in its one epoch."""
-    wanted = (samples or 100_000) / _STEPS_WANTED
-    return int(np.clip(2 ** round(math.log2(max(wanted, 1))), 32, 4096))
+class Plan(NamedTuple):
+    """What `fit` has made of its arguments."""
+
+    reader: BatchReader
+    epochs: range
+    steps_per_epoch: int | None
+    shuffle: bool
+    by_class: tuple[float, ...]
+    verbose: int | str
+    may_repeat: bool  # Whether a second epoch needs no warning.
+    hooks: Callable[[list[keras.callbacks.Callback]], Any]  # The user's callbacks, and then these.
+    validator: Callable[[Any], Callable[[int], Logs]]  # From the hooks.
 
 
 class Fitting(Compiling):
@@ -42,13 +53,34 @@ class Fitting(Compiling):
 
     schema: Schema
     fit_state: FitState | None = None
+    batching = Batching()
+    best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
+
+    def default_batch_size(self, samples: int | None) -> int:
+        """Large batches are fast, but a small data set needs enough steps in its one epoch."""
+        wanted = (samples or 100_000) / _STEPS_WANTED
+        return int(np.clip(2 ** round(math.log2(max(wanted, 1))), 32, 4096))
+
+    def default_epochs(self, samples: int | None) -> int:
+        return 1
+
+    def check_data(self, source: Source) -> None:
+        """Warns, before training, of data that does not suit the model."""
+
+    def diagnose(self, tally: EpochTally) -> str | None:
+        """Why the epoch so far does not look like learning, if it does not."""
+        return diagnose(tally.scores.scored(), tally.loss.samples)
+
+    def reported(self, logs: Logs) -> Logs:
+        """What `train` adds to its summary, at the end of the epoch that it keeps."""
+        return {}
 
     def fit(
         self,
         x: Any,
         y: Any = None,
         batch_size: int | None = None,
-        epochs: int = 1,
+        epochs: int | None = None,
         verbose: int | str = "auto",
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         validation_split: float = 0.0,
@@ -62,7 +94,10 @@ class Fitting(Compiling):
         validation_batch_size: int | None = None,
         validation_freq: int = 1,
     ) -> keras.callbacks.History:
-        """As in Keras. The labels are the schema's column unless `y` is given."""
+        """As in Keras. The labels are the schema's column unless `y` is given.
+
+        By default there is one epoch, except for a small set to rank and for a full-batch solver.
+        """
         source, schema = self._open(x, y, sample_weight)
         held_out = None
         if validation_data is not None:
@@ -75,37 +110,58 @@ class Fitting(Compiling):
         self.compile_by_default()
         self.prepare_optimizer()
 
-        batch_size = (
-            default_batch_size(source.estimate_samples()) if batch_size is None else batch_size
-        )
-        reader = BatchReader(source, schema.replace(features=self.schema.features), batch_size)
-        train = self._step("train", reader, _class_weights(class_weight))
-        listed = [_keeping_rows(callback) for callback in tf.nest.flatten(callbacks or [])]
-        listed += [Progress(within_epochs=verbose != 2)] if verbose else []
-        listed.append(HealthCheck(validated=held_out is not None))
-        hooks = self._hooks(listed, epochs=epochs, steps=steps_per_epoch, add_history=True)
+        self.check_data(source)
+        if held_out:  # A missing column should not wait for the first epoch to end.
+            held_out[0].units(held_out[1], Order(), ())
 
-        def validate(epoch: int) -> Logs:
-            if held_out is None or (epoch + 1) % validation_freq:
+        samples = source.estimate_samples()
+        batch_size = self.default_batch_size(samples) if batch_size is None else batch_size
+        epochs = self.default_epochs(samples) if epochs is None else epochs
+        listed = [_keeping_rows(callback) for callback in tf.nest.flatten(callbacks or [])]
+
+        def hooks(own: list[keras.callbacks.Callback]) -> keras.callbacks.CallbackList:
+            return self._hooks(listed + own, epochs=epochs, steps=steps_per_epoch, add_history=True)
+
+        def validate(hooks: keras.callbacks.CallbackList, epoch: int) -> Logs:
+            if held_out is None or (epoch + 1) % validation_freq or self._skips_validation():
                 return {}
             return self._evaluate(*held_out, validation_batch_size, hooks, validation_steps)[0]
 
-        if held_out:  # A missing column should not wait for the first epoch to end.
-            held_out[0].units(held_out[1], Order(), ())
+        schema = schema.replace(features=self.schema.features)
+        plan = Plan(
+            BatchReader(source, schema, batch_size, batching=self.batching),
+            range(initial_epoch, epochs),
+            steps_per_epoch,
+            shuffle,
+            _class_weights(class_weight, self.graded),
+            verbose,
+            held_out is not None or epochs <= self.default_epochs(samples),
+            hooks,
+            lambda hooks: functools.partial(validate, hooks),
+        )
         try:
-            fit_loop(
-                self,
-                reader,
-                train,
-                hooks,
-                validate,
-                epochs=range(initial_epoch, epochs),
-                steps_per_epoch=steps_per_epoch,
-                shuffle=shuffle,
-            )
+            self.run_fit(plan)
         finally:
             self.fit_state = None
         return self.history
+
+    def run_fit(self, plan: Plan) -> None:
+        progress = [Progress(within_epochs=plan.verbose != 2)] if plan.verbose else []
+        hooks = plan.hooks([*progress, HealthCheck(may_repeat=plan.may_repeat)])
+        fit_loop(
+            self,
+            plan.reader,
+            self.traced_step("train", plan.reader, plan.by_class),
+            hooks,
+            plan.validator(hooks),
+            epochs=plan.epochs,
+            steps_per_epoch=plan.steps_per_epoch,
+            shuffle=plan.shuffle,
+        )
+
+    def _skips_validation(self) -> bool:
+        """A full-batch solver's result is its last pass; the others are only on the way there."""
+        return bool(self.fit_state and self.fit_state.is_solving)
 
     def evaluate(
         self,
@@ -136,7 +192,7 @@ class Fitting(Compiling):
         steps: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
     ) -> np.ndarray:
-        """Scores between 0 and 1, [samples, 1], in the order of the input."""
+        """Scores, [samples, 1], in the order of the input: probabilities, unless it ranks."""
         batches = self.predict_batches(x, batch_size, steps=steps, callbacks=callbacks)
         scores = [outputs["score"].numpy() for _, outputs in batches]
         return np.concatenate(scores) if scores else np.zeros([0, 1], np.float32)
@@ -155,7 +211,7 @@ class Fitting(Compiling):
         schema = self.schema.replace(labels=(), weight=None, group=None)
         reader = BatchReader(open_source(x), schema, batch_size or SCORING_BATCH, keep)
         hooks = self._hooks(callbacks, epochs=1, steps=steps)
-        return predict_loop(reader, self._step("predict", reader), hooks, steps)
+        return predict_loop(reader, self.traced_step("predict", reader), hooks, steps)
 
     def train_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
         """One step on all of `x`, a DataFrame or dict. Returns the loss."""
@@ -163,8 +219,8 @@ class Fitting(Compiling):
         self._measure_numbers(source)
         self.compile_by_default()
         self.prepare_optimizer()
-        reader = BatchReader(source, schema, 2**31 - 1)
-        train = self._step("train", reader)
+        reader = BatchReader(source, schema, 2**31 - 1, batching=self.batching)
+        train = self.traced_step("train", reader)
         return float(np.mean([train(batch)["loss"] for batch in reader.read()]))
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -177,9 +233,10 @@ class Fitting(Compiling):
         self, source: Source, schema: Schema, batch_size: int | None, hooks: Any, steps: int | None
     ) -> tuple[Logs, int]:
         self.compile_by_default()
-        schema = schema if "gauc" in self.exact_metrics else schema.replace(group=None)
-        reader = BatchReader(source, schema, batch_size or SCORING_BATCH)
-        return evaluate_loop(self, reader, self._step("test", reader), hooks, steps)
+        if not (self.batching.whole_groups or any(map(needs_groups, self.exact_metrics))):
+            schema = schema.replace(group=None)
+        reader = BatchReader(source, schema, batch_size or SCORING_BATCH, batching=self.batching)
+        return evaluate_loop(self, reader, self.traced_step("test", reader), hooks, steps)
 
     def _open(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Source, Schema]:
         source, schema = open_source(x), self.schema
@@ -208,7 +265,7 @@ class Fitting(Compiling):
         hooks._check_timing = False  # Our steps are so short that any callback looks slow.
         return hooks
 
-    def _step(self, mode: str, reader: BatchReader, by_class: tuple[float, ...] = ()) -> Step:
+    def traced_step(self, mode: str, reader: BatchReader, by_class: tuple[float, ...] = ()) -> Step:
         self.build_weights()
         method: Callable[[Batch], dict[str, Any]] = getattr(self, f"{mode}_step")
         counter = getattr(self, f"_{mode}_counter")  # The TensorBoard callback's step.
@@ -247,9 +304,11 @@ def _split(source: Source, fraction: float) -> tuple[Source, Source]:
     return FrameSource(source.frame.iloc[:cut]), FrameSource(source.frame.iloc[cut:])
 
 
-def _class_weights(class_weight: Mapping[int, float] | None) -> tuple[float, ...]:
+def _class_weights(class_weight: Mapping[int, float] | None, graded: bool) -> tuple[float, ...]:
     if not class_weight:
         return ()
+    if graded:
+        raise InputError("grades are not classes: use sample weights instead of class_weight")
     if not set(class_weight) <= {0, 1} or min(class_weight.values()) < 0:
         raise InputError(f"class_weight maps 0 and 1 to weights of 0 or more; got {class_weight}")
     return float(class_weight.get(0, 1)), float(class_weight.get(1, 1))

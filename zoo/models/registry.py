@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from zoo.errors import InputError
 from zoo.files import PathLike
-from zoo.models.settings import DeepCTRSettings, DINSettings, ModelSettings
+from zoo.models.settings import CoreSettings, DeepCTRSettings, DINSettings, LRSettings, RankSettings
 from zoo.runtime import import_name
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class Entry(NamedTuple):
     target: str
-    settings: type[ModelSettings]
+    settings: type[CoreSettings]
     summary: str
 
 
@@ -25,15 +25,19 @@ MODELS = {
         "click-through rate: DNN, Wide & Deep, FM, DeepFM, DCN V2",
     ),
     "din": Entry("zoo.models.din:DIN", DINSettings, "attention over a user's history"),
+    "lr": Entry(
+        "zoo.models.lr:LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"
+    ),
+    "rank": Entry("zoo.models.rank:Ranker", RankSettings, "learning to rank: RankNet, LambdaRank"),
 }
 
 
-def load_model(path: PathLike, device: str = "auto") -> "Model":
+def load_model(path: PathLike, device: str = "auto", store: str | None = None) -> "Model":
     """A built-in model from `model.save`'s folder or from a `model_dir`."""
     from zoo.models.saving import open_checkpoint
 
     name = open_checkpoint(Path(path)).about["model"]
     for entry in MODELS.values():
         if entry.target.endswith(f":{name}"):
-            return import_name(entry.target).load(path, device=device)
+            return import_name(entry.target).load(path, device=device, store=store)
     raise InputError(f"{path} holds a {name}, which is not built in; load it with {name}.load")

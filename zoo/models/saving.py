@@ -1,6 +1,6 @@
 """Keras's ways of saving a model. Each keeps the rows, or is refused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -51,9 +51,10 @@ class Saving(keras.Model):
             raise InputError(f"{filepath} exists, and overwrite is False")
         self.build_weights()
         state = self._stored_optimizer or _OptimizerState.of(self.optimizer)
+        store = "flat" if self.settings.store == "flat" else None  # It must open without TFRA.
         about = {
             "model": type(self).__name__,
-            "settings": self.settings.to_dict(),
+            "settings": self.settings.to_dict() | {"store": store},
             "schema": self.schema.to_dict(),
             "steps": self.steps,
             "optimizer": state.kind,
@@ -61,9 +62,16 @@ class Saving(keras.Model):
         }
         arrays = {f"weights/{name}": one.numpy() for name, one in self.named_weights().items()}
         arrays |= {f"optimizer/{number}": array for number, array in enumerate(state.arrays)}
+        arrays |= {f"solver/{name}": array for name, array in self.solver_state().items()}
         write_checkpoint(filepath, about, arrays, self.embedder.tables)
 
     save_weights = save
+
+    def solver_state(self) -> Mapping[str, np.ndarray]:
+        """What a solver in mid-run needs to go on. `resume_solver` gets it back."""
+        return {}
+
+    def resume_solver(self, state: Mapping[str, np.ndarray]) -> None: ...
 
     @classmethod
     def load(cls, filepath: PathLike, **arguments: Any) -> Any:
@@ -71,6 +79,8 @@ class Saving(keras.Model):
         about = open_checkpoint(filepath).about
         if about["model"] != cls.__name__:
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
+        if arguments.get("store") is None:
+            arguments.pop("store", None)
         model = cls(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
         model.load_weights(filepath)
         return model
@@ -82,10 +92,9 @@ class Saving(keras.Model):
             self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath
         )
         self.build_weights()
-        arrays = checkpoint.dense()
-        weights = {f"weights/{name}": one for name, one in self.named_weights().items()}
+        arrays, weights = checkpoint.dense("weights/"), self.named_weights()
         wanted = {name: tuple(weight.shape) for name, weight in weights.items()}
-        stored = {name: a.shape for name, a in arrays.items() if name.startswith("weights/")}
+        stored = {name: array.shape for name, array in arrays.items()}
         for name in wanted | stored:
             if wanted.get(name) != stored.get(name):
                 raise InputError(
@@ -97,14 +106,17 @@ class Saving(keras.Model):
             weight.assign(arrays[name])
         self.use_schema(schema)
         self.embedder.steps.assign(checkpoint.about["steps"])
-        slots = [arrays[f"optimizer/{number}"] for number in range(len(arrays) - len(stored))]
+        numbered = checkpoint.dense("optimizer/")
+        slots = [numbered[str(number)] for number in range(len(numbered))]
         self._stored_optimizer = _OptimizerState(checkpoint.about["optimizer"], slots)
 
     def resume_from(self, filepath: PathLike) -> None:
         """For a callback's `on_train_begin`: goes on from where the checkpoint's `fit` was."""
         self.load_weights(filepath)
         self.prepare_optimizer()
-        self.fit_state.restore(Checkpoint(filepath).about["bookmark"])
+        checkpoint = Checkpoint(filepath)
+        self.resume_solver(checkpoint.dense("solver/"))
+        self.fit_state.restore(checkpoint.about["bookmark"])
 
     def prepare_optimizer(self) -> None:
         """Makes the dense optimizer's variables, with the loaded state if it is of their kind."""
@@ -202,11 +214,13 @@ def _with_statistics(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     """`schema`, with the scales and buckets under which the stored weights were learned."""
 
     def meaning(feature: Feature) -> dict[str, Any]:
-        free = (*_STATISTICS, "table", "separator")
+        free = ("table", "separator", *(_STATISTICS if feature.kind == "number" else ()))
         return {key: value for key, value in feature.to_dict().items() if key not in free}
 
     if [f.name for f in schema.features] != [f.name for f in stored.features]:
         raise InputError(f"{path} was trained on other features, or on another order of them")
+    if schema.crosses != stored.crosses:
+        raise InputError(f"{path} was trained with other crosses")
     for ours, theirs in zip(schema.features, stored.features, strict=True):
         if meaning(ours) != meaning(theirs) or ours.is_embedded != theirs.is_embedded:
             raise InputError(f"{path} was trained with other options for {ours.name!r}")

@@ -18,24 +18,55 @@ _ROW_RATES = {
     "adam": 0.002,
     "ftrl": 0.05,
 }
+_ONLINE_RATES = {"ftrl": 0.05, "adagrad": 0.05, "adam": 0.001}
+_FULL_BATCH_PENALTIES = {"lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
 
+@dataclass(frozen=True, kw_only=True)
+class StoreSettings(Settings):
+    store: str | None = setting(
+        None,
+        "Where the rows live; by default in TFRA's tables, if it is installed.",
+        choices=["tfra", "flat"],
+    )
+
+
 @dataclass(frozen=True)
-class ModelSettings(Settings):
-    """What every model has. A model's own settings are a subclass, named as its `Settings`."""
+class CoreSettings(StoreSettings):
+    """What every model has."""
+
+    commands: ClassVar[tuple[str, ...]] = ("train", "eval", "predict", "export")
+
+    seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+    compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
+    expected_rows: int = setting(
+        0,
+        "Distinct ids to make room for in TFRA's tables, which spares regrowing. No limit.",
+        minimum=0,
+    )
+    negative_rate: float = setting(
+        1.0, "The share of the negatives that the training data kept; scores are corrected for it."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed >= 2**32:
+            raise InputError(f"seed: must be below 2^32, got {self.seed}")
+        if not 0 < self.negative_rate <= 1:
+            raise InputError(
+                f"negative_rate: must be above 0 and at most 1, got {self.negative_rate}"
+            )
+
+
+@dataclass(frozen=True)
+class ModelSettings(CoreSettings):
+    """What a model of embeddings has. Its own settings are a subclass, named as its `Settings`."""
 
     rate_factor: ClassVar[float] = 1  # On the default learning rates.
 
     embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
     init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
-    seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
-    compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
-    expected_rows: int = setting(
-        0,
-        "Distinct ids to make room for at the start, which spares regrowing. No limit.",
-        minimum=0,
-    )
 
     optimizer: str = setting("adam", "For the dense weights.", choices=_OPTIMIZERS)
     learning_rate: float | None = setting(
@@ -61,8 +92,6 @@ class ModelSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.seed >= 2**32:
-            raise InputError(f"seed: must be below 2^32, got {self.seed}")
         for name in ("schedule", "sparse_schedule"):
             with within(name):
                 parse_schedule(getattr(self, name))
@@ -128,3 +157,79 @@ class DINSettings(TowerSettings):
         for pair in self.history:
             if ":" not in pair:
                 raise InputError(f"history: {pair!r} is not HISTORY:CANDIDATE")
+
+
+@dataclass(frozen=True)
+class LRSettings(CoreSettings):
+    commands: ClassVar[tuple[str, ...]] = (*CoreSettings.commands, "weights")
+
+    solver: str = setting(
+        "ftrl",
+        "The first three update for each sample; the last two make passes until they converge.",
+        choices=[*_ONLINE_RATES, *_FULL_BATCH_PENALTIES],
+    )
+    l1: float | None = setting(
+        None, "Penalty on |w|, for ftrl and owlqn; 1 for owlqn, else 0.", minimum=0
+    )
+    l2: float | None = setting(None, "Penalty on w² / 2; 1 for lbfgs, else 0.", minimum=0)
+    fit_intercept: bool = setting(True, "Add a bias, which has no penalty.")
+    learning_rate: float | None = setting(None, "For ftrl, adagrad and adam.", minimum=0)
+    tolerance: float = setting(
+        1e-7,
+        "lbfgs and owlqn stop once a pass lowers the objective by less than this share.",
+        minimum=0,
+    )
+    history: int = setting(10, "Steps that they remember, at 8 bytes a weight each.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.l1 and self.solver not in ("ftrl", "owlqn"):
+            raise InputError(f"l1: needs the solver ftrl or owlqn, not {self.solver}")
+        if self.is_full_batch and self.learning_rate is not None:
+            raise InputError(f"learning_rate: {self.solver} finds its own steps")
+
+    @property
+    def is_full_batch(self) -> bool:
+        return self.solver in _FULL_BATCH_PENALTIES
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        l1, l2 = _FULL_BATCH_PENALTIES.get(self.solver, (0.0, 0.0))
+        return l1 if self.l1 is None else self.l1, l2 if self.l2 is None else self.l2
+
+    def for_rows(self) -> RowOptimizer:
+        if self.is_full_batch:
+            return RowOptimizer("sgd", 0)  # Its rows hold a weight alone.
+        return _online(self.solver, self.learning_rate, *self.penalties)
+
+
+@dataclass(frozen=True)
+class RankSettings(TowerSettings):
+    commands: ClassVar[tuple[str, ...]] = LRSettings.commands
+    _LINEAR: ClassVar[tuple[str, ...]] = ("solver", "l1")
+
+    loss: str = setting("lambdarank", "Over a group's pairs.", choices=["ranknet", "lambdarank"])
+    scorer: str = setting("linear", "A sum of weights, or a tower.", choices=["linear", "deep"])
+    solver: str = setting(
+        "ftrl",
+        "Updates the linear scorer for each group, with --learning_rate, --l1 and --l2.",
+        choices=list(_ONLINE_RATES),
+    )
+    l1: float = setting(0.0, "Penalty on the linear scorer's |w|; needs ftrl.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        of_both = {*CoreSettings.names(), "loss", "scorer", "learning_rate", "l2"} - {
+            "negative_rate"
+        }
+        for name in self.to_dict(defaults=False).keys() - of_both:
+            if name == "negative_rate" or (name in self._LINEAR) != (self.scorer == "linear"):
+                raise InputError(f"{name}: does not apply to rank with --scorer={self.scorer}")
+        self.for_rows()
+
+    def for_rows(self) -> RowOptimizer:
+        return _online(self.solver, self.learning_rate, self.l1, self.l2)
+
+
+def _online(solver: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
+    return RowOptimizer(solver, _ONLINE_RATES[solver] if rate is None else rate, l1=l1, l2=l2)

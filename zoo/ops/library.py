@@ -14,6 +14,7 @@ import tensorflow as tf
 from zoo.errors import InputError, InstallError
 
 BUILT_FOR_TENSORFLOW = "2.16.2"
+_TFRA = "tensorflow_recommenders_addons"
 _use_twins = ContextVar("use_twins", default=False)
 
 
@@ -37,11 +38,15 @@ def kernels() -> Any:
     return _load(Path(__file__).with_name("libzoo_ops.so"), remedy)
 
 
+def has_tfra() -> bool:
+    return importlib.util.find_spec(_TFRA) is not None
+
+
 @functools.cache
 def tfra_kernels() -> Any:
     """TFRA's hash tables without its Python package, whose import breaks Keras 3."""
-    remedy = "Run: pip install tensorflow-recommenders-addons==0.8.1"
-    package = importlib.util.find_spec("tensorflow_recommenders_addons")
+    remedy = f"Use --store=flat, or on Python 3.10 or 3.11: pip install {_TFRA}==0.8.1"
+    package = importlib.util.find_spec(_TFRA)
     if package is None or package.origin is None:
         raise InstallError(f"TFRA is not installed. {remedy}")
     folder = Path(package.origin).parent / "dynamic_embedding" / "core"

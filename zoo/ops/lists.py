@@ -88,6 +88,22 @@ def concat_lists(parts: Sequence[IdLists]) -> IdLists:
     return IdLists.of(values, tf.concat([part.lengths for part in parts], 0), weights)
 
 
+def append_rows(
+    top: IdLists, bottom: IdLists, num_features: int, top_rows: tf.Tensor, bottom_rows: tf.Tensor
+) -> IdLists:
+    """The rows of both, which have the same features."""
+    both = concat_lists([top, bottom])  # As if of one feature, whose rows are then reordered.
+    if num_features <= 1:
+        return both
+    places = tf.range(num_features * (top_rows + bottom_rows))
+    above, below = tf.split(places, num_features * tf.stack([top_rows, bottom_rows]), num=2)
+    order = [
+        tf.reshape(above, [num_features, top_rows]),
+        tf.reshape(below, [num_features, bottom_rows]),
+    ]
+    return take_lists(both, tf.reshape(tf.concat(order, 1), [-1]), 1, tf.size(places))
+
+
 def take_lists(lists: IdLists, rows: tf.Tensor, num_features: int, num_rows: tf.Tensor) -> IdLists:
     """The chosen rows of every feature."""
     if using_twins():

@@ -14,9 +14,10 @@ import tensorflow as tf
 from zoo.data.arrow import arrow_to_frame, batch_to_arrow
 from zoo.data.frame import FrameSource, encode_frames
 from zoo.data.grouping import with_shared_tables
+from zoo.data.reader import BatchReader
 from zoo.data.schema import MAIN, Schema
 from zoo.data.shard_file import ShardWriter
-from zoo.data.source import BatchReader, Source
+from zoo.data.source import Source
 from zoo.errors import InputError, within
 from zoo.files import SCHEMA_FILE, atomic
 from zoo.prepare.columns import PART_NAMES, kept_frame, label_rate, parse_times, part_of

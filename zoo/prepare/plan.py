@@ -41,7 +41,7 @@ class Plan:
         given = Schema.load(settings.config) if settings.config else None
         if given:
             chosen = [given[name] for name in settings.features] or given.features
-            given = given.replace(features=[f for f in chosen if f.name not in self._ignored])
+            given = given.with_only([f for f in chosen if f.name not in self._ignored])
         self._wanted = [f.name for f in given.features] if given else settings.features
         # The log's own schema, then each side table's.
         self.own = self._log_schema(given)
@@ -53,7 +53,12 @@ class Plan:
             require_columns(self._wanted, [feature.name for feature in parts])
             parts = [one for name in self._wanted for one in parts if one.name == name]
         derived = [settings.label or (given and given.labels[0]) or "label"]
-        self.schema = self.own.replace(features=parts, labels=self.own.labels or derived)
+        self.schema = self.own.replace(
+            features=parts,
+            labels=self.own.labels or derived,
+            crosses=(given or self.own).crosses,
+            graded=self.own.graded and not self.rule,
+        )
 
     def _check_names(self) -> None:
         settings = self.settings
@@ -73,8 +78,7 @@ class Plan:
         if given:
             joined = {name for side in self.sides for name in side.columns} - set(self.columns)
             own = [feature for feature in given.features if feature.name not in joined]
-            schema = given.replace(
-                features=own or [Feature(key) for key in keys],
+            schema = given.with_only(own or [Feature(key) for key in keys]).replace(
                 labels=[] if self.rule else [label] if label else given.labels,
                 weight=settings.weight or given.weight,
                 group=settings.group or given.group,

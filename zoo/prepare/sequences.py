@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 from zoo.data import cells
 from zoo.data.formats import Files
 from zoo.data.parquet import schema_metadata
+from zoo.data.reader import BatchReader
 from zoo.data.schema import Feature, Schema
-from zoo.data.source import BatchReader, Source, require_columns
+from zoo.data.source import Source, require_columns
 from zoo.errors import InputError, within
 from zoo.files import SCHEMA_FILE, atomic
 from zoo.prepare.columns import PART_NAMES, LabelRule, kept_frame, label_rate, parse_times, part_of

@@ -7,8 +7,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-import tf_keras as keras
-
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.formats import Files
 from zoo.data.grouping import find_grouping, with_shared_tables
@@ -20,8 +18,8 @@ from zoo.data.units import Order
 from zoo.errors import InputError
 from zoo.files import find_files
 from zoo.models.base import Model
-from zoo.models.fitting import default_batch_size
-from zoo.models.settings import ModelSettings
+from zoo.models.settings import CoreSettings
+from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.settings import ProcessSettings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -31,7 +29,7 @@ _DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
 
 def train(
     model_class: type[Model],
-    model_settings: ModelSettings,
+    model_settings: CoreSettings,
     settings: TrainSettings,
     given_schema: Schema | None,
 ) -> dict[str, Any]:
@@ -49,15 +47,20 @@ def train(
     source = Files(settings.train, settings.format).open()
     valid = Files(settings.valid, settings.format).open() if settings.valid else None
     if run.steps():
-        schema, batch_size = Schema.from_dict(run.read()["schema"]), run.read()["batch_size"]
+        schema = Schema.from_dict(run.read()["schema"])
     else:
         schema = _schema(source, settings, given_schema)
-        batch_size = settings.batch_size or default_batch_size(source.estimate_samples())
+        schema = schema.replace(
+            crosses=[*schema.crosses, *settings.crosses], graded=model_class.graded
+        )
     for data in filter(None, (source, valid)):
         data.units(schema, Order(), ())  # Checks the columns before anything is written.
     model = model_class(schema, device=settings.device, **model_settings.to_dict())
     model.build_weights()
-    if not run.steps():
+    if run.steps():
+        batch_size = run.read()["batch_size"]
+    else:
+        batch_size = settings.batch_size or model.default_batch_size(source.estimate_samples())
         log.info("%s\n", model.schema)
         if model_settings.compress:
             _report_sharing(model.schema, source, settings)
@@ -74,9 +77,10 @@ def train(
             batch_size=batch_size,
             epochs=settings.epochs,
             validation_data=valid,
-            callbacks=[_KeepCheckpoints(run, settings)],
+            shuffle=settings.shuffle,
+            callbacks=[KeepCheckpoints(run, settings)],
         )
-        best = run.read().get("best") or {"step": model.steps}
+        best = run.read().get("best") or {"step": model.steps} | run.read().get("last", {})
         run.update(finished=True, summary={"model_dir": str(run.path), **best})
     return run.read()["summary"]
 
@@ -93,8 +97,7 @@ def _schema(source: Source, settings: TrainSettings, given: Schema | None) -> Sc
         )
     chosen = [given[name] for name in settings.features] or given.features
     require_columns(settings.ignore, list(source.sample().columns))
-    schema = given.replace(
-        features=[feature for feature in chosen if feature.name not in settings.ignore],
+    schema = given.with_only([f for f in chosen if f.name not in settings.ignore]).replace(
         labels=[settings.label] if settings.label else given.labels,
         weight=settings.weight or given.weight,
         group=settings.group or given.group,
@@ -122,14 +125,16 @@ def _report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> 
 
 def _request(
     model_class: type[Model],
-    model_settings: ModelSettings,
+    model_settings: CoreSettings,
     settings: TrainSettings,
     schema: Schema | None,
 ) -> dict[str, Any]:
     """What makes a run this run. Defaults are left out, so that a new setting changes nothing."""
     request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
-    for name in (*ProcessSettings.names(), "checkpoint_steps"):
+    for name in (*ProcessSettings.names(), "checkpoint_steps", "checkpoint_seconds"):
         request.pop(name, None)
+    if settings.epochs == 1 and model_class.default_epochs is Model.default_epochs:
+        del request["epochs"]
     request |= {
         "model": model_class.__name__,
         "schema": schema.to_dict() if schema else None,
@@ -166,42 +171,3 @@ def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
             f"{run.path} holds a different run; it differs in: {', '.join(changed)}. "
             "Name a new --model_dir"
         )
-
-
-class _KeepCheckpoints(keras.callbacks.Callback):
-    """Saves and resumes, notes the best epoch, and stops once later ones only overfit."""
-
-    def __init__(self, run: ModelDir, settings: TrainSettings) -> None:
-        super().__init__()
-        self._supports_tf_logs = True
-        self._run, self._settings = run, settings
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        if steps := self._run.steps():
-            log.info("Resuming from step %d", steps[-1])
-            self.model.resume_from(self._run.checkpoint(steps[-1]))
-            self._stop_if_past_best(self.model.fit_state.epoch)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if self.model.steps % self._settings.checkpoint_steps == 0:
-            self._save()
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        best = self._run.read().get("best")
-        validation = {name: value for name, value in logs.items() if name.startswith("val_")}
-        if validation and (not best or validation["val_loss"] < best["val_loss"]):
-            self._save(best={"step": self.model.steps, "epoch": epoch + 1, **validation})
-        else:
-            self._save()
-        self._stop_if_past_best(epoch + 1)
-
-    def _save(self, **entries: Any) -> None:
-        self.model.save(self._run.checkpoint(self.model.steps))
-        self._run.update(**entries)
-        self._run.prune()
-
-    def _stop_if_past_best(self, epochs_done: int) -> None:
-        best = self._run.read().get("best")
-        if best and epochs_done - best["epoch"] >= self._settings.patience:
-            log.info("The validation loss has stopped falling; keeping epoch %d", best["epoch"])
-            self.model.stop_training = True

@@ -1,15 +1,16 @@
-"""The settings of the four commands that every model has."""
+"""The settings of a model's commands."""
 
 from dataclasses import dataclass
 
 from zoo.data.formats import FORMATS
-from zoo.settings import Settings, setting
+from zoo.models.settings import StoreSettings
+from zoo.settings import setting
 
 FILES = "Paths, globs or folders, joined by commas."
 
 
 @dataclass(frozen=True)
-class ProcessSettings(Settings):
+class ProcessSettings(StoreSettings):
     """These may differ each time that a run is resumed or used."""
 
     model_dir: str = setting("", "The folder that holds the run.")
@@ -27,10 +28,19 @@ class TrainSettings(ProcessSettings):
     ignore: tuple[str, ...] = setting((), "Columns not to use.")
     weight: str | None = setting(None, "The column of the sample weights.")
     group: str | None = setting(None, "The column of the group key, such as the user's id.")
-    epochs: int = setting(1, "Passes over the data, at most.", minimum=1)
+    crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
+    epochs: int | None = setting(
+        None,
+        "Passes over the data, at most. One, except for lbfgs, owlqn and small sets to rank.",
+        minimum=1,
+    )
+    shuffle: bool = setting(True, "False trains in the order of the files.")
     patience: int = setting(1, "Stop after this many epochs without a better one.", minimum=1)
-    batch_size: int | None = setting(None, "By default 32 to 4096, by the data's size.", minimum=1)
+    batch_size: int | None = setting(
+        None, "By default as suits the model and the data's size.", minimum=1
+    )
     checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
+    checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,10 @@ class ScoringSettings(ProcessSettings):
 
 @dataclass(frozen=True)
 class EvalSettings(ScoringSettings):
-    group: str | None = setting(None, "The column to group by for gauc; as in training by default.")
+    group: str | None = setting(None, "The column of the group key; as in training by default.")
+    metrics: tuple[str, ...] = setting(
+        (), "Others than the model's usual ones, such as ndcg@5,map,gauc."
+    )
 
 
 @dataclass(frozen=True)
@@ -57,3 +70,12 @@ class PredictSettings(ScoringSettings):
 @dataclass(frozen=True)
 class ExportSettings(ProcessSettings):
     output: str = setting("", "The folder to write the SavedModel to.")
+
+
+@dataclass(frozen=True)
+class WeightsSettings(ProcessSettings):
+    output: str = setting("", "The CSV file to write; standard output by default.")
+    data: tuple[str, ...] = setting((), "Samples from which to spell the ids that came as text.")
+    format: str | None = setting(
+        None, "Of the data; as in training by default.", choices=list(FORMATS)
+    )

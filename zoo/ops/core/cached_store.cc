@@ -1,29 +1,14 @@
 #include "zoo/ops/core/cached_store.h"
 
-#include <sys/mman.h>
-
 #include <numeric>
 
 namespace zoo {
-namespace {
-
-// Rows are used in random order, and on small pages most uses would miss the TLB.
-float* OnHugePages(int64_t floats) {
-  constexpr int64_t kPage = 2 << 20;
-  const int64_t bytes = CeilDiv(floats * sizeof(float), kPage) * kPage;
-  void* memory = std::aligned_alloc(kPage, bytes);
-  if (!memory) throw std::bad_alloc();
-  madvise(memory, bytes, MADV_HUGEPAGE);
-  return static_cast<float*>(memory);
-}
-
-}  // namespace
 
 CachedStore::CachedStore(std::unique_ptr<HashTable> table, int words)
     : table_(std::move(table)),
       words_(words),
       capacity_(std::max<int64_t>(kCacheBytes / (words * sizeof(float)), 2 * kMaxKeys)),
-      rows_(OnHugePages(capacity_ * words), std::free) {}
+      rows_(capacity_ * words * sizeof(float)) {}
 
 void CachedStore::Find(Span<const int64_t> keys, const float** rows) {
   const int32_t cached = Load(keys);
@@ -120,6 +105,17 @@ HashTable& CachedStore::Flushed() {
   std::iota(all.begin(), all.end(), 0);
   WriteBack(std::move(all));
   return *table_;
+}
+
+void CachedStore::Erase(Span<const int64_t> keys) {
+  table_->Erase(keys);
+  for (int64_t key : keys) {
+    const int32_t slot = index_.Find(key);
+    if (slot == KeyIndex::kAbsent) continue;
+    unwritten_ -= uses_[slot].absent && uses_[slot].changed;
+    uses_[slot] = {true};
+    std::fill_n(Row(slot), words_, 0.f);
+  }
 }
 
 void CachedStore::Clear() {

@@ -6,6 +6,7 @@
 
 #include "zoo/ops/core/key_filter.h"
 #include "zoo/ops/core/key_index.h"
+#include "zoo/ops/core/pages.h"
 #include "zoo/ops/core/store.h"
 
 namespace zoo {
@@ -17,6 +18,7 @@ class HashTable {
   // `rows` is [keys, words]. An absent key reads as zeros.
   virtual void Read(Span<const int64_t> keys, float* rows) = 0;
   virtual void Write(Span<const int64_t> keys, const float* rows) = 0;
+  virtual void Erase(Span<const int64_t> keys) = 0;
   virtual void Clear() = 0;
   virtual int64_t size() const = 0;
 };
@@ -32,6 +34,7 @@ class CachedStore : public Store {
 
   void Find(Span<const int64_t> keys, const float** rows) override;
   void Open(Span<const int64_t> keys, float** rows) override;
+  void Erase(Span<const int64_t> keys) override;
   void Clear() override;
   int64_t size() const override { return table_->size() + unwritten_; }
 
@@ -45,7 +48,7 @@ class CachedStore : public Store {
     bool again = false;    // Found again since it was read, or since the last eviction.
   };
 
-  float* Row(int64_t slot) const { return rows_.get() + slot * words_; }
+  float* Row(int64_t slot) const { return rows_.as<float>() + slot * words_; }
   // Fills `loaded_`. Returns the first slot that it had to read.
   int32_t Load(Span<const int64_t> keys);
   void ReadFrom(int32_t first_slot);
@@ -56,7 +59,7 @@ class CachedStore : public Store {
   const int64_t words_, capacity_;
   KeyFilter written_;
   KeyIndex index_;  // Key -> slot.
-  std::unique_ptr<float[], void (*)(void*)> rows_;
+  Pages rows_;
   std::vector<Use> uses_;
   std::vector<int32_t> loaded_;  // The slots of the last keys asked for.
   int64_t unwritten_ = 0;

@@ -69,6 +69,15 @@ float ReadLabel(const Field& field, std::string_view cell) {
   return *label;
 }
 
+float ReadGrade(const Field& field, std::string_view cell) {
+  constexpr float kTopGrade = 30;  // Its gain, 2^grade - 1, stays far inside a float.
+  if (const std::optional<float> label = TextToLabel(cell)) return *label;
+  const std::optional<float> grade = TextToNumber(cell);
+  if (!grade || !(*grade >= 0 && *grade <= kTopGrade))
+    Refuse(field, cell, "is not a grade (0 to 30)");
+  return *grade;
+}
+
 float ReadWeight(const Field& field, std::string_view cell) {
   const std::optional<float> weight = TextToNumber(cell);
   if (!weight || !(*weight >= 0)) Refuse(field, cell, "is not a sample weight (0 or more)");
@@ -78,8 +87,8 @@ float ReadWeight(const Field& field, std::string_view cell) {
 }  // namespace
 
 Field::Role Field::RoleNamed(const std::string& name) {
-  const char* names[] = {"ids",     "parallel_ids", "keys",   "pairs", "id_weights",
-                         "numbers", "label",        "weight", "group", "text"};
+  const char* names[] = {"ids",   "parallel_ids", "keys",   "pairs", "id_weights", "numbers",
+                         "label", "grade",        "weight", "group", "text"};
   const auto found = std::find(std::begin(names), std::end(names), name);
   Require(found != std::end(names), "unknown role ", name);
   return Role(found - names);
@@ -127,6 +136,9 @@ void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_
         break;
       case Field::kLabel:
         samples.labels.push_back(ReadLabel(field, cell));
+        break;
+      case Field::kGrade:
+        samples.labels.push_back(ReadGrade(field, cell));
         break;
       case Field::kWeight:
         samples.weights.push_back(ReadWeight(field, cell));

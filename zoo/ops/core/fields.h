@@ -19,6 +19,7 @@ struct Field {
     kIdWeights,    // Of the id field just before it.
     kNumbers,
     kLabel,
+    kGrade,  // A label of ranking.
     kWeight,
     kGroup,
     kText,

@@ -10,16 +10,18 @@ namespace zoo {
 
 class KeyIndex {
  public:
+  static constexpr int32_t kAbsent = -1;
+
   explicit KeyIndex(int64_t expected_keys = 0) {
     while ((int64_t{1} << bits_) < 3 * expected_keys) ++bits_;
-    slots_.assign(size_t{1} << bits_, kEmpty);
+    slots_.assign(size_t{1} << bits_, kAbsent);
     keys_.reserve(expected_keys);
   }
 
   // The key's number. A new key gets the next one.
   int32_t Intern(int64_t key) {
     int32_t& slot = SlotOf(key);
-    if (slot != kEmpty) return slot;
+    if (slot != kAbsent) return slot;
     const int32_t number = slot = size();
     keys_.push_back(key);
     // Kept sparse: a collision costs a mispredicted branch.
@@ -27,31 +29,31 @@ class KeyIndex {
     return number;
   }
 
+  int32_t Find(int64_t key) { return SlotOf(key); }
+
   void Prefetch(int64_t key) const { __builtin_prefetch(&slots_[Home(key)]); }
 
   void Clear() {
     keys_.clear();
-    std::fill(slots_.begin(), slots_.end(), kEmpty);
+    std::fill(slots_.begin(), slots_.end(), kAbsent);
   }
 
   const std::vector<int64_t>& keys() const { return keys_; }
   int32_t size() const { return keys_.size(); }
 
  private:
-  static constexpr int32_t kEmpty = -1;
-
   size_t Home(int64_t key) const { return Mix(key) >> (64 - bits_); }
 
   int32_t& SlotOf(int64_t key) {
     const size_t mask = slots_.size() - 1;
     size_t slot = Home(key);
-    while (slots_[slot] != kEmpty && keys_[slots_[slot]] != key) slot = (slot + 1) & mask;
+    while (slots_[slot] != kAbsent && keys_[slots_[slot]] != key) slot = (slot + 1) & mask;
     return slots_[slot];
   }
 
   __attribute__((noinline)) void Grow() {
     bits_ += 2;
-    slots_.assign(size_t{1} << bits_, kEmpty);
+    slots_.assign(size_t{1} << bits_, kAbsent);
     for (int32_t i = 0; i < size(); ++i) SlotOf(keys_[i]) = i;
   }
 

@@ -40,13 +40,7 @@ struct RowOptimizer {
     own.Apply(weights, weights + width, weights + slots() * width, gradient, width, rate);
   }
 
-  Rule rule;
-  float momentum;  // Adam's beta_1 too.
-  float decay;     // RMSProp's rho, Adam's beta_2.
-  float epsilon, initial_accumulator, l1, l2;
-  float rare_l2;  // Mini-batch-aware: divided by the count.
-
- private:
+  // The same, with the weights and each slot in arrays of their own.
   void Apply(float* __restrict w, float* __restrict first, float* __restrict second,
              const float* __restrict gradient, int width, float rate) const {
     const RowOptimizer o = *this;  // A local copy cannot alias the rows, so the loops vectorise.
@@ -85,6 +79,12 @@ struct RowOptimizer {
         }
     }
   }
+
+  Rule rule;
+  float momentum;  // Adam's beta_1 too.
+  float decay;     // RMSProp's rho, Adam's beta_2.
+  float epsilon, initial_accumulator, l1, l2;
+  float rare_l2;  // Mini-batch-aware: divided by the count.
 };
 
 }  // namespace zoo

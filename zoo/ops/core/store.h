@@ -22,6 +22,15 @@ inline RowHeader HeaderOf(const float* row) {
 
 inline bool IsBlank(const float* row) { return HeaderOf(row).count == 0; }
 
+// A loop rather than memcpy, whose call costs more than copying a short row.
+inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
+  int i = 0;
+  for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
+  for (const int floats : {4, 2, 1}) {
+    if (count & floats) std::memcpy(to + i, from + i, floats * sizeof(float)), i += floats;
+  }
+}
+
 // The Table holds the partition's lock around every call. Row pointers last until the next call.
 class Store {
  public:
@@ -33,6 +42,8 @@ class Store {
   virtual void Find(Span<const int64_t> keys, const float** rows) = 0;
   // Like Find, but inserts. The caller changes the rows in place, and leaves none of them blank.
   virtual void Open(Span<const int64_t> keys, float** rows) = 0;
+  // Passes over absent keys.
+  virtual void Erase(Span<const int64_t> keys) = 0;
 
   virtual void Clear() = 0;
   virtual int64_t size() const = 0;

@@ -26,13 +26,6 @@ inline void Prefetch(const float* start, int count) {
   __builtin_prefetch(start + count - 1);
 }
 
-// A loop rather than memcpy, whose call costs more than copying a short row.
-inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
-  int i = 0;
-  for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
-  for (; i < count; ++i) to[i] = from[i];
-}
-
 }  // namespace
 
 RowLayout::RowLayout(std::vector<RowPart> parts, uint64_t seed)
@@ -151,6 +144,39 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
   };
   ForEachShare(gradients.keys, parallel, push);
   return std::accumulate(moved.begin(), moved.end(), 0.0);
+}
+
+void Table::PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel) {
+  const int64_t words = layout_.state_words();
+  ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    const float* rows[Store::kMaxKeys];
+    store.Find(share, rows);
+    for (int64_t i = 0; i < share.size(); ++i) {
+      float* own = state + positions[i] * words;
+      CopyFloats(rows[i] + kHeaderWords, words, own);
+      for (size_t part = 0; part < layout_.parts().size(); ++part) {
+        if (layout_.parts()[part].init_scale == 0 || !IsBlank(rows[i])) continue;
+        layout_.Initialize(share[i], part, own + layout_.start(part) - kHeaderWords);
+      }
+    }
+  });
+}
+
+void Table::PushState(const Uses& uses, const float* state, const ParallelFor& parallel) {
+  const int64_t words = layout_.state_words();
+  ForEachShare(uses.keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    float* rows[Store::kMaxKeys];
+    store.Open(share, rows);
+    for (int64_t i = 0; i < share.size(); ++i) {
+      const int64_t at = positions[i];
+      CopyFloats(state + at * words, words, rows[i] + kHeaderWords);
+      CountUse(rows[i], uses.vocabularies[at], uses.counts[at], uses.step);
+    }
+  });
+}
+
+void Table::Erase(Span<const int64_t> keys, const ParallelFor& parallel) {
+  ForEachShare(keys, parallel, [](int, Store& store, auto share, auto) { store.Erase(share); });
 }
 
 void Table::Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel) {

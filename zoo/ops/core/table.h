@@ -25,6 +25,7 @@ class RowLayout {
   // Where a part starts, and the length of a row, in 4-byte words.
   int start(int part) const { return starts_[part]; }
   int words() const { return starts_.back(); }
+  int state_words() const { return words() - start(0); }  // All but the header.
 
   // A part's first weights: a pure function of the seed and the key.
   void Initialize(int64_t key, int part, float* weights) const;
@@ -35,13 +36,17 @@ class RowLayout {
   uint64_t seed_;
 };
 
-struct Gradients {
+// What a push records in the rows' headers.
+struct Uses {
   Span<const int64_t> keys;  // Distinct.
   const int32_t* vocabularies;
   const int32_t* counts;
+  int64_t step;  // From 1.
+};
+
+struct Gradients : Uses {
   std::vector<const float*> parts;  // Each [keys, width].
   const float* learning_rates;      // One per part.
-  int64_t step;                     // From 1.
 };
 
 class Table {
@@ -58,6 +63,11 @@ class Table {
   // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
   // weight of each part moved, summed over the rows.
   double Push(const Gradients& gradients, const ParallelFor& parallel);
+  // For models that update a block of rows themselves. `state` is [keys, state_words]: the weights
+  // with their optimizers' state. An absent key reads as its row would start.
+  void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);
+  void PushState(const Uses& uses, const float* state, const ParallelFor& parallel);
+  void Erase(Span<const int64_t> keys, const ParallelFor& parallel);
   // Stores whole rows, as a checkpoint holds them.
   void Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel);
 

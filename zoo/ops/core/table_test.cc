@@ -25,6 +25,9 @@ class MapTable : public HashTable {
   void Write(Span<const int64_t> keys, const float* rows) override {
     for (int64_t key : keys) rows_[key].assign(rows, rows + words_), rows += words_;
   }
+  void Erase(Span<const int64_t> keys) override {
+    for (int64_t key : keys) rows_.erase(key);
+  }
   void Clear() override { rows_.clear(); }
   int64_t size() const override { return rows_.size(); }
 
@@ -48,7 +51,7 @@ void AddOne(Table& table, const std::vector<int64_t>& keys) {
   const std::vector<float> gradient(keys.size() * table.layout().parts()[0].width, -1);
   const std::vector<int32_t> ones(keys.size(), 1);
   const float rate = 1;
-  table.Push({keys, ones.data(), ones.data(), {gradient.data()}, &rate, 1}, SerialFor);
+  table.Push({{keys, ones.data(), ones.data(), 1}, {gradient.data()}, &rate}, SerialFor);
 }
 
 std::vector<float> Pulled(Table& table, const std::vector<int64_t>& keys) {

@@ -4,6 +4,7 @@
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/csv.h"
 #include "zoo/ops/core/shard_block.h"
+#include "zoo/ops/core/sparse_text.h"
 #include "zoo/ops/core/text_reader.h"
 #include "zoo/ops/core/xdl.h"
 #include "zoo/ops/kernels/glue.h"
@@ -150,7 +151,7 @@ struct FieldParser {
       shape.id_features += fields.back().holds_ids();
       shape.id_weights |= role == Field::kIdWeights || role == Field::kPairs;
       shape.numbers += role == Field::kNumbers ? widths[i] : 0;
-      shape.labels += role == Field::kLabel;
+      shape.labels += role == Field::kLabel || role == Field::kGrade;
       shape.weights += role == Field::kWeight;
       shape.groups += role == Field::kGroup;
       shape.text += role == Field::kText;
@@ -198,6 +199,38 @@ struct ParseXdl : FieldParser {
 };
 
 ZOO_FIELD_PARSER_OP(ParseXdl);
+
+struct ParseSparse : FieldParser {
+  ParseSparse(tf::OpKernelConstruction* setup)
+      : FieldParser(setup),
+        dialect{Attr<std::string>(setup, "format"),
+                Attr<std::vector<std::string>>(setup, "skipped"), Attr<bool>(setup, "skips_all")} {}
+
+  void Run(const Call& call) const {
+    const auto query_starts = call.In<int64_t>(3), block_starts = call.In<int64_t>(4);
+    Require(block_starts.size() == call.tensor(0).NumElements(), "each block needs a start");
+    ParseBlocks(call, shape, [&](int64_t block, std::string_view text) {
+      SparseDialect own = dialect;
+      own.query_starts = query_starts, own.block_start = block_starts[block];
+      return zoo::ParseSparse(text, fields, own);
+    });
+  }
+
+  SparseDialect dialect;
+};
+
+ZOO_FIELD_PARSER_OP(ParseSparse)
+    .Input("query_starts: int64")
+    .Input("block_starts: int64")
+    .Attr("format: {'libsvm', 'libffm', 'vw'}")
+    .Attr("skipped: list(string)")
+    .Attr("skips_all: bool");
+
+struct SampleStarts : NoAttrs {
+  void Run(const Call& call) const { call.Out(0, zoo::SampleStarts(call.Scalar<tf::tstring>(0))); }
+};
+
+ZOO_OP(SampleStarts).Input("block: string").Output("starts: int64");
 
 [[noreturn]] void Damaged(std::string_view path, int64_t start, std::string_view cause) {
   Fail(path, ": the shard is damaged at byte ", start, " (", cause, "); copy or convert it again");

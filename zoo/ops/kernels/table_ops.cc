@@ -1,4 +1,5 @@
 // Ops on a Table.
+#include "zoo/ops/core/flat_store.h"
 #include "zoo/ops/core/table.h"
 #include "zoo/ops/kernels/glue.h"
 #include "zoo/ops/kernels/tfra_table.h"
@@ -12,7 +13,8 @@ struct TableResource : tf::ResourceBase, Table {
 };
 
 struct CreateTable {
-  CreateTable(tf::OpKernelConstruction* setup) : layout(ReadLayout(setup)) {}
+  CreateTable(tf::OpKernelConstruction* setup)
+      : layout(ReadLayout(setup)), flat(Attr<int>(setup, "flat_partitions")) {}
 
   static RowLayout ReadLayout(tf::OpKernelConstruction* setup) {
     const auto widths = Attr<std::vector<int>>(setup, "widths");
@@ -44,15 +46,19 @@ struct CreateTable {
       auto rows = std::make_unique<TfraTable>(std::move(hash_table), layout.words());
       stores.push_back(std::make_unique<CachedStore>(std::move(rows), layout.words()));
     }
+    for (int i = 0; i < flat; ++i) stores.push_back(std::make_unique<FlatStore>(layout.words()));
     call.Own(0, new TableResource(layout, std::move(stores)));
   }
 
   RowLayout layout;
+  int flat;
 };
 
+// A partition for each of TFRA's hash tables, or else flat ones.
 ZOO_OP(CreateTable)
     .Input("hash_tables: N * resource")
-    .Attr("N: int >= 1")
+    .Attr("N: int >= 0")
+    .Attr("flat_partitions: int >= 0")
     .Attr("widths: list(int)")
     .Attr("init_scales: list(float)")
     .Attr("optimizers: list(string)")
@@ -85,21 +91,34 @@ ZOO_OP(Pull)
     .Attr("parts: int >= 1")
     .Output("weights: parts * float");
 
+// Pushes start with the same inputs.
+#define ZOO_PUSH_OP(Op)             \
+  ZOO_OP(Op)                        \
+      .Input("table: resource")     \
+      .Input("keys: int64")         \
+      .Input("vocabularies: int32") \
+      .Input("counts: int32")       \
+      .Input("step: int64")
+
+Uses UsesOf(const Call& call) {
+  const auto keys = call.In<int64_t>(1);
+  const auto vocabularies = call.In<int32_t>(2), counts = call.In<int32_t>(3);
+  Require(vocabularies.size() == keys.size() && counts.size() == keys.size(),
+          "each key needs a vocabulary and a count");
+  return {keys, vocabularies.data(), counts.data(), call.Scalar<int64_t>(4)};
+}
+
 struct Push : NoAttrs {
   void Run(const Call& call) const {
     constexpr int kFirstGradient = 6;
     const auto table = call.Find<TableResource>(0);
     const auto keys = call.In<int64_t>(1);
-    const auto vocabularies = call.In<int32_t>(2), counts = call.In<int32_t>(3);
-    const auto rates = call.In<float>(4);
+    const auto rates = call.In<float>(5);
     const auto& parts = table->layout().parts();
-    Require(vocabularies.size() == keys.size() && counts.size() == keys.size(),
-            "each key needs a vocabulary and a count");
     Require(rates.size() == int64_t(parts.size()) &&
                 call.context()->num_inputs() == kFirstGradient + rates.size(),
             "each part needs a learning rate and a gradient");
-    Gradients gradients{keys, vocabularies.data(), counts.data(),
-                        {},   rates.data(),        call.Scalar<int64_t>(5)};
+    Gradients gradients{UsesOf(call), {}, rates.data()};
     for (size_t i = 0; i < parts.size(); ++i) {
       const auto gradient = call.In<float>(kFirstGradient + i, 2);
       Require(gradient.size() == keys.size() * parts[i].width, "gradient ", i, " must be [",
@@ -110,16 +129,43 @@ struct Push : NoAttrs {
   }
 };
 
-ZOO_OP(Push)
-    .Input("table: resource")
-    .Input("keys: int64")
-    .Input("vocabularies: int32")
-    .Input("counts: int32")
+ZOO_PUSH_OP(Push)
     .Input("learning_rates: float")
-    .Input("step: int64")
     .Input("gradients: parts * float")
     .Attr("parts: int >= 1")
     .Output("moved: float");
+
+struct PullState : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const auto keys = call.In<int64_t>(1);
+    const auto state = call.Out<float>(0, {keys.size(), table->layout().state_words()});
+    table->PullState(keys, state.data(), call.parallel());
+  }
+};
+
+ZOO_OP(PullState).Input("table: resource").Input("keys: int64").Output("state: float");
+
+struct PushState : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const Uses uses = UsesOf(call);
+    const auto state = call.In<float>(5, 2);
+    Require(state.size() == uses.keys.size() * table->layout().state_words(),
+            "the state does not fit the keys and the table");
+    table->PushState(uses, state.data(), call.parallel());
+  }
+};
+
+ZOO_PUSH_OP(PushState).Input("state: float");
+
+struct EraseRows : NoAttrs {
+  void Run(const Call& call) const {
+    call.Find<TableResource>(0)->Erase(call.In<int64_t>(1), call.parallel());
+  }
+};
+
+ZOO_OP(EraseRows).Input("table: resource").Input("keys: int64");
 
 struct TableSizes : NoAttrs {
   void Run(const Call& call) const {
@@ -135,8 +181,14 @@ ZOO_OP(TableSizes).Input("table: resource").Output("sizes: int64");
 
 struct ScanPartition : NoAttrs {
   void Run(const Call& call) const {
-    call.Find<TableResource>(0)->WithStore(call.Scalar<int32_t>(1), [](Store& store) {
-      static_cast<TfraTable&>(static_cast<CachedStore&>(store).Flushed()).Export();
+    const auto table = call.Find<TableResource>(0);
+    table->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
+      if (const auto* flat = dynamic_cast<FlatStore*>(&store)) {
+        flat->Export(call.Out<int64_t>(0, {store.size()}).data(),
+                     call.Out<float>(1, {store.size(), table->layout().words()}).data());
+      } else {
+        static_cast<TfraTable&>(static_cast<CachedStore&>(store).Flushed()).Export();
+      }
     });
   }
 };

@@ -30,6 +30,10 @@ class TfraTable : public HashTable {
                          Copy(rows, {keys.size(), words_})));
   }
 
+  void Erase(Span<const int64_t> keys) override {
+    Check(table_->Remove(Call::Current(), Copy(keys.data(), {keys.size()})));
+  }
+
   void Clear() override {
     Check(table_->ImportValues(Call::Current(), tf::Tensor(tf::DT_INT64, {0}),
                                tf::Tensor(tf::DT_FLOAT, {0, words_})));

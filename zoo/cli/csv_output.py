@@ -1,9 +1,13 @@
-"""The CSV that `predict` writes."""
+"""The CSV that `predict` and `weights` write."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO
 
+from zoo.files import atomic
+
+Columns = Mapping[str, Sequence[bytes]]
 _FORMULA = re.compile(rb"[=+\-@\t\r]")
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(rb'[",\r\n]')
@@ -16,12 +20,24 @@ def csv_cell(text: bytes) -> bytes:
     return b'"%s"' % text.replace(b'"', b'""') if _NEEDS_QUOTES.search(text) else text
 
 
-def write_scores(
-    stream: BinaryIO, names: Sequence[str], batches: Iterable[Mapping[str, Sequence[bytes]]]
+def write_csv(
+    output: str, names: Sequence[str], batches: Iterable[Columns], *, numbers: Sequence[str]
+) -> None:
+    """To standard output unless `output` names a file. The `numbers` columns are our own."""
+    if not output:
+        sys.stdout.flush()
+        _write(sys.stdout.buffer, names, batches, numbers)
+        return
+    with atomic(output) as temporary, temporary.open("wb") as stream:
+        _write(stream, names, batches, numbers)
+
+
+def _write(
+    stream: BinaryIO, names: Sequence[str], batches: Iterable[Columns], numbers: Sequence[str]
 ) -> None:
     header = b",".join(csv_cell(name.encode()) for name in names) + b"\n"
     for batch in batches:
-        columns = [batch[n] if n == "score" else map(csv_cell, batch[n]) for n in names]
+        columns = [batch[n] if n in numbers else map(csv_cell, batch[n]) for n in names]
         stream.write(
             header + b"".join(b",".join(row) + b"\n" for row in zip(*columns, strict=True))
         )

@@ -1,0 +1,118 @@
+"""The one pipeline from any Source to batches."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.schema import Schema
+from zoo.data.sharing import compress, shuffled_samples
+from zoo.data.source import Source
+from zoo.data.units import Order, Position
+from zoo.data.whole_groups import closed_windows, grouped_samples
+from zoo.errors import InputError
+from zoo.ops.library import plain_errors
+
+_PREFETCHED_BATCHES = 4
+_RUNS_PER_BATCH = 16  # Longer runs are cut, so that one busy user cannot make up a whole step.
+
+
+class Batching(NamedTuple):
+    """What a model asks of its batches, beside their size."""
+
+    whole_groups: bool = False
+    longest_run: int | None = None  # That shuffling keeps together; by the batch size if None.
+
+
+class BatchReader:
+    """Cuts a source into batches, in the background, and knows how far it has come."""
+
+    def __init__(
+        self,
+        source: Source,
+        schema: Schema,
+        batch_size: int,
+        keep: Sequence[str] = (),
+        batching: Batching | None = None,
+    ) -> None:
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, got {batch_size}")
+        self.source, self.schema, self.batch_size, self.keep = source, schema, batch_size, keep
+        self.batching = batching or Batching()
+        self.position = Position()
+        self.spec: Batch | None = None
+
+    def read(
+        self, *, shuffle: bool = False, seed: int = 0, scoring: bool = False
+    ) -> Iterator[Batch]:
+        """The rest of the epoch. While a batch is in use, `position` is just past it."""
+        start = self.position
+        dataset = self._dataset(Order(shuffle, seed, start.epoch, scoring), start)
+        self.spec = dataset.element_spec[1]
+        with plain_errors():
+            for unit_tensor, batch in dataset:
+                unit = int(unit_tensor)
+                done = self.position.batch if unit == self.position.unit else 0
+                self.position = Position(start.epoch, unit, done + 1)
+                yield batch
+        self.position = Position(start.epoch + 1)
+
+    @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
+    def _dataset(self, order: Order, start: Position) -> tf.data.Dataset:
+        whole_groups = self.batching.whole_groups
+        longest_run = self.batching.longest_run or max(self.batch_size // _RUNS_PER_BATCH, 2)
+
+        def batches(
+            unit: tf.Tensor, number: tf.Tensor, window: Batch, size: tf.Tensor
+        ) -> tf.data.Dataset:
+            seed = tf.stack([order.seed * 2**31 + order.epoch, unit * 2**31 + number])
+            bounds = _batch_bounds(size, self.batch_size, even=order.shuffle)
+            if whole_groups:
+                groups = window.groups[:size]
+                samples, bounds = grouped_samples(groups, bounds, seed if order.shuffle else None)
+            elif order.shuffle:
+                samples = shuffled_samples(window, longest_run, seed)
+            else:
+                samples = tf.range(size)
+            return tf.data.Dataset.from_tensor_slices((bounds[:-1], bounds[1:])).map(
+                lambda begin, end: (unit, window.take(samples[begin:end], self.schema))
+            )
+
+        dataset = self._whole_windows(order) if whole_groups else self._windows(order, start.unit)
+        if self.source.is_batched and not whole_groups:
+            dataset = dataset.map(lambda unit, _, batch, __: (unit, batch))
+        else:
+            dataset = dataset.prefetch(1).flat_map(batches)
+        options = tf.data.Options()
+        options.autotune.enabled = False  # It would let the buffers grow.
+        options.experimental_optimization.apply_default_optimizations = False
+        return dataset.skip(start.batch).prefetch(_PREFETCHED_BATCHES).with_options(options)
+
+    def _windows(self, order: Order, first_unit: int) -> tf.data.Dataset:
+        """Each with its unit, its number in the unit, and how many of its samples to use."""
+        units = self.source.units(self.schema, order, self.keep)
+
+        def windows(unit: tf.Tensor) -> tf.data.Dataset:
+            numbered = units.read(unit).enumerate()
+            return numbered.map(
+                lambda number, window: (unit, number, compress(window, self.schema), window.size)
+            )
+
+        return tf.data.Dataset.range(first_unit, units.size).flat_map(windows)
+
+    def _whole_windows(self, order: Order) -> tf.data.Dataset:
+        """A group may run on into the next piece of the data, so all of it is one unit."""
+        in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
+        numbered = closed_windows(in_order, self.schema).enumerate()
+        return numbered.map(lambda number, closed: (tf.zeros_like(number), number, *closed))
+
+
+def _batch_bounds(samples: tf.Tensor, batch_size: int, *, even: bool) -> tf.Tensor:
+    """With `even`, no batch is left tiny: it would take a full-size step on a few samples."""
+    samples = tf.cast(samples, tf.int64)
+    batches = (samples + batch_size - 1) // batch_size
+    numbers = tf.range(batches + 1)
+    if even:
+        return numbers * samples // tf.maximum(batches, 1)
+    return tf.minimum(numbers * batch_size, samples)

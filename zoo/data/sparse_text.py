@@ -1,0 +1,150 @@
+"""The formats whose lines list their non-zero features: LIBSVM and LETOR, libffm, and VW's."""
+
+import abc
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.query_files import is_side_file, query_starts
+from zoo.data.schema import Feature, Schema
+from zoo.data.source import SAMPLE_ROWS, check_names
+from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
+from zoo.data.units import Order
+from zoo.errors import InputError, within
+from zoo.ops.library import kernels
+
+_OWN_COLUMNS = ("label", "qid", "comment", "importance", "tag")
+_FILE_SPAN = 1 << 44  # Sets the files' bytes end to end, so that one number names a place in any.
+
+
+class SparseSource(TextSource):
+    """A column of features is a list of ids, with their values as its weights."""
+
+    format: str
+    query_starts = np.zeros(0, np.int64)
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__([TextFile.without_bom(path) for path in paths])
+        for file in self.files:
+            with within(file.path):
+                file.require_text(file.head())
+
+    @abc.abstractmethod
+    def cells(self, line: str) -> dict[str, str]:
+        """For samples only: what does not parse is left for the real reader to report."""
+
+    @functools.cached_property
+    def _sample(self) -> pd.DataFrame:
+        text = b"\n".join(block for _, block in self.sample_blocks()).decode(errors="replace")
+        lines = [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
+        rows = map(self.cells, lines[:: len(lines) // SAMPLE_ROWS + 1])
+        frame = pd.DataFrame(list(rows), dtype=object).fillna("")
+        return frame[sorted(frame, key=lambda name: (len(name), name))]
+
+    def sample(self) -> pd.DataFrame:
+        return self._sample
+
+    @property
+    def _feature_columns(self) -> list[str]:
+        return [name for name in self.sample() if name not in _OWN_COLUMNS]
+
+    def default_schema(self) -> Schema:
+        features = [
+            Feature(name, "ids", combiner="sum", weights=f"{name}_weights", separator=" ")
+            for name in self._feature_columns
+        ]
+        if not features or "label" not in self.sample():
+            raise InputError(
+                f"{self.name}: no line has both a label and features; is the --format right?"
+            )
+        weight, group = (name if name in self.sample() else None for name in ("importance", "qid"))
+        return Schema(tuple(features), ("label",), weight, group)
+
+    def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
+        with within(self.name):
+            self._check(schema, order, keep)
+        fields = paired_fields(schema, keep)
+        dialect = {
+            "format": self.format,
+            "skipped": self._feature_columns,
+            "skips_all": order.scoring,
+        }
+        queries = tf.constant(self.query_starts)
+
+        def parse(text: tf.Tensor, file: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
+            places = tf.cast(file, tf.int64) * _FILE_SPAN + tf.cast(starts, tf.int64)
+            outputs = kernels().zoo_parse_sparse(
+                text, paths, starts, queries, places, **dialect, **attributes(fields)
+            )
+            return parsed_batch(outputs, schema, keep)
+
+        return parse
+
+    def _check(self, schema: Schema, order: Order, keep: Sequence[str]) -> None:
+        for feature in schema.features:
+            if not feature.holds_ids or feature.name in _OWN_COLUMNS:
+                raise InputError(
+                    f"{feature.name!r} cannot be a feature of kind {feature.kind} in this format, "
+                    f"whose features are the lists of ids {', '.join(self._feature_columns[:5])}"
+                )
+        if not self.sample().empty:
+            check_names(schema, keep, list(self.sample().columns), order)
+
+
+class LibsvmSource(SparseSource):
+    format = "libsvm"
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        data = [path for path in paths if not is_side_file(path)]
+        if not data:
+            raise InputError(f"{paths[0]}: name the file of samples that this one stands beside")
+        super().__init__(data)
+        if starts := query_starts(self.files):
+            shifted = [some + number * _FILE_SPAN for number, some in enumerate(starts)]
+            self.query_starts = np.concatenate(shifted)
+
+    def cells(self, line: str) -> dict[str, str]:
+        cells, rest = _label_and_comment(line)
+        if rest.startswith("qid:") or len(self.query_starts):
+            cells["qid"] = rest.partition(" ")[0].removeprefix("qid:")
+        return cells | {"features": rest}
+
+
+class LibffmSource(SparseSource):
+    format = "libffm"
+
+    def cells(self, line: str) -> dict[str, str]:
+        cells, rest = _label_and_comment(line)
+        terms = re.findall(r"(?:^|\s)0*(\d+):(\d+):", rest)
+        return cells | {f"field_{field}": index for field, index in terms}
+
+
+class VwSource(SparseSource):
+    format = "vw"
+
+    def cells(self, line: str) -> dict[str, str]:
+        head, *namespaces = line.split("|")
+        numbers = [word for word in head.split() if word[0] != "'"]
+        cells = {"importance": "1", "tag": head.partition("'")[2].strip()}
+        cells |= dict(zip(("label", "importance"), numbers, strict=False))
+        for text in namespaces:
+            title, _, names = text.replace("\t", " ").partition(" ")
+            space = title.partition(":")[0]
+            if names.strip():
+                cells[f"ns_{space}" if space else "features"] = names
+        return cells
+
+
+def _label_and_comment(line: str) -> tuple[dict[str, str], str]:
+    """Those two cells, and what stands between them."""
+    line, _, comment = line.partition("#")
+    first, *rest = line.split(maxsplit=1)
+    if ":" in first:
+        return {"comment": comment.strip()}, line
+    return {"label": first, "comment": comment.strip()}, "".join(rest)

@@ -1,0 +1,105 @@
+"""A linear model keeps every weight in one Table: of ids, of numbers, and the intercept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.numbers import scale_numbers
+from zoo.data.schema import Feature, Schema
+from zoo.embedding.blocks import Block
+from zoo.embedding.embedder import Embedder
+from zoo.embedding.optimizers import RowOptimizer
+from zoo.embedding.table import HOST, Part
+from zoo.layers.features import WIDE
+from zoo.ops.ids import text_to_ids
+from zoo.ops.library import kernels
+from zoo.ops.lists import IdLists
+
+NUMBERS = Feature("(numbers)", "ids")  # A number's id is its name.
+INTERCEPT = Feature("(intercept)")  # Every sample has the id 0.
+
+
+def number_names(features: Sequence[Feature]) -> list[str]:
+    return [
+        f"{feature.name}[{place}]" if feature.is_list else feature.name
+        for feature in features
+        for place in range(feature.width)
+    ]
+
+
+class LinearEmbedder(Embedder):
+    def __init__(
+        self, schema: Schema, optimizer: RowOptimizer, settings: Any, *, intercept: bool
+    ) -> None:
+        self.optimizer, self.intercept = optimizer, intercept
+        parts = [Part(WIDE, 1, optimizer)]
+        super().__init__(schema, 1, lambda _: parts, 0, settings.expected_rows, settings.store)
+        self.table = self.tables[1]
+        with tf.device(HOST):
+            self.updates = tf.Variable(0, dtype=tf.int64, trainable=False, name="updates")
+
+    def embedded_features(self, schema: Schema) -> list[Feature]:
+        own = [feature.replace(dim=None) for feature in super().embedded_features(schema)]
+        return [*own, NUMBERS, INTERCEPT]
+
+    def blocks(self, batch: Batch, schema: Schema) -> list[Block]:
+        blocks = super().blocks(batch, schema)
+        for table, layout in zip(batch.tables, batch.layouts(schema), strict=True):
+            if layout.number_features:
+                ids = text_to_ids(tf.constant(number_names(layout.number_features)))
+                lists = IdLists(
+                    tf.tile(ids, [table.num_rows]),
+                    tf.range(table.num_rows + 1) * layout.num_numbers,
+                    tf.reshape(scale_numbers(table.numbers, layout.number_features), [-1]),
+                )
+                blocks.append(Block(table, (NUMBERS,), lists))
+        if self.intercept:
+            zeros = IdLists(
+                tf.zeros([batch.size], tf.int64), tf.range(batch.size + 1), tf.zeros([0])
+            )
+            blocks.append(Block(batch.tables[0], (INTERCEPT,), zeros))
+        return blocks
+
+    def learn(self, batch: Batch, schema: Schema, loss: str) -> dict[str, tf.Tensor]:
+        """Pulls the batch's rows, updates them sample by sample or group by group, and pushes."""
+        blocks, uses = self.locate(self.blocks(batch, schema))
+        learned = kernels().zoo_learn_online(
+            **sample_inputs(batch, blocks),
+            groups=batch.groups,
+            state=self.table.pull_state(uses.keys),
+            intercept=blocks[-1].lists.values[: int(self.intercept)],
+            updates_done=self.updates.read_value(),
+            loss=loss,
+            optimizer=self.optimizer.name,
+            settings=self.optimizer.kernel_settings(),
+            learning_rate=self.optimizer.learning_rate,
+        )
+        self.table.push_state(uses, learned.new_state, self.steps.assign_add(1))
+        self.updates.assign_add(tf.reshape(learned.updates, []))
+        return {
+            "logits": tf.reshape(learned.scores, [-1, 1]),
+            "loss": learned.summed_loss / tf.cast(tf.maximum(batch.size, 1), tf.float32),
+            "moved": learned.moved,
+        }
+
+    def count_nonzeros(self) -> int:
+        """The intercept counts too."""
+        scanned = (self.table.weights_in(rows)[0] for _, rows in self.table.scan())
+        return sum(int((weights != 0).sum()) for weights in scanned)
+
+
+def sample_inputs(batch: Batch, blocks: Sequence[Block]) -> dict[str, Any]:
+    """Located blocks, as the ops on linear samples take them."""
+    positions, offsets, values = zip(*(block.lists for block in blocks), strict=True)
+    no_rows = tf.zeros([0], tf.int32)
+    return {
+        "positions": positions,
+        "offsets": offsets,
+        "values": values,
+        "row_of": [no_rows if b.table.row_of is None else b.table.row_of for b in blocks],
+        "labels": batch.labels[:, 0],
+        "weights": batch.weights,
+        "features": [len(block.features) for block in blocks],
+    }

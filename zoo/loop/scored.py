@@ -1,0 +1,19 @@
+"""What the exact metrics are computed from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Scored(NamedTuple):
+    """A vector of each, with an entry per sample."""
+
+    logits: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def join(cls, parts: list["Scored"]) -> "Scored":
+        logits, labels, weights, groups = map(np.concatenate, zip(*parts, strict=True))
+        return cls(logits.astype(np.float64), labels, weights.astype(np.float64), groups)

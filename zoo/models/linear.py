@@ -1,0 +1,102 @@
+"""What `lr` and `rank`'s linear scorer share: a sum of weights, trained sample by sample."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.data.batch import Batch
+from zoo.data.reader import Batching
+from zoo.data.schema import Schema
+from zoo.data.source import Source
+from zoo.embedding.table import HOST
+from zoo.errors import InputError, NotLearningWarning
+from zoo.layers.features import Features
+from zoo.layers.wide import wide_terms
+from zoo.linear.terms import LinearEmbedder
+from zoo.linear.weights import weight_frames
+from zoo.loop.loops import Logs
+from zoo.models.base import Model
+
+BLOCK_SAMPLES = 8192
+_LARGE_VALUE = 100
+
+
+class LinearModel(Model):
+    """A batch is only a block of work: the updates are those of one sample, or group, at a time."""
+
+    batching = Batching(longest_run=16)
+    loss_name = "logistic"
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.embedder, LinearEmbedder)
+
+    def call(self, features: Features) -> tf.Tensor:
+        return features.total(wide_terms(features), 1)
+
+    def compile(self, optimizer: Any = None, loss: Any = None, *args: Any, **kwargs: Any) -> None:
+        if loss is not None:
+            raise InputError(f"{type(self).__name__} has a loss of its own, and takes no other")
+        if self.is_linear:
+            if optimizer not in (None, self.settings.solver):
+                message = (
+                    f"the optimizer is not used: the model's `solver` is {self.settings.solver}"
+                )
+                warnings.warn(message, stacklevel=2)
+            optimizer = keras.optimizers.legacy.SGD()  # Keras wants one; it has no weights.
+        super().compile(optimizer, None, *args, **kwargs)
+
+    def default_batch_size(self, samples: int | None) -> int:
+        return BLOCK_SAMPLES if self.is_linear else super().default_batch_size(samples)
+
+    def train_step(self, batch: Batch) -> dict[str, Any]:
+        if not self.is_linear:
+            return super().train_step(batch)
+        if not self.trainable:
+            return self.test_step(batch) | {"moved": tf.constant(0.0)}
+        with tf.device(HOST):
+            learned = self.embedder.learn(batch, self.schema, self.loss_name)
+        return learned | self.observe(batch, learned["logits"])
+
+    def check_data(self, source: Source) -> None:
+        """A step of the usual size is far too long for a feature whose values are large."""
+        flat = self.schema.flattened()
+        unscaled = tuple(f for f in flat.features if f.weights and f.scale != "log")
+        if not unscaled or (window := source.first_window(Schema(unscaled))) is None:
+            return
+        lists = window.tables[0].lists
+        for number, feature in enumerate(unscaled):
+            values = lists.select([number], len(unscaled), window.size).weights
+            if (largest := float(tf.reduce_max(tf.abs(values)))) > _LARGE_VALUE:
+                warnings.warn(
+                    f"the values of {feature.name!r} reach {largest:.3g}, and this solver needs "
+                    "them to be near 1; give the feature `scale: log` in a --config",
+                    NotLearningWarning,
+                    stacklevel=2,
+                )
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        own = {"updates": self.embedder.updates} if self.is_linear else {}
+        return super().named_weights() | own
+
+    def reported(self, logs: Logs) -> Logs:
+        if not self.is_linear:
+            return {}
+        return {"progressive_loss": logs["loss"], "nonzeros": self.embedder.count_nonzeros()}
+
+    def coefficients(self, data: Any = None) -> pd.DataFrame:
+        """The weights other than 0, as `feature`, `id` and `weight`, the largest first.
+
+        An id that came as text is kept as its hash. It is spelled out if it occurs in `data`.
+        """
+        return pd.concat(self.coefficient_chunks(data), ignore_index=True)
+
+    def coefficient_chunks(self, data: Any = None) -> Iterator[pd.DataFrame]:
+        if not self.is_linear:
+            raise InputError("only a linear scorer has a weight for each id")
+        self.build_weights()
+        return weight_frames(self.embedder, self.schema, data)
