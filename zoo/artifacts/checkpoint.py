@@ -8,6 +8,7 @@ The archives are zip files, so every array has a CRC-32, and none is ever unpick
 """
 
 import json
+import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -52,10 +53,12 @@ def _chunks(table: Table) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _write_arrays(path: Path, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
+    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            # This starts the disk on what is written so far, and frees its copy in memory.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Checkpoint:

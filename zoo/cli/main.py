@@ -1,5 +1,7 @@
 """Finds the command, and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -64,6 +66,9 @@ def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | No
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    if arguments is None:  # The process is ours. Searching TensorFlow's objects for cycles takes seconds.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NotLearningWarning)

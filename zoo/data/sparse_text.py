@@ -13,13 +13,14 @@ import tensorflow as tf
 from zoo.data.batch import Batch
 from zoo.data.query_files import is_side_file, query_starts
 from zoo.data.schema import Feature, Schema
-from zoo.data.source import SAMPLE_ROWS, check_names
+from zoo.data.source import check_names
 from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
 from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
 _OWN_COLUMNS = ("label", "qid", "comment", "importance", "tag")
+_VALUE = re.compile(r":(?![01](\.0*)?(\s|$))")  # Other than 0 or 1.
 _FILE_SPAN = 1 << 44  # Sets the files' bytes end to end, so that one number names a place in any.
 
 
@@ -43,8 +44,7 @@ class SparseSource(TextSource):
     def _sample(self) -> pd.DataFrame:
         text = b"\n".join(block for _, block in self.sample_blocks()).decode(errors="replace")
         lines = [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
-        rows = map(self.cells, lines[:: len(lines) // SAMPLE_ROWS + 1])
-        frame = pd.DataFrame(list(rows), dtype=object).fillna("")
+        frame = pd.DataFrame(list(map(self.cells, lines)), dtype=object).fillna("")
         return frame[sorted(frame, key=lambda name: (len(name), name))]
 
     def sample(self) -> pd.DataFrame:
@@ -55,10 +55,10 @@ class SparseSource(TextSource):
         return [name for name in self.sample() if name not in _OWN_COLUMNS]
 
     def default_schema(self) -> Schema:
-        features = [
-            Feature(name, "ids", combiner="sum", weights=f"{name}_weights", separator=" ")
-            for name in self._feature_columns
-        ]
+        features = []
+        for name in self._feature_columns:
+            weights = f"{name}_weights" if self.sample()[name].map(_VALUE.search).any() else None
+            features.append(Feature(name, "ids", combiner="sum", weights=weights, separator=" "))
         if not features or "label" not in self.sample():
             raise InputError(
                 f"{self.name}: no line has both a label and features; is the --format right?"
@@ -111,8 +111,9 @@ class LibsvmSource(SparseSource):
 
     def cells(self, line: str) -> dict[str, str]:
         cells, rest = _label_and_comment(line)
-        if rest.startswith("qid:") or len(self.query_starts):
-            cells["qid"] = rest.partition(" ")[0].removeprefix("qid:")
+        if (query := re.match(r"qid:(\S*)", rest)) or len(self.query_starts):
+            cells["qid"] = query[1] if query else ""
+            rest = rest[query.end() :] if query else rest
         return cells | {"features": rest}
 
 
@@ -121,8 +122,9 @@ class LibffmSource(SparseSource):
 
     def cells(self, line: str) -> dict[str, str]:
         cells, rest = _label_and_comment(line)
-        terms = re.findall(r"(?:^|\s)0*(\d+):(\d+):", rest)
-        return cells | {f"field_{field}": index for field, index in terms}
+        for field, term in re.findall(r"(?:^|\s)0*(\d+):(\d+:\S*)", rest):
+            cells[f"field_{field}"] = f"{cells.get(f'field_{field}', '')} {term}"
+        return cells
 
 
 class VwSource(SparseSource):
@@ -135,9 +137,10 @@ class VwSource(SparseSource):
         cells |= dict(zip(("label", "importance"), numbers, strict=False))
         for text in namespaces:
             title, _, names = text.replace("\t", " ").partition(" ")
-            space = title.partition(":")[0]
+            space, colon, scale = title.partition(":")
             if names.strip():
-                cells[f"ns_{space}" if space else "features"] = names
+                column = f"ns_{space}" if space else "features"
+                cells[column] = f"{cells.get(column, '')} {names} {colon}{scale}"
         return cells
 
 

@@ -66,7 +66,7 @@ class Embedder:
     def num_rows(self) -> int:
         return sum(len(table) for table in self.tables.values())
 
-    def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
+    def _locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""
         names = [[feature.vocabulary_name for feature in block.features] for block in blocks]
         keys, counts, features, positions = dedupe(
@@ -91,7 +91,7 @@ class Embedder:
     ) -> Pulled:
         all_blocks, pulled = self.blocks(batch, schema), Pulled([], {}, {})
         for dim, table in self.tables.items():
-            blocks, uses = self.locate(self._of_width(all_blocks, dim))
+            blocks, uses = self._locate(self._of_width(all_blocks, dim))
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)

@@ -3,6 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -74,7 +75,7 @@ class Table:
             (part.words for part in parts), initial=_HEADER_WORDS
         )
         with tf.init_scope(), tf.device(HOST), plain_errors():
-            self._handle = kernels().zoo_create_table(
+            self.handle = kernels().zoo_create_table(
                 [
                     self._new_hash_table(expected_rows // partitions)
                     for _ in range(partitions - flat)
@@ -101,7 +102,7 @@ class Table:
 
         An absent key reads as zeros, or in training as the weights that its row will start with.
         """
-        pulled = kernels().zoo_pull(self._handle, keys, training=training, parts=len(self.parts))
+        pulled = kernels().zoo_pull(self.handle, keys, training=training, parts=len(self.parts))
         for weights, part in zip(pulled, self.parts, strict=True):
             weights.set_shape([None, part.width])
         return pulled
@@ -110,39 +111,47 @@ class Table:
         """Runs the optimizers, at a step counted from 1. Returns the movement."""
         optimizers = [part.optimizer for part in self.parts]
         rates = [scheduled_rate(one.learning_rate, one.schedule, step - 1) for one in optimizers]
-        return kernels().zoo_push(self._handle, *uses, step, rates, gradients)
+        return kernels().zoo_push(self.handle, *uses, step, rates, gradients)
 
     def pull_state(self, keys: tf.Tensor) -> tf.Tensor:
-        """Rows without their three integers, for a model that updates a block of them itself."""
-        state = kernels().zoo_pull_state(self._handle, keys)
+        """Rows without their three integers. An absent key reads as its row would start."""
+        state = kernels().zoo_pull_state(self.handle, keys)
         state.set_shape([None, self.words - _HEADER_WORDS])
         return state
 
     def push_state(self, uses: Uses, state: tf.Tensor, step: tf.Tensor) -> None:
-        kernels().zoo_push_state(self._handle, *uses, step, state)
+        kernels().zoo_push_state(self.handle, *uses, step, state)
 
     def erase(self, keys: tf.Tensor) -> None:
         """Frees the rows of these keys for others."""
-        kernels().zoo_erase_rows(self._handle, keys)
+        kernels().zoo_erase_rows(self.handle, keys)
 
     def __len__(self) -> int:
-        return int(np.sum(kernels().zoo_table_sizes(self._handle)))
+        return int(np.sum(kernels().zoo_table_sizes(self.handle)))
 
     def scan(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and whole rows (uint32, [keys, words]), a partition at a time."""
-        for partition in range(self.partitions):
-            keys, rows = kernels().zoo_scan_partition(self._handle, partition)
-            yield np.asarray(memoryview(keys)), np.asarray(memoryview(rows)).view(np.uint32)
+
+        def read(partition: int) -> tuple[np.ndarray, np.ndarray]:
+            keys, rows = kernels().zoo_scan_partition(self.handle, partition)
+            return np.asarray(memoryview(keys)), np.asarray(memoryview(rows)).view(np.uint32)
+
+        with ThreadPoolExecutor(1) as reader:  # It stays one partition ahead.
+            ahead = reader.submit(read, 0)
+            for partition in range(1, self.partitions):
+                ready, ahead = ahead.result(), reader.submit(read, partition)
+                yield ready
+            yield ahead.result()
 
     def write(self, keys: np.ndarray, rows: np.ndarray) -> None:
         """Stores whole rows, as `scan` gave them."""
         with plain_errors():
             for start in range(0, len(keys), _WRITE_ROWS):
                 chunk = slice(start, start + _WRITE_ROWS)
-                kernels().zoo_write_rows(self._handle, keys[chunk], rows[chunk].view(np.float32))
+                kernels().zoo_write_rows(self.handle, keys[chunk], rows[chunk].view(np.float32))
 
     def clear(self) -> None:
-        kernels().zoo_clear_table(self._handle)
+        kernels().zoo_clear_table(self.handle)
 
     def weights_in(self, rows: np.ndarray) -> list[np.ndarray]:
         """Views of each part's weights within whole rows."""

@@ -18,7 +18,7 @@ from zoo.embedding.embedder import salt_of
 from zoo.embedding.table import Uses
 from zoo.errors import InputError, NotLearningWarning, TrainingError
 from zoo.linear.quasi_newton import Penalty, QuasiNewton
-from zoo.linear.terms import INTERCEPT, LinearEmbedder, sample_inputs
+from zoo.linear.terms import INTERCEPT, LinearEmbedder
 from zoo.loop.health import diagnose_labels
 from zoo.loop.loops import Logs, Step
 from zoo.loop.state import EpochTally, FitState
@@ -43,10 +43,8 @@ class FullBatchSolver:
         self.resumed_state: Mapping[str, np.ndarray] = {}
 
     def cache_step(self, batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:
-        blocks, uses = self._embedder.locate(self._embedder.blocks(batch, schema))
-        distinct = kernels().zoo_cache_samples(
-            **sample_inputs(batch, blocks), cache=self._cache, **uses._asdict()
-        )
+        samples = self._embedder.sample_inputs(batch, schema)
+        distinct = kernels().zoo_cache_samples(**samples, cache=self._cache)
         by_class = [batch.weights * (1 - batch.labels[:, 0]), batch.weights * batch.labels[:, 0]]
         return {"distinct": distinct, "by_class": tf.reduce_sum(by_class, axis=1)}
 

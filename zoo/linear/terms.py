@@ -9,7 +9,7 @@ from zoo.data.batch import Batch
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Feature, Schema
 from zoo.embedding.blocks import Block
-from zoo.embedding.embedder import Embedder
+from zoo.embedding.embedder import Embedder, salt_of
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import HOST, Part
 from zoo.layers.features import WIDE
@@ -63,20 +63,17 @@ class LinearEmbedder(Embedder):
         return blocks
 
     def learn(self, batch: Batch, schema: Schema, loss: str) -> dict[str, tf.Tensor]:
-        """Pulls the batch's rows, updates them sample by sample or group by group, and pushes."""
-        blocks, uses = self.locate(self.blocks(batch, schema))
+        """Updates the rows where they stand, sample by sample or group by group."""
         learned = kernels().zoo_learn_online(
-            **sample_inputs(batch, blocks),
+            **self.sample_inputs(batch, schema),
+            table=self.table.handle,
             groups=batch.groups,
-            state=self.table.pull_state(uses.keys),
-            intercept=blocks[-1].lists.values[: int(self.intercept)],
+            step=self.steps.assign_add(1),
             updates_done=self.updates.read_value(),
             loss=loss,
-            optimizer=self.optimizer.name,
-            settings=self.optimizer.kernel_settings(),
             learning_rate=self.optimizer.learning_rate,
+            intercept=self.intercept,
         )
-        self.table.push_state(uses, learned.new_state, self.steps.assign_add(1))
         self.updates.assign_add(tf.reshape(learned.updates, []))
         return {
             "logits": tf.reshape(learned.scores, [-1, 1]),
@@ -89,17 +86,20 @@ class LinearEmbedder(Embedder):
         scanned = (self.table.weights_in(rows)[0] for _, rows in self.table.scan())
         return sum(int((weights != 0).sum()) for weights in scanned)
 
-
-def sample_inputs(batch: Batch, blocks: Sequence[Block]) -> dict[str, Any]:
-    """Located blocks, as the ops on linear samples take them."""
-    positions, offsets, values = zip(*(block.lists for block in blocks), strict=True)
-    no_rows = tf.zeros([0], tf.int32)
-    return {
-        "positions": positions,
-        "offsets": offsets,
-        "values": values,
-        "row_of": [no_rows if b.table.row_of is None else b.table.row_of for b in blocks],
-        "labels": batch.labels[:, 0],
-        "weights": batch.weights,
-        "features": [len(block.features) for block in blocks],
-    }
+    def sample_inputs(self, batch: Batch, schema: Schema) -> dict[str, Any]:
+        """A batch as the ops on linear samples take it."""
+        blocks = self.blocks(batch, schema)
+        ids, offsets, values = zip(*(block.lists for block in blocks), strict=True)
+        names = [feature.vocabulary_name for block in blocks for feature in block.features]
+        no_rows = tf.zeros([0], tf.int32)
+        return {
+            "ids": ids,
+            "offsets": offsets,
+            "values": values,
+            "row_of": [no_rows if b.table.row_of is None else b.table.row_of for b in blocks],
+            "labels": batch.labels[:, 0],
+            "weights": batch.weights,
+            "features": [len(block.features) for block in blocks],
+            "salts": [salt_of(name) for name in names],
+            "vocabularies": [list(self.dims).index(name) for name in names],
+        }

@@ -21,7 +21,7 @@ from zoo.linear.weights import weight_frames
 from zoo.loop.loops import Logs
 from zoo.models.base import Model
 
-BLOCK_SAMPLES = 8192
+BLOCK_SAMPLES = 32768
 _LARGE_VALUE = 100
 
 

@@ -7,7 +7,7 @@ namespace zoo {
 CachedStore::CachedStore(std::unique_ptr<HashTable> table, int words)
     : table_(std::move(table)),
       words_(words),
-      capacity_(std::max<int64_t>(kCacheBytes / (words * sizeof(float)), 2 * kMaxKeys)),
+      capacity_(std::max<int64_t>(kCacheBytes / (words * sizeof(float)), kFewestRows)),
       rows_(capacity_ * words * sizeof(float)) {}
 
 void CachedStore::Find(Span<const int64_t> keys, const float** rows) {
@@ -22,20 +22,20 @@ void CachedStore::Open(Span<const int64_t> keys, float** rows) {
   Load(keys);
   for (int32_t slot : loaded_) {
     unwritten_ += uses_[slot].absent && !uses_[slot].changed;
-    uses_[slot].changed = true;
+    uses_[slot].again |= std::exchange(uses_[slot].changed, true);
     *rows++ = Row(slot);
   }
 }
 
 int32_t CachedStore::Load(Span<const int64_t> keys) {
   constexpr int64_t kLookAhead = 16;
-  Require(keys.size() <= kMaxKeys, "too many keys at once");
   if (index_.size() + keys.size() > capacity_) Evict();
   loaded_.resize(keys.size());
   for (int64_t i = 0; i < keys.size(); ++i) {
     if (i + kLookAhead < keys.size()) index_.Prefetch(keys[i + kLookAhead]);
     loaded_[i] = index_.Intern(keys[i]);
   }
+  rows_.Reserve(index_.size() * words_ * sizeof(float));  // One call may need more than the cache.
   const int32_t cached = uses_.size();
   ReadFrom(cached);
   return cached;

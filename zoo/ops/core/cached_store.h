@@ -28,7 +28,7 @@ class HashTable {
 // A filter of the written keys spares a new id the read as well, so `table` must start empty.
 class CachedStore : public Store {
  public:
-  static constexpr int64_t kCacheBytes = 2 << 20;
+  static constexpr int64_t kCacheBytes = 2 << 20, kFewestRows = 2048;
 
   CachedStore(std::unique_ptr<HashTable> table, int words);
 

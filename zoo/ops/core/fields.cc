@@ -96,7 +96,8 @@ Field::Role Field::RoleNamed(const std::string& name) {
 
 Samples EmptySamples(const std::vector<Field>& fields, std::string_view block) {
   Samples samples;
-  const size_t lines = std::count(block.begin(), block.end(), '\n') + 1;
+  size_t lines = 1;
+  for (size_t at = 0; (at = block.find('\n', at)) != block.npos; ++at) ++lines;
   for (const Field& field : fields) {
     const bool follows = field.role == Field::kIdWeights || field.role == Field::kParallelIds;
     Require(!follows || !samples.id_columns.empty(), "a field must follow its ids");

@@ -4,25 +4,35 @@
 
 namespace zoo {
 
-void FlatIndex::Erase(uint32_t hash, uint32_t row) {
-  Slot* slots = SegmentOf(hash);
-  uint32_t hole = hash;
-  while (slots[hole % kSlots].row != row) ++hole;
-  // Later slots move up where they may, so that no search ends early at the hole.
-  for (uint32_t at = hole + 1; slots[at % kSlots].row != kNone; ++at) {
-    if ((at - slots[at % kSlots].hash) % kSlots < (at - hole) % kSlots) continue;
-    slots[hole % kSlots] = slots[at % kSlots];
-    hole = at;
+FlatIndex::Entry* FlatIndex::Take(Bucket& bucket, Entry* entries) {
+  for (uint32_t slot = 0; slot < kSlots; ++slot) {
+    *entries = {bucket.hashes[slot], bucket.rows[slot]};
+    entries += entries->row != kNone;
   }
-  slots[hole % kSlots] = {};
-  --segments_[NumberOf(hash)].size;
+  bucket = {};
+  return entries;
+}
+
+// All that may have overflowed past the row is placed again, so that no search ends too early.
+void FlatIndex::Erase(uint32_t hash, uint32_t row) {
+  Entry moving[kFull + 1];
+  Entry* end = moving;
+  Bucket* buckets = SegmentOf(hash);
+  for (bool overflows = true; overflows; ++hash) {
+    overflows = buckets[hash % kBuckets].full();
+    end = Take(buckets[hash % kBuckets], end);
+  }
+  segments_[NumberOf(moving->hash)].size -= end - moving;
+  for (const Entry* entry = moving; entry < end; ++entry) {
+    if (entry->row != row) Place(*entry);
+  }
 }
 
 void FlatIndex::Split(uint32_t hash) {
   const uint32_t old_number = NumberOf(hash), new_number = segments_.size();
   const uint16_t depth = segments_[old_number].depth + 1;
-  Require(depth <= 32 - kSlotBits, "a partition of the flat store is full");
-  slots_.Reserve(sizeof(Slot) * kSlots * (new_number + size_t{1}));
+  Require(depth <= 32 - kBucketBits, "a partition of the flat store is full");
+  buckets_.Reserve(sizeof(Bucket) * kBuckets * (new_number + size_t{1}));
   if (depth > depth_) {
     std::vector<uint32_t> doubled(2 * directory_.size());
     for (size_t i = 0; i < doubled.size(); ++i) doubled[i] = directory_[i / 2];
@@ -32,16 +42,12 @@ void FlatIndex::Split(uint32_t hash) {
   segments_.push_back({0, depth});
   segments_[old_number] = {0, depth};
 
-  Slot moving[kSlots];
-  Slot* slots = SegmentOf(hash);
-  int count = 0;
-  for (uint32_t at = 0; at < kSlots; ++at) {
-    moving[count] = std::exchange(slots[at], {});
-    count += moving[count].row != kNone;
-  }
+  Entry moving[kFull + 1];
+  Entry* end = moving;
+  for (uint32_t at = 0; at < kBuckets; ++at) end = Take(SegmentOf(hash)[at], end);
   const size_t half = size_t{1} << (depth_ - depth);
   std::fill_n(directory_.begin() + (hash >> (32 - depth) | 1) * half, half, new_number);
-  for (int i = 0; i < count; ++i) Place(moving[i]);
+  for (const Entry* entry = moving; entry < end; ++entry) Place(*entry);
 }
 
 }  // namespace zoo

@@ -6,26 +6,47 @@
 #include "zoo/ops/core/base.h"
 #include "zoo/ops/core/pages.h"
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 namespace zoo {
 
 // Extendible hashing (Fagin et al., 1979). The top bits of a hash choose a segment, and the low
-// bits a slot in it, from which probing is linear. A full segment splits in two by one more top
-// bit, so no insertion moves more than one segment, and no second copy of the index ever exists.
+// bits a bucket in it; a full bucket overflows into the next. A full segment splits in two by one
+// more top bit, so no insertion moves more than one segment, and the index is never copied.
 class FlatIndex {
  public:
   static constexpr uint32_t kNone = 0;  // Rows count from 1.
 
-  FlatIndex() : slots_(sizeof(Slot) * kSlots) {}
+  FlatIndex() : buckets_(sizeof(Bucket) * kBuckets) {}
 
-  void Prefetch(uint32_t hash) const { __builtin_prefetch(SegmentOf(hash) + hash % kSlots); }
+  // The cache line at which a search starts.
+  const void* Home(uint32_t hash) const { return SegmentOf(hash) + hash % kBuckets; }
+
+  struct Guess {
+    uint32_t row;      // One with the hash in its home, or kNone.
+    const void* next;  // Where a search most likely goes on.
+  };
+  // Like Find, without a branch or a second cache miss.
+  static Guess GuessAt(const void* home, uint32_t hash) {
+    const Bucket* bucket = static_cast<const Bucket*>(home);
+    const uint32_t slots = Matches(bucket->hashes, hash);
+    return {bucket->rows[__builtin_ctz(slots | 1 << (kSlots - 1))] & -uint32_t(slots != 0),
+            bucket + (bucket->full() & (hash % kBuckets != kBuckets - 1))};
+  }
 
   // The first row with this hash for which is_wanted(row) holds, or kNone.
   template <class IsWanted>
   uint32_t Find(uint32_t hash, const IsWanted& is_wanted) const {
-    const Slot* slots = SegmentOf(hash);
+    const Bucket* buckets = SegmentOf(hash);
     for (uint32_t at = hash;; ++at) {
-      const Slot slot = slots[at % kSlots];
-      if (slot.row == kNone || (slot.hash == hash && is_wanted(slot.row))) return slot.row;
+      const Bucket& bucket = buckets[at % kBuckets];
+      for (uint32_t slots = Matches(bucket.hashes, hash); slots; slots &= slots - 1) {
+        const uint32_t row = bucket.rows[__builtin_ctz(slots)];
+        if (row == kNone || is_wanted(row)) return row;
+      }
+      if (!bucket.full()) return kNone;
     }
   }
 
@@ -37,32 +58,58 @@ class FlatIndex {
   // The row must be there.
   void Erase(uint32_t hash, uint32_t row);
 
- private:
-  static constexpr uint32_t kSlotBits = 12, kSlots = 1 << kSlotBits, kFull = kSlots * 3 / 4;
+  Span<char> NextPage() { return buckets_.PageAfter(sizeof(Bucket) * kBuckets * segments_.size()); }
 
-  struct Slot {
+ private:
+  static constexpr uint32_t kSlots = 8, kBucketBits = 9, kBuckets = 1 << kBucketBits;
+  static constexpr uint32_t kFull = kBuckets * kSlots * 3 / 4;
+
+  struct Entry {
     uint32_t hash, row;
+  };
+  struct Bucket {  // A cache line, filled from the front.
+    bool full() const { return rows[kSlots - 1] != kNone; }
+    uint32_t hashes[kSlots], rows[kSlots];
   };
   struct Segment {
     uint16_t size, depth;  // Its hashes have their top `depth` bits in common.
   };
 
+  // A bit for each slot that holds `wanted`.
+  static uint32_t Matches(const uint32_t* slots, uint32_t wanted) {
+    uint32_t bits = 0;
+#if defined(__SSE2__)
+    for (int half : {0, 4}) {
+      const __m128i four = _mm_load_si128(reinterpret_cast<const __m128i*>(slots + half));
+      const __m128i equal = _mm_cmpeq_epi32(four, _mm_set1_epi32(wanted));
+      bits |= _mm_movemask_ps(_mm_castsi128_ps(equal)) << half;
+    }
+#else
+    for (uint32_t slot = 0; slot < kSlots; ++slot) bits |= (slots[slot] == wanted) << slot;
+#endif
+    return bits;
+  }
+
   uint32_t NumberOf(uint32_t hash) const { return directory_[uint64_t{hash} >> (32 - depth_)]; }
-  Slot* SegmentOf(uint32_t hash) const {
-    return slots_.as<Slot>() + size_t{NumberOf(hash)} * kSlots;
+  Bucket* SegmentOf(uint32_t hash) const {
+    return buckets_.as<Bucket>() + size_t{NumberOf(hash)} * kBuckets;
   }
 
-  void Place(Slot slot) {
-    Slot* slots = SegmentOf(slot.hash);
-    uint32_t at = slot.hash;
-    while (slots[at % kSlots].row != kNone) ++at;
-    slots[at % kSlots] = slot;
-    ++segments_[NumberOf(slot.hash)].size;
+  void Place(Entry entry) {
+    Bucket* buckets = SegmentOf(entry.hash);
+    uint32_t at = entry.hash;
+    while (buckets[at % kBuckets].full()) ++at;
+    Bucket& bucket = buckets[at % kBuckets];
+    const int slot = __builtin_ctz(Matches(bucket.rows, kNone));
+    bucket.hashes[slot] = entry.hash, bucket.rows[slot] = entry.row;
+    ++segments_[NumberOf(entry.hash)].size;
   }
 
+  // Empties a bucket into `entries`, and returns where they end.
+  static Entry* Take(Bucket& bucket, Entry* entries);
   void Split(uint32_t hash);
 
-  Pages slots_;
+  Pages buckets_;
   std::vector<Segment> segments_{Segment{0, 0}};
   std::vector<uint32_t> directory_{0};  // By the top `depth_` bits.
   int depth_ = 0;

@@ -1,6 +1,7 @@
 // A Store whose rows stand side by side in order of arrival, and are changed where they stand.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "zoo/ops/core/flat_index.h"
@@ -9,7 +10,7 @@
 namespace zoo {
 
 // Frequent ids arrive early, so their rows are neighbours and stay in the CPU's caches.
-class FlatStore : public Store {
+class FlatStore final : public Store {
  public:
   explicit FlatStore(int words) : words_(words) { Clear(); }
 
@@ -22,8 +23,18 @@ class FlatStore : public Store {
   // Copies out every key and row.
   void Export(int64_t* keys, float* rows) const;
 
-  // Like Open, by number. While nothing is erased, rows are numbered 1 to size() as they arrive.
+  // Like Open, by number. While nothing is erased, rows are numbered from 1 as they arrive.
   void OpenNumbered(Span<const int64_t> keys, uint32_t* numbers);
+  // Until that many keys have been inserted, no row moves.
+  void MakeRoom(int64_t keys);
+  // The memory that the rows and the index will grow into next.
+  std::array<Span<char>, 2> NextPages();
+
+  // Calls found(i, store, number) for each key in turn, in the store that store_of(key) points at.
+  // To insert, those must have room.
+  template <bool kInserts, class StoreOf, class Found>
+  static void Look(Span<const int64_t> keys, const StoreOf& store_of, const Found& found);
+
   float* Row(uint32_t number) const {
     return arena_.as<float>() + number * (kKeyWords + words_) + kKeyWords;
   }
@@ -36,17 +47,68 @@ class FlatStore : public Store {
  private:
   static constexpr int64_t kKeyWords = 2;  // A row's key stands just before it.
 
-  template <bool kInserts>
-  void Look(Span<const int64_t> keys, uint32_t* numbers);
-  uint32_t Search(int64_t key, uint32_t hash) const;
-  uint32_t Add(int64_t key, uint32_t hash);
-  void Reserve(int64_t rows);
+  static uint32_t HashOf(int64_t key) { return Mix(key) >> 32; }
+
+  // A large table misses the TLB as well as the cache. Only the loads of a loop that does nothing
+  // else wait for both together; prefetches that are spread among other work wait one by one.
+  static void Fetch(const void* const* lines, int count) {
+    for (int i = 0; i < count; ++i) static_cast<void>(*static_cast<const volatile char*>(lines[i]));
+  }
+
+  size_t BytesOf(int64_t rows) const { return (rows + 1) * (kKeyWords + words_) * sizeof(float); }
+
+  uint32_t Search(int64_t key, uint32_t hash) const {
+    return index_.Find(hash, [&](uint32_t number) { return Key(number) == key; });
+  }
+
+  uint32_t Add(int64_t key, uint32_t hash) {
+    const uint32_t number = free_.empty() ? used_ + 1 : free_.back();
+    index_.Insert(hash, number);
+    free_.empty() ? void(++used_) : free_.pop_back();
+    std::memcpy(Row(number) - kKeyWords, &key, sizeof key);
+    __builtin_prefetch(Row(number) + 64, 1);  // For the rows to come.
+    return number;
+  }
 
   const int64_t words_;
-  FlatIndex index_;
   Pages arena_;  // Row 0 stays blank, and answers for absent keys.
+  FlatIndex index_;
   int64_t used_ = 0;
   std::vector<uint32_t> free_;
 };
+
+// A key costs two cache misses, its bucket and then its row. Both are fetched ahead, in bursts.
+template <bool kInserts, class StoreOf, class Found>
+void FlatStore::Look(Span<const int64_t> keys, const StoreOf& store_of, const Found& found) {
+  constexpr int kBurst = 256;
+  FlatStore* stores[kBurst];
+  uint32_t hashes[kBurst], guesses[kBurst];
+  const void* lines[kBurst];
+  for (int64_t start = 0; start < keys.size(); start += kBurst) {
+    const int size = std::min<int64_t>(kBurst, keys.size() - start);
+    for (int i = 0; i < size; ++i) {
+      stores[i] = store_of(keys[start + i]);
+      hashes[i] = HashOf(keys[start + i]);
+    }
+    for (int i = 0; i < size; ++i) lines[i] = stores[i]->index_.Home(hashes[i]);
+    Fetch(lines, size);
+    for (int i = 0; i < size; ++i) {
+      const FlatIndex::Guess guess = FlatIndex::GuessAt(lines[i], hashes[i]);
+      const void* either[] = {stores[i]->Row(guess.row) - kKeyWords, guess.next};
+      lines[i] = either[(guesses[i] = guess.row) == FlatIndex::kNone];
+    }
+    Fetch(lines, size);
+    for (int i = 0; i < size; ++i) {
+      FlatStore& store = *stores[i];
+      const int64_t key = keys[start + i];
+      uint32_t number = guesses[i];
+      if (number == FlatIndex::kNone || store.Key(number) != key) {
+        number = store.Search(key, hashes[i]);
+        if (kInserts && number == FlatIndex::kNone) number = store.Add(key, hashes[i]);
+      }
+      found(start + i, store, number);
+    }
+  }
+}
 
 }  // namespace zoo

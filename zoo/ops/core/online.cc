@@ -1,157 +1,175 @@
 #include "zoo/ops/core/online.h"
 
 #include <algorithm>
-#include <memory>
+#include <array>
+
+#include "zoo/ops/core/open_rows.h"
 
 namespace zoo {
 namespace {
 
-struct Cell {
-  float state[3];  // The weight, and up to two slots.
-  uint32_t turn;   // Counts on through the updates; it tells the key's place in the latest one.
-};
+constexpr int kLanes = 8;
 
-// Each update gathers its distinct keys into dense arrays, where the optimizer runs on eight at a
+// One step of the optimizer. It gathers the weights into dense arrays, so as to run on eight at a
 // time. A key that occurs twice gets one step, with the sum of its gradients.
-class Learner {
+template <int kSlots>
+class Update {
  public:
-  Learner(const LinearSamples& samples, const OnlineRule& rule, Cell* cells)
-      : samples_(samples), rule_(rule), cells_(cells) {}
-
-  void Prefetch(int64_t sample) const {
-    for (const SparseRows& part : samples_.parts) {
-      part.ForEachTerm(sample, [&](int32_t at, float) { __builtin_prefetch(cells_ + at); });
+  void Begin(int64_t terms) {
+    if (terms + kLanes > int64_t(states_.size())) {
+      states_.resize(2 * terms + kLanes);
+      columns_.resize(4 * states_.size());
+      for (bits_ = 11; (int64_t{1} << bits_) < 4 * int64_t(states_.size());) ++bits_;
+      seen_.assign(size_t{1} << bits_, 0);
     }
+    if (first_ > UINT32_MAX - 2 * states_.size()) std::fill(seen_.begin(), seen_.end(), first_ = 0);
+    first_ += keys_ + 1, keys_ = 0;
   }
 
-  float Score(int64_t sample) const {
-    float score = 0;
-    for (const SparseRows& part : samples_.parts) {
-      part.ForEachTerm(sample, [&](int32_t at, float x) { score += cells_[at].state[0] * x; });
-    }
-    return score;
-  }
-
-  void Update(int64_t begin, Span<const float> slopes, int64_t step) {
-    MakeRoom(begin, begin + slopes.size());
-    const int keys = Gather(begin, slopes);
-    const float rate = rule_.optimizer.RateAt(rule_.learning_rate, step);
+  // Returns the place of the last term.
+  uint32_t Add(float* const* states, const float* values, int64_t terms, float slope) {
     float *weights = Column(0), *first = Column(1), *second = Column(2), *gradient = Column(3);
-    const bool has_intercept = rule_.intercept >= 0 && cells_[rule_.intercept].turn >= turn_;
-    Cell intercept = has_intercept ? cells_[rule_.intercept] : Cell{};
+    uint32_t *seen = seen_.data(), keys = keys_, place = 0;
+    float** known = states_.data();
+    const uint32_t start = first_, mask = seen_.size() - 1, shift = 64 - bits_;
+    for (int64_t i = 0; i < terms; ++i) {
+      float* state = states[i];
+      uint32_t at = reinterpret_cast<uintptr_t>(state) * 0x9e3779b97f4a7c15 >> shift;
+      while (seen[at] >= start && known[seen[at] - start] != state) at = (at + 1) & mask;
+      if (seen[at] >= start) {
+        gradient[place = seen[at] - start] += slope * values[i];
+        continue;
+      }
+      seen[at] = start + (place = keys++);
+      known[place] = state, weights[place] = state[0], gradient[place] = slope * values[i];
+      if (kSlots > 0) first[place] = state[1];
+      if (kSlots > 1) second[place] = state[2];
+    }
+    keys_ = keys;
+    return place;
+  }
 
-    rule_.optimizer.Apply(weights, first, second, gradient, CeilDiv(keys, kLanes) * kLanes, rate);
-    for (int i = 0; i < keys; ++i) {
-      float* state = cells_[positions_[i]].state;
-      state[0] = weights[i], state[1] = first[i], state[2] = second[i];
-    }
-    if (has_intercept) {
-      RowOptimizer unpenalised = rule_.optimizer;
+  // Returns how far the weights moved. `exempt` is the place of one without a penalty, or -1.
+  float Apply(const RowOptimizer& optimizer, float rate, int64_t exempt) {
+    float *weights = Column(0), *first = Column(1), *second = Column(2), *gradient = Column(3);
+    // The lanes past the last key would otherwise drift into slow, denormal numbers.
+    for (float* column : {weights, first, second, gradient}) std::fill_n(column + keys_, kLanes, 0);
+    optimizer.Apply(weights, first, second, gradient, CeilDiv(keys_, kLanes) * kLanes, rate);
+    if (exempt >= 0 && (optimizer.l1 != 0 || optimizer.l2 != 0)) {
+      RowOptimizer unpenalised = optimizer;
       unpenalised.l1 = unpenalised.l2 = 0;
-      unpenalised.Apply(intercept.state, gradient + (intercept.turn - turn_), 1, rate, 1);
-      cells_[rule_.intercept] = intercept;
+      for (int word = 0; word <= kSlots; ++word) Column(word)[exempt] = states_[exempt][word];
+      unpenalised.Apply(weights + exempt, first + exempt, second + exempt, gradient + exempt, 1,
+                        rate);
     }
-    turn_ += keys;
+    float moved = 0;
+    float* const* known = states_.data();
+    for (uint32_t place = 0, keys = keys_; place < keys; ++place) {
+      float* state = known[place];
+      moved += std::abs(weights[place] - state[0]);
+      state[0] = weights[place];
+      if (kSlots > 0) state[1] = first[place];
+      if (kSlots > 1) state[2] = second[place];
+    }
+    return moved;
   }
 
  private:
-  static constexpr int kLanes = 8;
+  float* Column(int number) { return columns_.data() + number * states_.size(); }
 
-  float* Column(int number) { return columns_.data() + number * positions_.size(); }
-
-  void MakeRoom(int64_t begin, int64_t end) {
-    int64_t terms = kLanes;
-    for (const SparseRows& part : samples_.parts) {
-      for (int64_t sample = begin; sample < end; ++sample) {
-        const int64_t row = part.row_of.empty() ? sample : part.row_of[sample];
-        terms += part.offsets[row + 1] - part.offsets[row];
-      }
-    }
-    Require(turn_ + terms <= UINT32_MAX, "a batch holds too many ids; use a smaller batch size");
-    if (terms > int64_t(positions_.size())) positions_.resize(terms), columns_.resize(4 * terms);
-  }
-
-  // Returns the number of distinct keys.
-  int Gather(int64_t begin, Span<const float> slopes) {
-    float *weights = Column(0), *first = Column(1), *second = Column(2), *gradient = Column(3);
-    int32_t* const positions = positions_.data();
-    Cell* const cells = cells_;
-    const uint32_t turn = turn_;
-    int keys = 0;
-    for (int64_t i = 0; i < slopes.size(); ++i) {
-      const float slope = slopes[i];
-      for (const SparseRows& part : samples_.parts) {
-        part.ForEachTerm(begin + i, [&](int32_t at, float x) {
-          Cell& cell = cells[at];
-          if (cell.turn >= turn) {
-            gradient[cell.turn - turn] += slope * x;
-            return;
-          }
-          cell.turn = turn + keys;
-          weights[keys] = cell.state[0], first[keys] = cell.state[1], second[keys] = cell.state[2];
-          gradient[keys] = slope * x;
-          positions[keys++] = at;
-        });
-      }
-    }
-    // The lanes past the last key would otherwise drift into slow, denormal numbers.
-    for (float* column : {weights, first, second, gradient})
-      std::fill_n(column + keys, kLanes, 0.f);
-    return keys;
-  }
-
-  const LinearSamples& samples_;
-  const OnlineRule rule_;
-  Cell* const cells_;
-  uint32_t turn_ = 1;
-  std::vector<int32_t> positions_;
+  std::vector<float*> states_;  // By place.
   std::vector<float> columns_;
+  // A hash table of `first_` + place. Lower entries are earlier updates', so it needs no clearing.
+  std::vector<uint32_t> seen_;
+  uint32_t first_ = 0, keys_ = 0;
+  int bits_ = 0;
 };
+
+// The terms of some whole groups.
+struct Stretch {
+  void Collect(int64_t wanted, const LinearSamples& samples, Span<const int64_t> groups,
+               const GroupLoss& loss) {
+    terms.Clear();
+    starts.assign(1, 0);
+    for (begin = end; end < samples.size() && terms.size() < wanted;) {
+      for (const int64_t last = loss.End(groups, end); end < last; ++end) {
+        for (const LinearPart& part : samples.parts) part.AppendRow(part.RowOf(end), terms);
+        starts.push_back(terms.size());
+      }
+    }
+    Require(terms.size() < 1 << 28, "a group holds too many ids: ", terms.size());
+    states.resize(terms.size());
+  }
+
+  int64_t Start(int64_t sample) const { return starts[sample - begin]; }
+
+  float Score(int64_t sample) const {
+    float score = 0;
+    for (int64_t i = Start(sample); i < Start(sample + 1); ++i)
+      score += *states[i] * terms.values[i];
+    return score;
+  }
+
+  int64_t begin = 0, end = 0;
+  Terms terms;
+  std::vector<int64_t> starts;
+  std::vector<float*> states;
+};
+
+template <int kSlots>
+OnlineResult Learn(const LinearSamples& samples, Span<const int64_t> groups, GroupLoss& loss,
+                   const OnlineRule& rule, Table& table, float* scores,
+                   const ParallelFor& parallel) {
+  const RowOptimizer optimizer = table.layout().parts()[0].optimizer;
+  const auto rows = OpenRows::Of(table, rule.step, parallel);
+  OnlineResult result;
+  Stretch stretch;
+  Update<kSlots> update;
+  std::vector<float> slopes(samples.size());
+
+  const auto learn_group = [&](int64_t begin, int64_t end) {
+    for (int64_t sample = begin; sample < end; ++sample) scores[sample] = stretch.Score(sample);
+    result.loss += loss({scores + begin, end - begin}, &samples.labels[begin],
+                        &samples.weights[begin], &slopes[begin]);
+    // Momentum and L2 would move the weights even for a sample of weight 0.
+    if (std::all_of(&slopes[begin], slopes.data() + end, [](float x) { return x == 0; })) return;
+    update.Begin(stretch.Start(end) - stretch.Start(begin));
+    int64_t last = -1;
+    for (int64_t sample = begin; sample < end; ++sample) {
+      const int64_t start = stretch.Start(sample), terms = stretch.Start(sample + 1) - start;
+      if (terms == 0) continue;
+      last =
+          update.Add(&stretch.states[start], &stretch.terms.values[start], terms, slopes[sample]);
+    }
+    const float rate = optimizer.RateAt(rule.learning_rate, rule.updates_done + ++result.updates);
+    result.moved += update.Apply(optimizer, rate, rule.intercept ? last : -1);
+  };
+  parallel(2, [&](int64_t task) {
+    if (task == 1) return rows->Help();
+    Vectorized([&] {
+      while (stretch.end < samples.size()) {
+        stretch.Collect(rows->stretch(), samples, groups, loss);
+        rows->Open(stretch.terms, stretch.states.data());
+        for (int64_t begin = stretch.begin, end; begin < stretch.end; begin = end) {
+          learn_group(begin, end = loss.End(groups, begin));
+        }
+      }
+    });
+  });
+  return result;
+}
 
 }  // namespace
 
 OnlineResult LearnOnline(const LinearSamples& samples, Span<const int64_t> groups, GroupLoss loss,
-                         const OnlineRule& rule, Span<const float> before, float* after,
-                         float* scores) {
-  constexpr int64_t kLookAhead = 2;
-  const int64_t words = 1 + rule.optimizer.slots(), keys = before.size() / words;
+                         const OnlineRule& rule, Table& table, float* scores,
+                         const ParallelFor& parallel) {
+  const std::vector<RowPart>& parts = table.layout().parts();
+  Require(parts.size() == 1 && parts[0].width == 1 && parts[0].init_scale == 0,
+          "a linear model's row is one weight, which starts at 0");
   Require(groups.size() == samples.size(), "each sample needs a group");
-  Require(rule.intercept < keys, "the intercept is not among the keys");
-  const std::unique_ptr<Cell[]> cells(new Cell[keys]);
-  for (int64_t key = 0; key < keys; ++key) {
-    const float* state = &before[key * words];
-    cells[key] = {{state[0], words > 1 ? state[1] : 0, words > 2 ? state[2] : 0}, 0};
-  }
-
-  OnlineResult result;
-  Learner learner(samples, rule, cells.get());
-  std::vector<float> slopes(samples.size());
-  Vectorized([&] {
-    for (int64_t begin = 0, end; begin < samples.size(); begin = end) {
-      end = loss.End(groups, begin);
-      for (int64_t sample = begin; sample < end; ++sample) {
-        if (sample + kLookAhead < samples.size()) learner.Prefetch(sample + kLookAhead);
-        scores[sample] = learner.Score(sample);
-      }
-      result.loss += loss({scores + begin, end - begin}, &samples.labels[begin],
-                          &samples.weights[begin], slopes.data());
-      const Span<const float> own(slopes.data(), end - begin);
-      // Momentum and L2 would move weights even for a sample of weight 0.
-      if (std::all_of(own.begin(), own.end(), [](float slope) { return slope == 0; })) continue;
-      learner.Update(begin, own, rule.updates_done + ++result.updates);
-    }
-  });
-
-  float moved = 0;
-  for (int64_t key = 0; key < keys; ++key) {
-    const Cell& cell = cells[key];
-    moved += std::abs(cell.state[0] - before[key * words]);
-    after[key * words] = cell.state[0];
-    if (words > 1) after[key * words + 1] = cell.state[1];
-    if (words > 2) after[key * words + 2] = cell.state[2];
-  }
-  result.moved = moved;
-  return result;
+  constexpr std::array kBySlots = {Learn<0>, Learn<1>, Learn<2>};
+  return kBySlots[parts[0].optimizer.slots()](samples, groups, loss, rule, table, scores, parallel);
 }
 
 }  // namespace zoo

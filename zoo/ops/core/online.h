@@ -1,17 +1,17 @@
-// Trains a linear model sample by sample, or group by group, on a compact copy of its rows.
+// Trains a linear model sample by sample, or group by group.
 #pragma once
 
+#include "zoo/ops/core/linear_samples.h"
 #include "zoo/ops/core/losses.h"
-#include "zoo/ops/core/optimizer.h"
-#include "zoo/ops/core/sparse_rows.h"
+#include "zoo/ops/core/table.h"
 
 namespace zoo {
 
 struct OnlineRule {
-  RowOptimizer optimizer;
   float learning_rate;
+  int64_t step;  // For the rows' headers.
   int64_t updates_done;
-  int32_t intercept;  // The position of the weight that has no penalty, or -1.
+  bool intercept;  // Whether each sample's last term is the one without a penalty.
 };
 
 struct OnlineResult {
@@ -20,10 +20,9 @@ struct OnlineResult {
   int64_t updates = 0;
 };
 
-// `before` and `after` are [keys, 1 + slots]: each key's weight and optimizer state.
 // Writes the score that each sample had when its turn came.
 OnlineResult LearnOnline(const LinearSamples& samples, Span<const int64_t> groups, GroupLoss loss,
-                         const OnlineRule& rule, Span<const float> before, float* after,
-                         float* scores);
+                         const OnlineRule& rule, Table& table, float* scores,
+                         const ParallelFor& parallel);
 
 }  // namespace zoo

@@ -7,8 +7,6 @@
 #include <cstring>
 #include <new>
 
-#include "zoo/ops/core/base.h"
-
 namespace zoo {
 namespace {
 
@@ -36,6 +34,18 @@ Pages& Pages::operator=(Pages&& other) {
 
 Pages::~Pages() {
   if (data_) munmap(data_, size_);
+}
+
+Span<char> Pages::PageAfter(size_t used) {
+  if (used < kHugePage) return {};
+  const size_t start = CeilDiv(used, kHugePage) * kHugePage;
+  Reserve(start + kHugePage);
+  return {data_ + start, kHugePage};
+}
+
+void Pages::Populate(Span<char> page) {
+  constexpr int kPopulateWrite = 23;  // Linux 5.14 has it; earlier ones refuse, which does no harm.
+  if (!page.empty()) madvise(page.data(), page.size(), kPopulateWrite);
 }
 
 void Pages::Grow(size_t bytes) {

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 
+#include "zoo/ops/core/base.h"
+
 namespace zoo {
 
 // A page costs nothing until it is touched. Large sizes get huge pages: rows are used in random
@@ -18,6 +20,12 @@ class Pages {
   void Reserve(size_t bytes) {
     if (bytes > size_) Grow(bytes);
   }
+
+  // The huge page after the one in use, or nothing while the contents are small.
+  Span<char> PageAfter(size_t used);
+  // Has the system supply and zero such a page now, which is slow. It changes no contents, so it is
+  // safe on any thread, even if the page has moved since.
+  static void Populate(Span<char> page);
 
   template <class T>
   T* as() const {

@@ -14,8 +14,14 @@ constexpr int32_t kLookAhead = 48, kDropped = -1;
 struct Tally {
   int32_t vocabulary;
   uint32_t count;
-  float squares;
-  float reach[2];  // How far the gradient can go above 0, and below.
+  double squares;
+  float reach[2];  // How far the gradient can go above 0, and below; exact while it is small.
+};
+
+// Of the samples that share a row.
+struct RowUse {
+  uint32_t samples;
+  float weights[2];  // By label.
 };
 
 template <class Word>
@@ -61,51 +67,58 @@ std::vector<SampleCache::PartView> SampleCache::Views(const Chunk& chunk, const 
   return views;
 }
 
-std::vector<uint32_t> SampleCache::TallyKeys(const LinearSamples& samples, Span<const int64_t> keys,
-                                             const int32_t* vocabularies, const int32_t* counts) {
-  std::vector<std::array<float, 3>> sums(keys.size());
-  for (const SparseRows& part : samples.parts) {
-    for (int64_t sample = 0; sample < samples.size(); ++sample) {
-      const float weight = samples.weights[sample];
-      const bool positive = samples.labels[sample] > 0;
-      part.ForEachTerm(sample, [&](int32_t at, float x) {
-        sums[at][2] += weight * x * x;
-        sums[at][positive == (x > 0)] += weight * std::abs(x);
-      });
-    }
+SampleCache::Part SampleCache::AddPart(const LinearSamples& samples, const LinearPart& part,
+                                       std::vector<int32_t>& words) {
+  constexpr int64_t kStretchTerms = 512;
+  const int64_t rows = part.lists.rows;
+  std::vector<RowUse> uses(rows);
+  for (int64_t sample = 0; sample < samples.size(); ++sample) {
+    RowUse& use = uses[part.RowOf(sample)];
+    ++use.samples, use.weights[samples.labels[sample] > 0] += samples.weights[sample];
   }
-  std::vector<uint32_t> numbers(keys.size());
-  for (int64_t start = 0; start < keys.size(); start += Store::kMaxKeys) {
-    const int64_t size = std::min(Store::kMaxKeys, keys.size() - start);
-    tallies_.OpenNumbered(keys.subspan(start, size), &numbers[start]);
-    for (int64_t i = start; i < start + size; ++i) {
-      Tally& tally = *reinterpret_cast<Tally*>(tallies_.Row(numbers[i]));
-      tally.vocabulary = vocabularies[i];
-      tally.count = std::min<int64_t>(int64_t{tally.count} + std::max(counts[i], 1), INT32_MAX);
-      tally.reach[0] += sums[i][0], tally.reach[1] += sums[i][1], tally.squares += sums[i][2];
+  Append(words, part.row_of.data(), part.row_of.size());
+  const size_t start = words.size();
+  words.resize(start + rows + 1 + part.lists.values);
+  int32_t *offsets = &words[start], *index = offsets + rows + 1;
+  const bool valued =
+      std::any_of(part.values.begin(), part.values.end(), [](float x) { return x != 1; });
+  std::vector<float> values;
+
+  Terms terms;
+  for (int64_t end = 0, row = 0; end < rows; row = end) {
+    const int32_t first = offsets[row];
+    for (terms.Clear(); end < rows && terms.size() < kStretchTerms;) {
+      part.AppendRow(end, terms);
+      offsets[++end] = first + terms.size();
     }
+    tallies_.OpenNumbered({terms.keys.data(), terms.size()},
+                          reinterpret_cast<uint32_t*>(index + first));
+    for (int64_t i = 0; i < terms.size(); ++i) {
+      while (first + i >= offsets[row + 1]) ++row;
+      const RowUse use = uses[row];
+      const float x = terms.values[i];
+      Tally& tally = *reinterpret_cast<Tally*>(tallies_.Row(index[first + i]));
+      tally.vocabulary = terms.vocabularies[i];
+      tally.count = std::min<int64_t>(int64_t{tally.count} + std::max(use.samples, 1u), INT32_MAX);
+      tally.squares += double{x} * x * (use.weights[0] + use.weights[1]);
+      tally.reach[0] += std::abs(x) * use.weights[x < 0];
+      tally.reach[1] += std::abs(x) * use.weights[x >= 0];
+    }
+    if (valued)
+      values.insert(values.end(), terms.values.begin(), terms.values.begin() + terms.size());
   }
   Require(tallies_.size() < INT32_MAX, "a full-batch solver takes at most 2^31 distinct ids");
-  return numbers;
+  Append(words, values.data(), values.size());
+  return {rows, part.lists.values, !part.row_of.empty(), valued};
 }
 
-void SampleCache::Add(const LinearSamples& samples, Span<const int64_t> keys,
-                      const int32_t* vocabularies, const int32_t* counts) {
+void SampleCache::Add(const LinearSamples& samples) {
   Require(unknowns_ < 0, "the cache is sealed");
-  const std::vector<uint32_t> numbers = TallyKeys(samples, keys, vocabularies, counts);
   Chunk chunk{end_, 0, samples.size()};
   std::vector<int32_t> words;
   Append(words, samples.labels.data(), samples.size());
   Append(words, samples.weights.data(), samples.size());
-  for (const SparseRows& part : samples.parts) {
-    const int64_t terms = part.index.size();
-    chunk.parts.push_back({part.rows(), terms, !part.row_of.empty(), !part.values.empty()});
-    Append(words, part.row_of.data(), part.row_of.size());
-    Append(words, part.offsets.data(), part.offsets.size());
-    Append(words, part.index.data(), terms);
-    for (auto at = words.end() - terms; at != words.end(); ++at) *at = numbers[*at];
-    Append(words, part.values.data(), part.values.size());
-  }
+  for (const LinearPart& part : samples.parts) chunk.parts.push_back(AddPart(samples, part, words));
   file_.Write(end_, words);
   end_ += chunk.words = words.size();
   chunks_.push_back(chunk);

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "zoo/ops/core/flat_store.h"
+#include "zoo/ops/core/linear_samples.h"
 #include "zoo/ops/core/scratch_file.h"
-#include "zoo/ops/core/sparse_rows.h"
 
 namespace zoo {
 
@@ -22,9 +22,7 @@ class SampleCache {
  public:
   explicit SampleCache(const std::string& folder);
 
-  // The samples' positions point into `keys`, to which the next two are parallel.
-  void Add(const LinearSamples& samples, Span<const int64_t> keys, const int32_t* vocabularies,
-           const int32_t* counts);
+  void Add(const LinearSamples& samples);
 
   // Numbers the keys, the frequent ones first. It drops those whose gradient cannot exceed `l1`,
   // and whose weight is therefore 0 at the optimum, unless they are among the `unpenalised`.
@@ -49,8 +47,7 @@ class SampleCache {
   struct PartView;
 
   static std::vector<PartView> Views(const Chunk& chunk, const int32_t* words);
-  std::vector<uint32_t> TallyKeys(const LinearSamples& samples, Span<const int64_t> keys,
-                                  const int32_t* vocabularies, const int32_t* counts);
+  Part AddPart(const LinearSamples& samples, const LinearPart& part, std::vector<int32_t>& words);
   void Renumber(const std::vector<int32_t>& index_of);
   double PassOver(const Chunk& chunk, const float* weights, double* gradient) const;
 

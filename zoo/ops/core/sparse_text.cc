@@ -57,8 +57,8 @@ struct Sink {
 
   __attribute__((noinline)) void AddValue(float value, Text name) {
     if (field->role != Field::kPairs) {
-      Fail(Quoted(name), " has a value, which would be lost; give ", Quoted(field->column),
-           " `weights`");
+      Fail(Quoted(name), " has a value other than 1, which would be lost; train with a --config ",
+           "that gives ", Quoted(field->column), " `weights: ", field->column, "_weights`");
     }
     column->weights.resize(column->ids.size() - 1, 1);
     column->weights.push_back(value);

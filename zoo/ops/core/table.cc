@@ -2,23 +2,17 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <numeric>
+
+#include "zoo/ops/core/shares.h"
 
 namespace zoo {
 namespace {
 
-constexpr int kHeaderWords = sizeof(RowHeader) / sizeof(float);
 constexpr int kMaxWidth = 1 << 16;
 constexpr int64_t kLookAhead = 8;
+constexpr int64_t kKeysAtOnce = 1024;  // Their rows stay in the CPU's cache.
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-
-void CountUse(float* row, int32_t vocabulary, int32_t count, int64_t step) {
-  const uint64_t total = uint64_t{HeaderOf(row).count} + std::max(count, 1);
-  const RowHeader header{uint32_t(vocabulary), uint32_t(std::min<uint64_t>(total, UINT32_MAX)),
-                         uint32_t(step)};
-  std::memcpy(row, &header, sizeof header);
-}
 
 inline void Prefetch(const float* start, int count) {
   constexpr int kFloatsPerLine = 16;
@@ -58,26 +52,13 @@ void Table::WithStore(int partition, const std::function<void(Store&)>& use) {
 
 void Table::ForEachShare(Span<const int64_t> keys, const ParallelFor& parallel,
                          const ShareTask& task) {
-  Require(keys.size() <= std::numeric_limits<int32_t>::max(), "too many keys at once");
-  // The offset keeps this hash apart from those that the stores use inside a partition.
-  const auto partition_of = [count = uint64_t(partitions())](int64_t key) {
-    return (Mix(key + kGoldenRatio) >> 32) * count >> 32;
-  };
-  std::vector<int32_t> starts(partitions() + 1), positions(keys.size());
-  for (int64_t key : keys) ++starts[partition_of(key) + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<int32_t> next = starts;
-  std::vector<int64_t> sorted(keys.size());
-  for (int64_t i = 0; i < keys.size(); ++i) {
-    const int32_t at = next[partition_of(keys[i])]++;
-    sorted[at] = keys[i];
-    positions[at] = i;
-  }
+  const Shares shares(keys, partitions());
   parallel(partitions(), [&](int64_t partition) {
-    const int64_t end = starts[partition + 1];
-    for (int64_t start = starts[partition]; start < end; start += Store::kMaxKeys) {
-      const Span<const int64_t> share(&sorted[start], std::min(Store::kMaxKeys, end - start));
-      WithStore(partition, [&](Store& store) { task(partition, store, share, &positions[start]); });
+    const int64_t end = shares.starts[partition + 1];
+    for (int64_t start = shares.starts[partition]; start < end; start += kKeysAtOnce) {
+      const Span<const int64_t> share(&shares.keys[start], std::min(kKeysAtOnce, end - start));
+      WithStore(partition,
+                [&](Store& store) { task(partition, store, share, &shares.positions[start]); });
     }
   });
 }
@@ -149,7 +130,7 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
 void Table::PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel) {
   const int64_t words = layout_.state_words();
   ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
-    const float* rows[Store::kMaxKeys];
+    const float* rows[kKeysAtOnce];
     store.Find(share, rows);
     for (int64_t i = 0; i < share.size(); ++i) {
       float* own = state + positions[i] * words;
@@ -165,7 +146,7 @@ void Table::PullState(Span<const int64_t> keys, float* state, const ParallelFor&
 void Table::PushState(const Uses& uses, const float* state, const ParallelFor& parallel) {
   const int64_t words = layout_.state_words();
   ForEachShare(uses.keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
-    float* rows[Store::kMaxKeys];
+    float* rows[kKeysAtOnce];
     store.Open(share, rows);
     for (int64_t i = 0; i < share.size(); ++i) {
       const int64_t at = positions[i];
@@ -173,6 +154,15 @@ void Table::PushState(const Uses& uses, const float* state, const ParallelFor& p
       CountUse(rows[i], uses.vocabularies[at], uses.counts[at], uses.step);
     }
   });
+}
+
+Table::Locked Table::Lock() {
+  Locked locked;
+  for (Partition& partition : partitions_) {
+    locked.locks.emplace_back(partition.lock);
+    locked.stores.push_back(partition.store.get());
+  }
+  return locked;
 }
 
 void Table::Erase(Span<const int64_t> keys, const ParallelFor& parallel) {

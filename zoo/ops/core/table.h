@@ -63,7 +63,7 @@ class Table {
   // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
   // weight of each part moved, summed over the rows.
   double Push(const Gradients& gradients, const ParallelFor& parallel);
-  // For models that update a block of rows themselves. `state` is [keys, state_words]: the weights
+  // `state` is [keys, state_words]: the weights
   // with their optimizers' state. An absent key reads as its row would start.
   void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);
   void PushState(const Uses& uses, const float* state, const ParallelFor& parallel);
@@ -72,6 +72,13 @@ class Table {
   void Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel);
 
   void WithStore(int partition, const std::function<void(Store&)>& use);
+
+  // Every store, for as long as this lives.
+  struct Locked {
+    std::vector<std::unique_lock<std::mutex>> locks;
+    std::vector<Store*> stores;
+  };
+  Locked Lock();
 
  private:
   struct Partition {

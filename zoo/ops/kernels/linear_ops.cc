@@ -1,7 +1,9 @@
 // Ops that train linear models, and the losses of ranking.
+#include <numeric>
+
 #include "zoo/ops/core/online.h"
 #include "zoo/ops/core/sample_cache.h"
-#include "zoo/ops/kernels/glue.h"
+#include "zoo/ops/kernels/table_resource.h"
 
 namespace zoo {
 namespace {
@@ -9,19 +11,29 @@ namespace {
 // These ops start with a batch's samples, in N parts.
 struct OnSamples {
   OnSamples(tf::OpKernelConstruction* setup)
-      : features(Attr<std::vector<int>>(setup, "features")), parts(Attr<int>(setup, "N")) {
-    Require(int(features.size()) == parts, "each part needs its number of features");
+      : features(Attr<std::vector<int>>(setup, "features")),
+        salts(Attr<std::vector<int64_t>>(setup, "salts")),
+        vocabularies(Attr<std::vector<int32_t>>(setup, "vocabularies")),
+        parts(Attr<int>(setup, "N")) {
+    Require(
+        int(features.size()) == parts && *std::min_element(features.begin(), features.end()) > 0,
+        "each part needs its number of features");
+    const size_t total = std::accumulate(features.begin(), features.end(), size_t{0});
+    Require(salts.size() == total && vocabularies.size() == total,
+            "each feature needs a salt and a vocabulary");
   }
 
-  LinearSamples Read(const Call& call, int64_t keys) const {
+  LinearSamples Read(const Call& call) const {
     LinearSamples samples{{}, call.In<float>(4 * parts), call.In<float>(4 * parts + 1)};
     Require(samples.weights.size() == samples.size(), "each label needs a weight");
-    for (int part = 0; part < parts; ++part) {
-      const auto positions = call.In<int32_t>(part), offsets = call.In<int32_t>(parts + part);
-      const int64_t rows = (offsets.size() - 1) / std::max(features[part], 1);
-      samples.parts.emplace_back(Lists(offsets, features[part], rows, positions.size()), positions,
-                                 call.In<float>(2 * parts + part),
-                                 call.In<int32_t>(3 * parts + part), keys, samples.size());
+    for (int part = 0, first = 0; part < parts; first += features[part++]) {
+      const auto ids = call.In<int64_t>(part);
+      const auto offsets = call.In<int32_t>(parts + part);
+      const Lists lists(offsets, features[part], (offsets.size() - 1) / features[part], ids.size());
+      samples.parts.push_back({lists, ids.data(), call.In<float>(2 * parts + part),
+                               call.In<int32_t>(3 * parts + part), &salts[first],
+                               &vocabularies[first]});
+      samples.parts.back().Check(samples.size());
     }
     return samples;
   }
@@ -30,61 +42,57 @@ struct OnSamples {
   int Own(int input) const { return 4 * parts + 2 + input; }
 
   std::vector<int> features;
+  std::vector<int64_t> salts;
+  std::vector<int32_t> vocabularies;
   int parts;
 };
 
-#define ZOO_SAMPLES_OP(Op)           \
-  ZOO_OP(Op)                         \
-      .Input("positions: N * int32") \
-      .Input("offsets: N * int32")   \
-      .Input("values: N * float")    \
-      .Input("row_of: N * int32")    \
-      .Input("labels: float")        \
-      .Input("weights: float")       \
-      .Attr("N: int >= 1")           \
-      .Attr("features: list(int)")
+#define ZOO_SAMPLES_OP(Op)         \
+  ZOO_OP(Op)                       \
+      .Input("ids: N * int64")     \
+      .Input("offsets: N * int32") \
+      .Input("values: N * float")  \
+      .Input("row_of: N * int32")  \
+      .Input("labels: float")      \
+      .Input("weights: float")     \
+      .Attr("N: int >= 1")         \
+      .Attr("features: list(int)") \
+      .Attr("salts: list(int)")    \
+      .Attr("vocabularies: list(int)")
 
 struct LearnOnline : OnSamples {
   LearnOnline(tf::OpKernelConstruction* setup)
       : OnSamples(setup),
         loss(Attr<std::string>(setup, "loss")),
-        learning_rate(Attr<float>(setup, "learning_rate")) {
-    const auto settings = Attr<std::vector<float>>(setup, "settings");
-    Require(settings.size() == RowOptimizer::kNumSettings, "wrong number of settings");
-    optimizer = RowOptimizer::Named(Attr<std::string>(setup, "optimizer"), settings.data());
-  }
+        learning_rate(Attr<float>(setup, "learning_rate")),
+        intercept(Attr<bool>(setup, "intercept")) {}
 
   void Run(const Call& call) const {
-    const auto before = call.In<float>(Own(1), 2);
-    const tf::Tensor& state = call.tensor(Own(1));
-    Require(state.dim_size(1) == 1 + optimizer.slots(), "the state does not fit the optimizer");
-    const LinearSamples samples = Read(call, state.dim_size(0));
-    const auto intercept = call.In<int32_t>(Own(2));
-    const OnlineRule rule{optimizer, learning_rate, call.Scalar<int64_t>(Own(3)),
-                          intercept.empty() ? -1 : intercept[0]};
-    const OnlineResult result = zoo::LearnOnline(samples, call.In<int64_t>(Own(0)), loss, rule,
-                                                 before, call.OutLike<float>(0, state).data(),
-                                                 call.Out<float>(1, {samples.size()}).data());
-    call.Out<float>(2, {})[0] = result.loss;
-    call.Out<float>(3, {})[0] = result.moved;
-    call.Out<int64_t>(4, {})[0] = result.updates;
+    const auto table = call.Find<TableResource>(Own(0));
+    const LinearSamples samples = Read(call);
+    const OnlineRule rule{learning_rate, call.Scalar<int64_t>(Own(2)), call.Scalar<int64_t>(Own(3)),
+                          intercept};
+    float* scores = call.Out<float>(0, {samples.size()}).data();
+    const OnlineResult result = zoo::LearnOnline(samples, call.In<int64_t>(Own(1)), loss, rule,
+                                                 *table, scores, call.parallel());
+    call.Out<float>(1, {})[0] = result.loss;
+    call.Out<float>(2, {})[0] = result.moved;
+    call.Out<int64_t>(3, {})[0] = result.updates;
   }
 
   GroupLoss loss;
   float learning_rate;
-  RowOptimizer optimizer;
+  bool intercept;
 };
 
 ZOO_SAMPLES_OP(LearnOnline)
+    .Input("table: resource")
     .Input("groups: int64")
-    .Input("state: float")
-    .Input("intercept: int32")
+    .Input("step: int64")
     .Input("updates_done: int64")
     .Attr("loss: string")
-    .Attr("optimizer: string")
-    .Attr("settings: list(float)")
     .Attr("learning_rate: float")
-    .Output("new_state: float")
+    .Attr("intercept: bool")
     .Output("scores: float")
     .Output("summed_loss: float")
     .Output("moved: float")
@@ -137,23 +145,13 @@ ZOO_OP(CreateCache).Input("folder: string").Output("cache: resource");
 struct CacheSamples : OnSamples {
   void Run(const Call& call) const {
     const auto cache = call.Find<CacheResource>(Own(0));
-    const auto keys = call.In<int64_t>(Own(1));
-    const auto vocabularies = call.In<int32_t>(Own(2)), counts = call.In<int32_t>(Own(3));
-    Require(vocabularies.size() == keys.size() && counts.size() == keys.size(),
-            "each key needs a vocabulary and a count");
-    const LinearSamples samples = Read(call, keys.size());
     std::lock_guard<std::mutex> hold(cache->lock);
-    cache->Add(samples, keys, vocabularies.data(), counts.data());
+    cache->Add(Read(call));
     call.Out<int64_t>(0, {})[0] = cache->distinct_keys();
   }
 };
 
-ZOO_SAMPLES_OP(CacheSamples)
-    .Input("cache: resource")
-    .Input("keys: int64")
-    .Input("vocabularies: int32")
-    .Input("counts: int32")
-    .Output("distinct_keys: int64");
+ZOO_SAMPLES_OP(CacheSamples).Input("cache: resource").Output("distinct_keys: int64");
 
 struct SealCache : NoAttrs {
   void Run(const Call& call) const {

@@ -1,16 +1,10 @@
 // Ops on a Table.
 #include "zoo/ops/core/flat_store.h"
-#include "zoo/ops/core/table.h"
-#include "zoo/ops/kernels/glue.h"
+#include "zoo/ops/kernels/table_resource.h"
 #include "zoo/ops/kernels/tfra_table.h"
 
 namespace zoo {
 namespace {
-
-struct TableResource : tf::ResourceBase, Table {
-  using Table::Table;
-  std::string DebugString() const override { return "zoo.Table"; }
-};
 
 struct CreateTable {
   CreateTable(tf::OpKernelConstruction* setup)
