@@ -5,7 +5,7 @@ import sys
 from zoo.cli.flags import HELP_FLAGS, describe_flags, parse_flags
 from zoo.errors import InputError
 
-NAMES = ("deepctr", "export", "compression")
+NAMES = ("deepctr", "export", "compression", "lr", "lr_scale")
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or [""]

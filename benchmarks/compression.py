@@ -13,7 +13,7 @@ from benchmarks.workloads import WORKLOADS, Workload
 from zoo.settings import Settings, setting
 
 HEADLINE = 16
-_WAYS = ("tfra", "flat", "compressed")
+_WAYS = ("tfra", "flat", "compressed", "flat_store")
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Options(Settings):
     real: bool = setting(True, "Also time MovieLens and KuaiRand, from the folder ZOO_DATA.")
 
 
-def run_zoo(workload: Workload, shards: Path, compress: bool) -> Figures:
-    model = workload.zoo_model(compress)
+def run_zoo(workload: Workload, shards: Path, compress: bool, store: str = "tfra") -> Figures:
+    model = workload.zoo_model(compress, store)
     model.compile("adam")
     return steady_fit(model, shards, workload.batch, batch_size=workload.batch)
 
@@ -43,11 +43,13 @@ def measure(name: str, per_user: int, options: Options) -> dict[str, float]:
             functools.partial(run_tfra, workload, per_user, options.steps),
             functools.partial(run_zoo, workload, flat, False),
             functools.partial(run_zoo, workload, compressed, True),
+            functools.partial(run_zoo, workload, compressed, True, "flat"),
         ]
         names = [f"{name}_{per_user}_{way}" for way in _WAYS]
         results = in_turn(dict(zip(names, jobs, strict=True)), options.rounds)
     return {way: median(results, one) for way, one in zip(_WAYS, names, strict=True)} | {
         "vs_tfra": ratio(results, names[2], names[0]),
+        "flat_store_vs_tfra": ratio(results, names[3], names[0]),
         "vs_flat": ratio(results, names[2], names[1]),
         "bytes_vs_flat": round(sizes[0] / sizes[1], 2),
     }
@@ -61,7 +63,8 @@ def run(options: Options) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     if HEADLINE in options.per_user:
         for name, measured in by_size.items():
-            figures |= {f"{name}_{one}": measured[HEADLINE][one] for one in ("vs_tfra", "vs_flat")}
+            ratios = ("vs_tfra", "flat_store_vs_tfra", "vs_flat")
+            figures |= {f"{name}_{one}": measured[HEADLINE][one] for one in ratios}
         figures["bytes_vs_flat"] = by_size["pooled"][HEADLINE]["bytes_vs_flat"]
     figures |= ranking.run(options.rounds)
     return figures | (real_logs.run(options.rounds) if options.real else {}) | by_size

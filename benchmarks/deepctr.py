@@ -56,7 +56,12 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 def run_zoo(
-    units: tuple[int, ...], samples: int, csv: Path | None = None, *, sized: bool = True
+    units: tuple[int, ...],
+    samples: int,
+    csv: Path | None = None,
+    *,
+    sized: bool = True,
+    store: str = "tfra",
 ) -> Figures:
     from zoo.data.formats import open_source
     from zoo.data.units import Order
@@ -74,6 +79,7 @@ def run_zoo(
         sparse_learning_rate=0.001,
         l2=0,
         expected_rows=int(frame[IDS].nunique().sum()) if sized else 0,
+        store=store,
     )
     model.compile("adam")
     source = open_source(csv or frame)
@@ -132,6 +138,7 @@ def _contenders(suffix: str, steps: int) -> dict[str, Callable[[], Figures]]:
     work = (TOWERS[suffix], steps * BATCH)
     return {
         f"zoo{suffix}": functools.partial(run_zoo, *work),
+        f"zoo_flat{suffix}": functools.partial(run_zoo, *work, store="flat"),
         f"tfra_26_tables{suffix}": functools.partial(run_tfra, *work, 26),
         f"tfra_1_table{suffix}": functools.partial(run_tfra, *work, 1),
         f"tower_alone{suffix}": functools.partial(run_tower, *work),
@@ -154,6 +161,7 @@ def run(options: Options) -> dict[str, Any]:
     for suffix in TOWERS:
         own, peers = f"zoo{suffix}", (f"tfra_1_table{suffix}", f"tfra_26_tables{suffix}")
         figures[f"vs_tfra{suffix}"] = ratio(results, own, *peers)
+        figures[f"flat_vs_tfra{suffix}"] = ratio(results, f"zoo_flat{suffix}", *peers)
         figures[f"of_tower_alone{suffix}"] = ratio(results, own, f"tower_alone{suffix}")
     return figures | {
         "distinct_ids_a_batch": int(generate(BATCH, 1)[IDS].nunique().sum()),

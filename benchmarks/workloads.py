@@ -28,7 +28,7 @@ class Workload(abc.ABC):
         """The users' padded lists, and the samples' ids."""
 
     @abc.abstractmethod
-    def zoo_model(self, compress: bool) -> Any: ...
+    def zoo_model(self, compress: bool, store: str = "tfra") -> Any: ...
 
     @abc.abstractmethod
     def tfra_model(self) -> Any:
@@ -102,11 +102,11 @@ class Din(Workload):
         padded = {name: np.where(used, some, PADDING) for name, some in lists.items()}
         return padded, {"item": items, "category": items % 997 + 1}
 
-    def zoo_model(self, compress: bool) -> Any:
+    def zoo_model(self, compress: bool, store: str = "tfra") -> Any:
         sizes = {"embed_size": DIM, "attention_units": (80, 40), "hidden_units": (200, 80)}
         shape = {"attention_activation": "sigmoid", "activation": "dice", "softmax": True}
         options = sizes | shape | ADAM | {"expected_rows": self.rows, "mba": 0}
-        return zoo.models.DIN(self.schema, compress=compress, **options)
+        return zoo.models.DIN(self.schema, compress=compress, store=store, **options)
 
     def tfra_model(self) -> Any:
         from benchmarks import stock
@@ -132,10 +132,10 @@ class Pooled(Workload):
         lists = {f"user_{n}": _ids(random, 10**5, (users, 50), n) for n in range(10)}
         return lists, {f"ad_{n}": _ids(random, 10**5, samples, 10 + n) for n in range(10)}
 
-    def zoo_model(self, compress: bool) -> Any:
+    def zoo_model(self, compress: bool, store: str = "tfra") -> Any:
         options = {"arch": "dnn", "embed_size": DIM, "hidden_units": (128, 64, 32)} | ADAM
         return zoo.models.DeepCTR(
-            self.schema, compress=compress, expected_rows=self.rows, **options
+            self.schema, compress=compress, store=store, expected_rows=self.rows, **options
         )
 
     def tfra_model(self) -> Any:

@@ -66,7 +66,9 @@ def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | No
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    if arguments is None:  # The process is ours. Searching TensorFlow's objects for cycles takes seconds.
+    if (
+        arguments is None
+    ):  # The process is ours. Searching TensorFlow's objects for cycles takes seconds.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:

@@ -99,11 +99,13 @@ class FullBatchSolver:
         loss, gradient = kernels().zoo_cache_pass(self._cache, weights, self._lanes)
         return float(loss), _view(gradient)
 
-    def _start(self) -> QuasiNewton:
+    def _start(self, samples: int) -> QuasiNewton:
         start = self._embedder.table.pull(self._uses.keys)[0].numpy()[:, 0]
         penalty = Penalty(self._l1, self._l2, self._exempt)
+        # The curvature is of each weight alone, and a sample's weights all pull the same way.
+        first_length = min(samples / (self._uses.counts.sum(dtype=np.int64) or 1), 1.0)
         search = QuasiNewton(
-            self._evaluate, start, self._curvature, penalty, self._settings.history
+            self._evaluate, start, self._curvature, penalty, self._settings.history, first_length
         )
         if self.resumed_state:
             search.restore(self.resumed_state)
@@ -121,7 +123,7 @@ class FullBatchSolver:
         epochs: range,
     ) -> Logs:
         state, logs = model.fit_state, Logs()
-        search = self._search = self._start()
+        search = self._search = self._start(samples)
         state.is_solving = True
         while state.epoch < epochs.stop and state.is_solving and not model.stop_training:
             epoch, began = state.epoch, time.perf_counter()

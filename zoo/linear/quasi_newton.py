@@ -44,12 +44,13 @@ class QuasiNewton:
         curvature: np.ndarray,
         penalty: Penalty,
         history: int,
+        first_length: float = 1.0,
     ) -> None:
         self._evaluate, self._penalty = evaluate, penalty
         self._scale = 1 / (np.maximum(curvature, 1e-12) + np.float32(penalty.l2))
         self._pairs: deque[_Pair] = deque(maxlen=history)
         self._objectives: deque[float] = deque(maxlen=_WINDOW + 1)
-        self._length = 1.0
+        self._length = self._first_length = first_length
         self._direction: np.ndarray | None = None
         self._move_to(self._at(start))
 
@@ -63,7 +64,7 @@ class QuasiNewton:
 
     def has_converged(self, tolerance: float) -> bool:
         """Whether the objective's fall a step is that share of it or less, or can fall no more."""
-        if self._length < _SMALLEST_STEP or not self._slope.any():
+        if self._length < _SMALLEST_STEP * self._first_length or not self._slope.any():
             return True
         fall = (self._objectives[0] - self.objective) / _WINDOW
         return len(self._objectives) > _WINDOW and fall <= tolerance * self.objective
@@ -85,7 +86,7 @@ class QuasiNewton:
             self._length *= float(np.clip(best, 0.1, 0.5))  # The minimum of a parabola.
             if self._length < 1e-3 and self._pairs:  # The history misleads.
                 self._pairs.clear()
-                self._length, self._direction = 1.0, None
+                self._length, self._direction = self._first_length, None
             return
         change = new.gradient - old.gradient
         if self._penalty.l1:  # Only the curvature among the weights that move is of use.

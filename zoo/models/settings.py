@@ -19,6 +19,7 @@ _ROW_RATES = {
     "ftrl": 0.05,
 }
 _ONLINE_RATES = {"ftrl": 0.05, "adagrad": 0.05, "adam": 0.001}
+_RANK_RATE_FACTOR = 6  # A weight moves once for a whole group.
 _FULL_BATCH_PENALTIES = {"lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
@@ -200,7 +201,9 @@ class LRSettings(CoreSettings):
     def for_rows(self) -> RowOptimizer:
         if self.is_full_batch:
             return RowOptimizer("sgd", 0)  # Its rows hold a weight alone.
-        return _online(self.solver, self.learning_rate, *self.penalties)
+        l1, l2 = self.penalties
+        rate = _ONLINE_RATES[self.solver] if self.learning_rate is None else self.learning_rate
+        return RowOptimizer(self.solver, rate, l1=l1, l2=l2)
 
 
 @dataclass(frozen=True)
@@ -228,8 +231,6 @@ class RankSettings(TowerSettings):
         self.for_rows()
 
     def for_rows(self) -> RowOptimizer:
-        return _online(self.solver, self.learning_rate, self.l1, self.l2)
-
-
-def _online(solver: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
-    return RowOptimizer(solver, _ONLINE_RATES[solver] if rate is None else rate, l1=l1, l2=l2)
+        default = _RANK_RATE_FACTOR * _ONLINE_RATES[self.solver]
+        rate = default if self.learning_rate is None else self.learning_rate
+        return RowOptimizer(self.solver, rate, l1=self.l1, l2=self.l2)
