@@ -32,7 +32,7 @@ class Options(Settings):
 
 def run_pass(shards: Path, samples: int, name: str, store: str) -> Figures:
     """The whole `fit` of a new model, its tracing included."""
-    model = getattr(zoo.models, name)(SCHEMA, store=store)
+    model = getattr(zoo.models, name)(SCHEMA, store=store, expected_rows=int(5 * samples))
     began = time.perf_counter()
     history = model.fit(shards, batch_size=BATCH, epochs=1, verbose=0).history
     seconds = time.perf_counter() - began

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
+from tf_keras.src import backend as keras_backend
 
 from zoo.artifacts.saved_model import export_model
 from zoo.data.batch import Batch
@@ -184,11 +185,19 @@ class Model(Fitting, Saving):
         return logits, features.notes
 
 
+class _WholeRandom(random.Random):
+    """tf-keras asks for `randint(1, 1e9)`, and Python 3.12 refuses the float."""
+
+    def randint(self, a: int, b: int) -> int:
+        return super().randint(int(a), int(b))
+
+
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Seeds TensorFlow and Keras, and leaves the user's own random streams as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     keras.utils.set_random_seed(seed)
+    keras_backend._SEED_GENERATOR.generator = _WholeRandom(seed)
     try:
         yield
     finally:

@@ -45,6 +45,7 @@ void CachedStore::ReadFrom(int32_t first_slot) {
   std::vector<int32_t> slots;
   std::vector<int64_t> keys;
   for (int32_t slot = first_slot; slot < index_.size(); ++slot) {
+    written_.Prefetch(index_.keys()[std::min(slot + 8, index_.size() - 1)]);
     if (written_.MayHold(index_.keys()[slot]))
       slots.push_back(slot), keys.push_back(index_.keys()[slot]);
   }
@@ -77,6 +78,8 @@ void CachedStore::Evict() {
     uses_[to] = {uses_[from].absent, uses_[from].changed};
   }
   uses_.resize(kept.size());
+  const int64_t most = kMostCacheBytes / (words_ * sizeof(float));
+  capacity_ = std::max(capacity_, std::min(table_->size() / kShareOfTable, most));
 }
 
 void CachedStore::WriteBack(std::vector<int32_t> slots) {

@@ -29,6 +29,8 @@ class HashTable {
 class CachedStore : public Store {
  public:
   static constexpr int64_t kCacheBytes = 2 << 20, kFewestRows = 2048;
+  // From there the cache grows with the table, up to a quarter of its rows or this size.
+  static constexpr int64_t kShareOfTable = 4, kMostCacheBytes = 16 << 20;
 
   CachedStore(std::unique_ptr<HashTable> table, int words);
 
@@ -56,7 +58,8 @@ class CachedStore : public Store {
   void WriteBack(std::vector<int32_t> slots);
 
   std::unique_ptr<HashTable> table_;
-  const int64_t words_, capacity_;
+  const int64_t words_;
+  int64_t capacity_;
   KeyFilter written_;
   KeyIndex index_;  // Key -> slot.
   Pages rows_;

@@ -4,6 +4,14 @@
 
 namespace zoo {
 
+FlatIndex::View::View(FlatIndex& index, int64_t keys)
+    : index_(index), directory_(index.directory_), shift_(32 - index.depth_) {
+  // Every segment may split, and the new keys fill others. Only crafted hashes would need more.
+  index.most_segments_ = 2 * index.segments_.size() + keys / (kFull / 8) + 16;
+  index.buckets_.Reserve(sizeof(Bucket) * kBuckets * index.most_segments_);
+  buckets_ = index.buckets_.as<Bucket>();
+}
+
 FlatIndex::Entry* FlatIndex::Take(Bucket& bucket, Entry* entries) {
   for (uint32_t slot = 0; slot < kSlots; ++slot) {
     *entries = {bucket.hashes[slot], bucket.rows[slot]};
@@ -31,7 +39,8 @@ void FlatIndex::Erase(uint32_t hash, uint32_t row) {
 void FlatIndex::Split(uint32_t hash) {
   const uint32_t old_number = NumberOf(hash), new_number = segments_.size();
   const uint16_t depth = segments_[old_number].depth + 1;
-  Require(depth <= 32 - kBucketBits, "a partition of the flat store is full");
+  Require(depth <= 32 - kBucketBits && new_number < most_segments_,
+          "a partition of the flat store is full");
   buckets_.Reserve(sizeof(Bucket) * kBuckets * (new_number + size_t{1}));
   if (depth > depth_) {
     std::vector<uint32_t> doubled(2 * directory_.size());

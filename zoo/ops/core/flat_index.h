@@ -16,6 +16,8 @@ namespace zoo {
 // bits a bucket in it; a full bucket overflows into the next. A full segment splits in two by one
 // more top bit, so no insertion moves more than one segment, and the index is never copied.
 class FlatIndex {
+  struct Bucket;
+
  public:
   static constexpr uint32_t kNone = 0;  // Rows count from 1.
 
@@ -57,6 +59,25 @@ class FlatIndex {
 
   // The row must be there.
   void Erase(uint32_t hash, uint32_t row);
+
+  // Lets another thread guess while this index takes up to `keys` more. The view reads buckets that
+  // may be changing, so a guess is right only if its row turns out to hold the key.
+  class View {
+   public:
+    View(FlatIndex& index, int64_t keys);
+    View(const View&) = delete;
+    ~View() { index_.most_segments_ = SIZE_MAX; }
+
+    const void* Home(uint32_t hash) const {
+      return buckets_ + size_t{directory_[uint64_t{hash} >> shift_]} * kBuckets + hash % kBuckets;
+    }
+
+   private:
+    FlatIndex& index_;
+    const std::vector<uint32_t> directory_;
+    const int shift_;
+    const Bucket* buckets_;
+  };
 
   Span<char> NextPage() { return buckets_.PageAfter(sizeof(Bucket) * kBuckets * segments_.size()); }
 
@@ -113,6 +134,7 @@ class FlatIndex {
   std::vector<Segment> segments_{Segment{0, 0}};
   std::vector<uint32_t> directory_{0};  // By the top `depth_` bits.
   int depth_ = 0;
+  size_t most_segments_ = SIZE_MAX;  // While a View needs the buckets to stay where they are.
 };
 
 }  // namespace zoo

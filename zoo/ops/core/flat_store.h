@@ -12,6 +12,8 @@ namespace zoo {
 // Frequent ids arrive early, so their rows are neighbours and stay in the CPU's caches.
 class FlatStore final : public Store {
  public:
+  static constexpr int kBurst = 256;  // Keys whose cache lines are fetched together.
+
   explicit FlatStore(int words) : words_(words) { Clear(); }
 
   void Find(Span<const int64_t> keys, const float** rows) override;
@@ -35,27 +37,30 @@ class FlatStore final : public Store {
   template <bool kInserts, class StoreOf, class Found>
   static void Look(Span<const int64_t> keys, const StoreOf& store_of, const Found& found);
 
-  float* Row(uint32_t number) const {
-    return arena_.as<float>() + number * (kKeyWords + words_) + kKeyWords;
-  }
-  int64_t Key(uint32_t number) const {
+  float* Row(uint32_t number) const { return arena_.as<float>() + number * stride() + kKeyWords; }
+  int64_t Key(uint32_t number) const { return KeyOf(Row(number)); }
+  FlatIndex& index() { return index_; }
+  int64_t stride() const { return kKeyWords + words_; }
+
+  static int64_t KeyOf(const float* row) {
     int64_t key;
-    std::memcpy(&key, Row(number) - kKeyWords, sizeof key);
+    std::memcpy(&key, row - kKeyWords, sizeof key);
     return key;
+  }
+  static uint32_t HashOf(int64_t key) { return Mix(key) >> 32; }
+
+  // A large table misses the TLB as well as the cache. Only the loads of a loop that does nothing
+  // else wait for both together; prefetches that are spread among other work wait one by one.
+  template <class T>
+  static void Fetch(T* const* lines, int count) {
+    for (int i = 0; i < count; ++i)
+      static_cast<void>(*reinterpret_cast<const volatile char*>(lines[i]));
   }
 
  private:
   static constexpr int64_t kKeyWords = 2;  // A row's key stands just before it.
 
-  static uint32_t HashOf(int64_t key) { return Mix(key) >> 32; }
-
-  // A large table misses the TLB as well as the cache. Only the loads of a loop that does nothing
-  // else wait for both together; prefetches that are spread among other work wait one by one.
-  static void Fetch(const void* const* lines, int count) {
-    for (int i = 0; i < count; ++i) static_cast<void>(*static_cast<const volatile char*>(lines[i]));
-  }
-
-  size_t BytesOf(int64_t rows) const { return (rows + 1) * (kKeyWords + words_) * sizeof(float); }
+  size_t BytesOf(int64_t rows) const { return (rows + 1) * stride() * sizeof(float); }
 
   uint32_t Search(int64_t key, uint32_t hash) const {
     return index_.Find(hash, [&](uint32_t number) { return Key(number) == key; });
@@ -80,7 +85,6 @@ class FlatStore final : public Store {
 // A key costs two cache misses, its bucket and then its row. Both are fetched ahead, in bursts.
 template <bool kInserts, class StoreOf, class Found>
 void FlatStore::Look(Span<const int64_t> keys, const StoreOf& store_of, const Found& found) {
-  constexpr int kBurst = 256;
   FlatStore* stores[kBurst];
   uint32_t hashes[kBurst], guesses[kBurst];
   const void* lines[kBurst];

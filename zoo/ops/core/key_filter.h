@@ -20,6 +20,10 @@ class KeyFilter {
     levels_.back()[Word(hash, levels_.back())] |= Bits(hash);
   }
 
+  void Prefetch(int64_t key) const {
+    for (const auto& level : levels_) __builtin_prefetch(&level[Word(Mix(~key), level)]);
+  }
+
   bool MayHold(int64_t key) const {
     const uint64_t hash = Mix(~key), bits = Bits(hash);
     bool found = false;

@@ -34,6 +34,14 @@ struct LinearPart {
   void Check(int64_t samples) const;
   int64_t RowOf(int64_t sample) const { return row_of.empty() ? sample : row_of[sample]; }
 
+  int64_t TermsOf(int64_t row) const {
+    int64_t terms = 0;
+    for (int64_t feature = 0; feature < lists.features; ++feature) {
+      terms += lists.of(feature)[row + 1] - lists.of(feature)[row];
+    }
+    return terms;
+  }
+
   void AppendRow(int64_t row, Terms& terms) const {
     for (int64_t feature = 0; feature < lists.features; ++feature) {
       const int32_t* bounds = lists.of(feature) + row;
@@ -61,6 +69,11 @@ struct LinearPart {
 
 struct LinearSamples {
   int64_t size() const { return labels.size(); }
+  int64_t stored_terms() const {
+    int64_t terms = 0;
+    for (const LinearPart& part : parts) terms += part.lists.values;
+    return terms;
+  }
 
   std::vector<LinearPart> parts;
   Span<const float> labels, weights;

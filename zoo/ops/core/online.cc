@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <deque>
 
 #include "zoo/ops/core/open_rows.h"
 
@@ -9,6 +11,7 @@ namespace zoo {
 namespace {
 
 constexpr int kLanes = 8;
+constexpr size_t kMostAhead = 8192;  // Stretches; it bounds the scout's memory.
 
 // One step of the optimizer. It gathers the weights into dense arrays, so as to run on eight at a
 // time. A key that occurs twice gets one step, with the sum of its gradients.
@@ -85,77 +88,101 @@ class Update {
   int bits_ = 0;
 };
 
-// The terms of some whole groups.
-struct Stretch {
-  void Collect(int64_t wanted, const LinearSamples& samples, Span<const int64_t> groups,
-               const GroupLoss& loss) {
+// Some whole groups.
+struct alignas(64) Stretch {
+  Stretch(int64_t begin, int64_t end) : begin(begin), end(end) {}
+
+  void Collect(const LinearSamples& samples, Terms& terms) const {
     terms.Clear();
-    starts.assign(1, 0);
-    for (begin = end; end < samples.size() && terms.size() < wanted;) {
-      for (const int64_t last = loss.End(groups, end); end < last; ++end) {
-        for (const LinearPart& part : samples.parts) part.AppendRow(part.RowOf(end), terms);
-        starts.push_back(terms.size());
-      }
+    for (int64_t sample = begin; sample < end; ++sample) {
+      for (const LinearPart& part : samples.parts) part.AppendRow(part.RowOf(sample), terms);
     }
-    Require(terms.size() < 1 << 28, "a group holds too many ids: ", terms.size());
-    states.resize(terms.size());
   }
 
-  int64_t Start(int64_t sample) const { return starts[sample - begin]; }
-
-  float Score(int64_t sample) const {
-    float score = 0;
-    for (int64_t i = Start(sample); i < Start(sample + 1); ++i)
-      score += *states[i] * terms.values[i];
-    return score;
-  }
-
-  int64_t begin = 0, end = 0;
-  Terms terms;
-  std::vector<int64_t> starts;
-  std::vector<float*> states;
+  const int64_t begin, end;
+  std::vector<float*> scouted;
+  std::atomic<bool> is_scouted{false};
 };
+
+// Cuts the samples into stretches of about `wanted` terms. `starts` gets each sample's first term.
+std::deque<Stretch> Cut(const LinearSamples& samples, Span<const int64_t> groups,
+                        const GroupLoss& loss, int64_t wanted, std::vector<int64_t>& starts) {
+  starts.assign(samples.size() + 1, 0);
+  for (int64_t sample = 0; sample < samples.size(); ++sample) {
+    starts[sample + 1] = starts[sample];
+    for (const LinearPart& part : samples.parts)
+      starts[sample + 1] += part.TermsOf(part.RowOf(sample));
+  }
+  std::deque<Stretch> stretches;
+  for (int64_t begin = 0, end = 0; begin < samples.size(); begin = end) {
+    while (end < samples.size() && starts[end] - starts[begin] < wanted)
+      end = loss.End(groups, end);
+    Require(starts[end] - starts[begin] < 1 << 28, "a group holds too many ids");
+    stretches.emplace_back(begin, end);
+  }
+  return stretches;
+}
 
 template <int kSlots>
 OnlineResult Learn(const LinearSamples& samples, Span<const int64_t> groups, GroupLoss& loss,
                    const OnlineRule& rule, Table& table, float* scores,
                    const ParallelFor& parallel) {
   const RowOptimizer optimizer = table.layout().parts()[0].optimizer;
-  const auto rows = OpenRows::Of(table, rule.step, parallel);
+  const auto rows = OpenRows::Of(table, samples.stored_terms(), rule.step, parallel);
+  std::vector<int64_t> starts;
+  std::deque<Stretch> stretches = Cut(samples, groups, loss, rows->stretch(), starts);
   OnlineResult result;
-  Stretch stretch;
   Update<kSlots> update;
   std::vector<float> slopes(samples.size());
 
-  const auto learn_group = [&](int64_t begin, int64_t end) {
-    for (int64_t sample = begin; sample < end; ++sample) scores[sample] = stretch.Score(sample);
+  // `states` and `values` start at the group's first term.
+  const auto learn_group = [&](int64_t begin, int64_t end, float* const* states,
+                               const float* values) {
+    const auto first = [&](int64_t sample) { return starts[sample] - starts[begin]; };
+    for (int64_t sample = begin; sample < end; ++sample) {
+      float score = 0;
+      for (int64_t i = first(sample); i < first(sample + 1); ++i) score += *states[i] * values[i];
+      scores[sample] = score;
+    }
     result.loss += loss({scores + begin, end - begin}, &samples.labels[begin],
                         &samples.weights[begin], &slopes[begin]);
     // Momentum and L2 would move the weights even for a sample of weight 0.
     if (std::all_of(&slopes[begin], slopes.data() + end, [](float x) { return x == 0; })) return;
-    update.Begin(stretch.Start(end) - stretch.Start(begin));
+    update.Begin(first(end));
     int64_t last = -1;
     for (int64_t sample = begin; sample < end; ++sample) {
-      const int64_t start = stretch.Start(sample), terms = stretch.Start(sample + 1) - start;
-      if (terms == 0) continue;
-      last =
-          update.Add(&stretch.states[start], &stretch.terms.values[start], terms, slopes[sample]);
+      const int64_t at = first(sample);
+      last = update.Add(states + at, values + at, first(sample + 1) - at, slopes[sample]);
     }
     const float rate = optimizer.RateAt(rule.learning_rate, rule.updates_done + ++result.updates);
-    result.moved += update.Apply(optimizer, rate, rule.intercept ? last : -1);
+    result.moved += update.Apply(optimizer, rate, rule.intercept && first(end) ? last : -1);
   };
-  parallel(2, [&](int64_t task) {
-    if (task == 1) return rows->Help();
-    Vectorized([&] {
-      while (stretch.end < samples.size()) {
-        stretch.Collect(rows->stretch(), samples, groups, loss);
-        rows->Open(stretch.terms, stretch.states.data());
-        for (int64_t begin = stretch.begin, end; begin < stretch.end; begin = end) {
-          learn_group(begin, end = loss.End(groups, begin));
-        }
+
+  alignas(64) std::atomic<size_t> reached{0};
+  const auto learn = [&] {
+    Terms terms;
+    for (Stretch& stretch : stretches) {
+      ++reached;
+      stretch.Collect(samples, terms);
+      std::vector<float*> states;
+      if (stretch.is_scouted) states.swap(stretch.scouted);
+      rows->Open(terms, states);
+      for (int64_t begin = stretch.begin, end; begin < stretch.end; begin = end) {
+        const int64_t at = starts[begin] - starts[stretch.begin];
+        learn_group(begin, end = loss.End(groups, begin), states.data() + at,
+                    terms.values.data() + at);
       }
-    });
-  });
+    }
+  };
+  const auto scout = [&] {
+    Terms terms;
+    for (size_t at = 0; (at = std::max(at, reached.load()) + 1) < stretches.size();) {
+      stretches[at].Collect(samples, terms);
+      if (at > reached + kMostAhead || !rows->Scout(terms, stretches[at].scouted)) return;
+      stretches[at].is_scouted = true;
+    }
+  };
+  parallel(2, [&](int64_t task) { task == 0 ? Vectorized(learn) : Vectorized(scout); });
   return result;
 }
 

@@ -1,5 +1,7 @@
 #include "zoo/ops/core/open_rows.h"
 
+#include <deque>
+
 #include "zoo/ops/core/flat_store.h"
 #include "zoo/ops/core/shares.h"
 
@@ -12,9 +14,10 @@ class ByPartition : public OpenRows {
   ByPartition(Table::Locked table, int64_t step, const ParallelFor& parallel)
       : table_(std::move(table)), step_(step), parallel_(parallel) {}
 
-  int64_t stretch() const override { return 1 << 16; }
+  int64_t stretch() const override { return 1 << 19; }
 
-  void Open(const Terms& terms, float** states) override {
+  void Open(const Terms& terms, std::vector<float*>& states) override {
+    states.resize(terms.size());
     const Shares shares({terms.keys.data(), terms.size()}, table_.stores.size());
     std::vector<float*> rows(terms.size());
     parallel_(table_.stores.size(), [&](int64_t partition) {
@@ -36,46 +39,90 @@ class ByPartition : public OpenRows {
 };
 
 // The flat store: the keys are taken as they come, and a row is updated while it is in the cache.
-// Handing the lookups to other threads costs as much in traffic between the cores as it saves.
+// The scout pays for the other cache miss, in the index. It touches no row, as handing rows from
+// one core to another costs as much as finding them, and nothing ever waits for it.
 class Flat : public OpenRows {
  public:
-  Flat(Table::Locked table, int64_t step) : table_(std::move(table)), step_(step) {
-    for (Store* store : table_.stores) {
-      stores_.push_back(static_cast<FlatStore*>(store));
-      for (Span<char> pages : stores_.back()->NextPages()) next_pages_.push_back(pages);
+  Flat(Table::Locked table, int64_t terms, int64_t step) : table_(std::move(table)), step_(step) {
+    for (Store* some : table_.stores) {
+      FlatStore& store = *stores_.emplace_back(static_cast<FlatStore*>(some));
+      store.MakeRoom(terms);
+      if (terms < kWorthScouting) continue;
+      views_.emplace_back(store.index(), terms);
+      for (Span<char> page : store.NextPages()) next_pages_.push_back(page);
+      blanks_.push_back(store.Row(FlatIndex::kNone));
     }
   }
 
   int64_t stretch() const override { return 1000; }
 
-  void Open(const Terms& terms, float** states) override {
-    for (FlatStore* store : stores_) store->MakeRoom(terms.size());
-    const auto store_of = [&](int64_t key) { return stores_[PartitionOf(key, stores_.size())]; };
-    const auto use = [&](int64_t i, const FlatStore& store, uint32_t number) {
-      float* row = store.Row(number);
-      CountUse(row, terms.vocabularies[i], 1, step_);
-      states[i] = row + kHeaderWords;
+  void Open(const Terms& terms, std::vector<float*>& states) override {
+    const auto use = [&](int64_t term, float* row) {
+      CountUse(row, terms.vocabularies[term], 1, step_);
+      states[term] = row + kHeaderWords;
     };
-    FlatStore::Look<true>({terms.keys.data(), terms.size()}, store_of, use);
+    const bool scouted = !states.empty();
+    states.resize(terms.size());
+    keys_.clear(), places_.clear();
+    for (int64_t i = 0; i < terms.size(); ++i) {
+      if (scouted && i % kBurst == 0)
+        FlatStore::Fetch(&states[i], std::min(kBurst, terms.size() - i));
+      if (scouted && FlatStore::KeyOf(states[i]) == terms.keys[i] && !IsBlank(states[i])) {
+        use(i, states[i]);
+      } else {
+        keys_.push_back(terms.keys[i]), places_.push_back(i);
+      }
+    }
+    const auto store_of = [&](int64_t key) { return stores_[PartitionOf(key, stores_.size())]; };
+    FlatStore::Look<true>(keys_, store_of, [&](int64_t i, const FlatStore& store, uint32_t number) {
+      use(places_[i], store.Row(number));
+    });
   }
 
-  void Help() override {
-    for (Span<char> pages : next_pages_) Pages::Populate(pages);
+  bool Scout(const Terms& terms, std::vector<float*>& states) override {
+    if (views_.empty()) return false;
+    if (!next_pages_.empty()) Pages::Populate(next_pages_.back()), next_pages_.pop_back();
+    states.resize(terms.size());
+    const int64_t partitions = blanks_.size(), stride = stride_;
+    uint32_t hashes[kBurst], homes[kBurst];
+    const void* lines[kBurst];
+    for (int64_t start = 0; start < terms.size(); start += kBurst) {
+      const int size = std::min(kBurst, terms.size() - start);
+      for (int i = 0; i < size; ++i) {
+        homes[i] = PartitionOf(terms.keys[start + i], partitions);
+        hashes[i] = FlatStore::HashOf(terms.keys[start + i]);
+      }
+      for (int i = 0; i < size; ++i) lines[i] = views_[homes[i]].Home(hashes[i]);
+      FlatStore::Fetch(lines, size);
+      for (int i = 0; i < size; ++i) {
+        states[start + i] =
+            blanks_[homes[i]] + FlatIndex::GuessAt(lines[i], hashes[i]).row * stride;
+      }
+    }
+    return true;
   }
 
  private:
+  static constexpr int64_t kBurst = FlatStore::kBurst, kWorthScouting = 1 << 16;
+
   const Table::Locked table_;
   const int64_t step_;
   std::vector<FlatStore*> stores_;
+  std::vector<int64_t> keys_, places_;  // Of the terms that the scout has not found.
+  // The scout's own, apart from what Open writes to.
+  alignas(64) std::deque<FlatIndex::View> views_;
+  std::vector<float*> blanks_;
   std::vector<Span<char>> next_pages_;
+  const int64_t stride_ = static_cast<FlatStore*>(table_.stores[0])->stride();
 };
 
 }  // namespace
 
-std::unique_ptr<OpenRows> OpenRows::Of(Table& table, int64_t step, const ParallelFor& parallel) {
+std::unique_ptr<OpenRows> OpenRows::Of(Table& table, int64_t terms, int64_t step,
+                                       const ParallelFor& parallel) {
   Table::Locked locked = table.Lock();
   if (dynamic_cast<FlatStore*>(locked.stores[0])) {
-    return std::make_unique<Flat>(std::move(locked), step);
+    return std::make_unique<Flat>(std::move(locked), terms, step);
   }
   return std::make_unique<ByPartition>(std::move(locked), step, parallel);
 }

@@ -11,18 +11,21 @@ namespace zoo {
 // Every lock of the Table is held, and its rows must start at 0.
 class OpenRows {
  public:
-  static std::unique_ptr<OpenRows> Of(Table& table, int64_t step, const ParallelFor& parallel);
+  // `terms` is how many distinct keys may come, at most.
+  static std::unique_ptr<OpenRows> Of(Table& table, int64_t terms, int64_t step,
+                                      const ParallelFor& parallel);
   virtual ~OpenRows() = default;
 
   // About how many terms are best opened at once.
   virtual int64_t stretch() const = 0;
 
   // Counts a use of each term's key, and points at its weight, which the optimizer's state
-  // follows. The addresses last until the next call.
-  virtual void Open(const Terms& terms, float** states) = 0;
+  // follows. The addresses last until the next call. `states` is empty, or as Scout left it.
+  virtual void Open(const Terms& terms, std::vector<float*>& states) = 0;
 
-  // Work that another thread can take off Open's hands, while that runs.
-  virtual void Help() {}
+  // Work that another thread can take off Open's hands while that runs, on terms still to come.
+  // Returns false if there is none.
+  virtual bool Scout(const Terms& terms, std::vector<float*>& states) { return false; }
 };
 
 }  // namespace zoo

@@ -36,10 +36,9 @@ Pages::~Pages() {
   if (data_) munmap(data_, size_);
 }
 
-Span<char> Pages::PageAfter(size_t used) {
-  if (used < kHugePage) return {};
+Span<char> Pages::PageAfter(size_t used) const {
   const size_t start = CeilDiv(used, kHugePage) * kHugePage;
-  Reserve(start + kHugePage);
+  if (used < kHugePage || start + kHugePage > size_) return {};
   return {data_ + start, kHugePage};
 }
 

@@ -21,8 +21,8 @@ class Pages {
     if (bytes > size_) Grow(bytes);
   }
 
-  // The huge page after the one in use, or nothing while the contents are small.
-  Span<char> PageAfter(size_t used);
+  // The huge page after the one in use, if it is reserved and the contents are large.
+  Span<char> PageAfter(size_t used) const;
   // Has the system supply and zero such a page now, which is slow. It changes no contents, so it is
   // safe on any thread, even if the page has moved since.
   static void Populate(Span<char> page);

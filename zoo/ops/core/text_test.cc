@@ -7,6 +7,7 @@
 #include "zoo/ops/core/csv.h"
 #include "zoo/ops/core/records.h"
 #include "zoo/ops/core/shard_block.h"
+#include "zoo/ops/core/sparse_text.h"
 #include "zoo/ops/core/text_reader.h"
 #include "zoo/ops/core/xdl.h"
 
@@ -76,6 +77,32 @@ TEST(Xdl, RandomFeaturesAreParsedOrRefused) {
     }
   }
   EXPECT_GT(ids, 1000);
+}
+
+TEST(SparseText, RandomLinesAreParsedOrRefused) {
+  const std::vector<Field> fields = {{Field::kPairs, "features", ' ', 1},
+                                     {Field::kPairs, "field_1", ' ', 1},
+                                     {Field::kText, "tag", 0, 1}};
+  std::mt19937 random(0);
+  for (const char* format : {"libsvm", "libffm", "vw"}) {
+    int64_t ids = 0;
+    for (int i = 0; i < 50000; ++i) {
+      const std::string text = RandomText(random, "111111112230:::  |'#\n", i % 2 ? 12 : 50);
+      const std::vector<char> exact(text.begin(), text.end());  // So that a read past it is seen.
+      try {
+        const Samples samples =
+            ParseSparse({exact.data(), exact.size()}, fields, {format, {}, true});
+        for (const IdColumn& column : samples.id_columns) {
+          ASSERT_EQ(int64_t(column.ends.size()), samples.size);
+          ASSERT_TRUE(column.weights.empty() || column.weights.size() == column.ids.size());
+          ids += column.ids.size();
+        }
+      } catch (const RecordError& error) {
+        ASSERT_LT(error.offset, text.size());
+      }
+    }
+    EXPECT_GT(ids, 20) << format;
+  }
 }
 
 TEST(ShardBlock, IsDecodedWholeAndRefusedCut) {
