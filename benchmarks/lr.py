@@ -34,7 +34,7 @@ class Options(Settings):
 
 def run_ftrl(folder: Path, samples: int, store: str) -> Figures:
     with tempfile.TemporaryDirectory(dir=folder) as run:
-        settings = {"learning_rate": RATE, "l2": L2, "store": store, "shuffle": False}
+        settings = {"learning_rate": RATE, "l2": L2, "store": store, "shuffle": False, "epochs": 1}
         done = zoo_command(
             "lr train", train=folder / "train.vw", format="vw", model_dir=run, **settings
         )

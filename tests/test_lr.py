@@ -90,7 +90,7 @@ def per_sample_reference(frame, matrix, solver, rate, l1, l2):
 def test_online_solvers_equal_a_per_sample_reference(solver, l1, store, samples):
     expected, progressive_loss = per_sample_reference(*samples, solver, 0.1, l1, 0.3)
     model = lr(solver=solver, learning_rate=0.1, l1=l1, l2=0.3, store=store)
-    history = model.fit(samples[0], batch_size=250, shuffle=False, verbose=0).history
+    history = model.fit(samples[0], batch_size=250, epochs=1, shuffle=False, verbose=0).history
     np.testing.assert_allclose(dense_weights(model), expected, atol=1e-4)
     assert (dense_weights(model) == 0).tolist() == (expected == 0).tolist()
     assert history["loss"] == [pytest.approx(progressive_loss, abs=1e-5)]
@@ -197,7 +197,7 @@ def test_a_cross_of_lists_equals_the_pairs_written_out(samples):
 def test_the_export_scores_as_predict_does_and_holds_no_zero(tmp_path):
     frame, schema = every_kind()
     schema = schema.with_feature("tags", scale="log").replace(crosses=["user:tags:price"])
-    model = lr(schema, l1=0.4, learning_rate=0.5, negative_rate=0.5)
+    model = lr(schema, l1=0.4, l2=0, learning_rate=0.5, negative_rate=0.5)
     model.fit(frame, verbose=0)
     model.export(tmp_path / "1")
     columns = {
@@ -223,9 +223,19 @@ def test_the_weights_are_written_by_feature_and_id(cli, tmp_path):
     printed = cli("lr weights", model_dir=tmp_path / "run", data=data).out
     weights = pd.read_csv(io.StringIO(printed)).set_index(["feature", "id"])["weight"]
     assert weights["word", "'=good"] > 0.1 > -0.1 > weights["word", "bad"]
-    others = {("size", "[-inf, 9.5)"), ("size", "[9.5, inf)"), ("(numbers)", "size")}
+    others = {("size", "[-inf, 9.5)"), ("size", "[9.5, inf)")}
     assert set(weights.index[2:]) == others | {("(intercept)", "0")}
-    assert summary["nonzeros"] == 6 and 0 < summary["progressive_loss"] < np.log(2)
+    assert summary["nonzeros"] == 5 and 0 < summary["progressive_loss"] < np.log(2)
+
+
+def test_numbers_without_buckets_get_a_slope():
+    x = np.random.RandomState(0).normal(size=(300, 3)).astype(np.float32)
+    y = x @ [1, -2, 0.5] + np.random.RandomState(1).logistic(size=300) > 0
+    features = [zoo.Feature("a", "number", scale="none"), zoo.Feature("v", "vector", length=2)]
+    model = lr(zoo.Schema(features, ["y"]), solver="lbfgs")
+    model.fit({"a": x[:, 0], "v": x[:, 1:], "y": y}, verbose=0)
+    weights = model.coefficients().set_index("id")["weight"][["a", "v[0]", "v[1]"]]
+    np.testing.assert_allclose(weights, Stock(tol=1e-8).fit(x, y).coef_[0], atol=1e-3)
 
 
 def test_large_values_are_pointed_out(samples):

@@ -78,7 +78,7 @@ def test_libffm(files):
 
 
 def test_vw(files):
-    data = files("1 2.5 'first|user:2 7 ann:0.25 | 3 |user 8\n-1 |ad 007\n0 second| 4:0\n", "vw")
+    data = files("1 2.5 'first|user:2 7 ann:0.25 | 3 |user 8\n-1 |ad 007\n-1 second| 4:0\n", "vw")
     ann, bond = text_to_ids(["ann", "007"]).numpy()
     nothing = {"features": [], "ns_ad": [], "ns_user": [], "ns_user_weights": [], "label": 0}
     assert rows_of(data) == [

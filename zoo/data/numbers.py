@@ -57,10 +57,12 @@ def _boundaries(values: np.ndarray, buckets: int) -> tuple[float, ...]:
     for left in range(buckets, 1, -1):
         last = ordered[start + max((len(ordered) - start) // left, 1) - 1]
         start = int(np.searchsorted(ordered, last, side="right"))
-        if start == len(ordered):
+        if start == len(ordered):  # The largest value fills the rest, and gets a bucket of its own.
+            if _short(last) not in boundaries:
+                boundaries.append(_short(last))
             break
         boundaries.append(_short(ordered[start]))
-    return tuple(boundaries) or (_short(ordered[0]),)
+    return tuple(boundaries)
 
 
 def _short(value: float) -> float:

@@ -21,6 +21,11 @@ NUMBERS = Feature("(numbers)", "ids")  # A number's id is its name.
 INTERCEPT = Feature("(intercept)")  # Every sample has the id 0.
 
 
+def with_slopes(numbers: Sequence[Feature]) -> list[Feature]:
+    """Buckets fit any shape. A slope beside them would only run on past the values in training."""
+    return [feature for feature in numbers if not feature.buckets]
+
+
 def number_names(features: Sequence[Feature]) -> list[str]:
     return [
         f"{feature.name}[{place}]" if feature.is_list else feature.name
@@ -47,12 +52,13 @@ class LinearEmbedder(Embedder):
     def blocks(self, batch: Batch, schema: Schema) -> list[Block]:
         blocks = super().blocks(batch, schema)
         for table, layout in zip(batch.tables, batch.layouts(schema), strict=True):
-            if layout.number_features:
-                ids = text_to_ids(tf.constant(number_names(layout.number_features)))
+            if sloped := with_slopes(layout.number_features):
+                numbers = tf.gather(table.numbers, layout.number_columns(sloped), axis=1)
+                names = number_names(sloped)
                 lists = IdLists(
-                    tf.tile(ids, [table.num_rows]),
-                    tf.range(table.num_rows + 1) * layout.num_numbers,
-                    tf.reshape(scale_numbers(table.numbers, layout.number_features), [-1]),
+                    tf.tile(text_to_ids(tf.constant(names)), [table.num_rows]),
+                    tf.range(table.num_rows + 1) * len(names),
+                    tf.reshape(scale_numbers(numbers, sloped), [-1]),
                 )
                 blocks.append(Block(table, (NUMBERS,), lists))
         if self.intercept:

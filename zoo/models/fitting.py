@@ -96,7 +96,7 @@ class Fitting(Compiling):
     ) -> keras.callbacks.History:
         """As in Keras. The labels are the schema's column unless `y` is given.
 
-        By default there is one epoch, except for a small set to rank and for a full-batch solver.
+        By default there is one epoch, but `lr` and `rank` choose their own number.
         """
         source, schema = self._open(x, y, sample_weight)
         held_out = None

@@ -1,5 +1,6 @@
 """What `lr` and `rank`'s linear scorer share: a sum of weights, trained sample by sample."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,7 @@ from zoo.loop.loops import Logs
 from zoo.models.base import Model
 
 BLOCK_SAMPLES = 32768
+_SAMPLES_WANTED = 100_000
 _LARGE_VALUE = 100
 
 
@@ -30,6 +32,8 @@ class LinearModel(Model):
 
     batching = Batching(longest_run=16)
     loss_name = "logistic"
+    fit_state: Any
+    most_epochs = 3
 
     @property
     def is_linear(self) -> bool:
@@ -52,6 +56,10 @@ class LinearModel(Model):
 
     def default_batch_size(self, samples: int | None) -> int:
         return BLOCK_SAMPLES if self.is_linear else super().default_batch_size(samples)
+
+    def default_epochs(self, samples: int | None) -> int:
+        """One pass over a small set leaves the weights well short of their optimum."""
+        return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), self.most_epochs)
 
     def train_step(self, batch: Batch) -> dict[str, Any]:
         if not self.is_linear:
@@ -86,7 +94,9 @@ class LinearModel(Model):
     def reported(self, logs: Logs) -> Logs:
         if not self.is_linear:
             return {}
-        return {"progressive_loss": logs["loss"], "nonzeros": self.embedder.count_nonzeros()}
+        # From the second epoch on, a sample has been trained on before it is scored.
+        first = {"progressive_loss": logs["loss"]} if self.fit_state.epoch == 1 else {}
+        return first | {"nonzeros": self.embedder.count_nonzeros()}
 
     def coefficients(self, data: Any = None) -> pd.DataFrame:
         """The weights other than 0, as `feature`, `id` and `weight`, the largest first.

@@ -41,7 +41,7 @@ class LogisticRegression(LinearModel):
         return LinearEmbedder(schema, chosen.for_rows(), chosen, intercept=chosen.fit_intercept)
 
     def default_epochs(self, samples: int | None) -> int:
-        return _MOST_PASSES if self.full_batch else 1
+        return _MOST_PASSES if self.full_batch else super().default_epochs(samples)
 
     def run_fit(self, plan: Plan) -> None:
         if not self.full_batch:

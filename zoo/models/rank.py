@@ -3,7 +3,6 @@
 RankNet (Burges et al., 2005) and LambdaRank (Burges et al., 2006); ops/rank_loss.py has both.
 """
 
-import math
 from typing import Any
 
 import tensorflow as tf
@@ -23,8 +22,6 @@ from zoo.models.settings import RankSettings
 from zoo.ops.library import stock_ops
 from zoo.ops.rank_loss import rank_loss
 
-_SAMPLES_WANTED, _MOST_EPOCHS = 100_000, 10
-
 
 class Ranker(LinearModel):
     """`Ranker(schema, loss="ranknet", scorer="deep")`; the settings are `zoo rank`'s flags."""
@@ -32,6 +29,7 @@ class Ranker(LinearModel):
     Settings = RankSettings
     batching = LinearModel.batching._replace(whole_groups=True)
     graded = True
+    most_epochs = 10
     best_by = "val_ndcg@10"
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
@@ -67,10 +65,6 @@ class Ranker(LinearModel):
 
     def default_metrics(self) -> list[str]:
         return ["ndcg@10", "map", "mrr"]
-
-    def default_epochs(self, samples: int | None) -> int:
-        """The judged sets of ranking are often too small to learn from in one pass."""
-        return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), _MOST_EPOCHS)
 
     def diagnose(self, tally: EpochTally) -> str | None:
         if tally.loss.total:

@@ -18,9 +18,10 @@ _ROW_RATES = {
     "adam": 0.002,
     "ftrl": 0.05,
 }
-_ONLINE_RATES = {"ftrl": 0.05, "adagrad": 0.05, "adam": 0.001}
-_RANK_RATE_FACTOR = 6  # A weight moves once for a whole group.
-_FULL_BATCH_PENALTIES = {"lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
+_ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
+_RANK_RATE_FACTOR = 4  # A weight moves once for a whole group.
+_FULL_BATCH = ("lbfgs", "owlqn")
+_PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
 
@@ -167,12 +168,14 @@ class LRSettings(CoreSettings):
     solver: str = setting(
         "ftrl",
         "The first three update for each sample; the last two make passes until they converge.",
-        choices=[*_ONLINE_RATES, *_FULL_BATCH_PENALTIES],
+        choices=[*_ONLINE_RATES, *_FULL_BATCH],
     )
     l1: float | None = setting(
         None, "Penalty on |w|, for ftrl and owlqn; 1 for owlqn, else 0.", minimum=0
     )
-    l2: float | None = setting(None, "Penalty on w² / 2; 1 for lbfgs, else 0.", minimum=0)
+    l2: float | None = setting(
+        None, "Penalty on w² / 2; 20 for ftrl, 1 for lbfgs, else 0.", minimum=0
+    )
     fit_intercept: bool = setting(True, "Add a bias, which has no penalty.")
     learning_rate: float | None = setting(None, "For ftrl, adagrad and adam.", minimum=0)
     tolerance: float = setting(
@@ -191,11 +194,11 @@ class LRSettings(CoreSettings):
 
     @property
     def is_full_batch(self) -> bool:
-        return self.solver in _FULL_BATCH_PENALTIES
+        return self.solver in _FULL_BATCH
 
     @property
     def penalties(self) -> tuple[float, float]:
-        l1, l2 = _FULL_BATCH_PENALTIES.get(self.solver, (0.0, 0.0))
+        l1, l2 = _PENALTIES.get(self.solver, (0.0, 0.0))
         return l1 if self.l1 is None else self.l1, l2 if self.l2 is None else self.l2
 
     def for_rows(self) -> RowOptimizer:

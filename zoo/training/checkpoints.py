@@ -36,11 +36,13 @@ class KeepCheckpoints(keras.callbacks.Callback):
         best, by = self._run.read().get("best"), self.model.best_by
         validation = {name: value for name, value in logs.items() if name.startswith("val_")}
         sign = 1 if by == "val_loss" else -1
-        if validation and (not best or sign * validation[by] < sign * best[by]):
-            place = {"step": self.model.steps, "epoch": epoch + 1}
-            self._save(best=place | self.model.reported(logs) | validation)
-        else:
-            self._save(last={} if best else self.model.reported(logs))
+        is_best = validation and (not best or sign * validation[by] < sign * best[by])
+        entries = {}
+        if is_best:
+            entries["best"] = {"step": self.model.steps, "epoch": epoch + 1, **validation}
+        if is_best or not best:
+            entries["figures"] = self._run.read().get("figures", {}) | self.model.reported(logs)
+        self._save(**entries)
         self._stop_if_past_best(epoch + 1)
 
     def _save(self, **entries: Any) -> None:

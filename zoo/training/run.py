@@ -80,7 +80,8 @@ def train(
             shuffle=settings.shuffle,
             callbacks=[KeepCheckpoints(run, settings)],
         )
-        best = run.read().get("best") or {"step": model.steps} | run.read().get("last", {})
+        best = run.read().get("best") or {"step": model.steps}
+        best |= run.read().get("figures", {})
         run.update(finished=True, summary={"model_dir": str(run.path), **best})
     return run.read()["summary"]
 

@@ -31,7 +31,7 @@ class TrainSettings(ProcessSettings):
     crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
     epochs: int | None = setting(
         None,
-        "Passes over the data, at most. One, except for lbfgs, owlqn and small sets to rank.",
+        "Passes over the data, at most. One by default; lr and rank choose their own.",
         minimum=1,
     )
     shuffle: bool = setting(True, "False trains in the order of the files.")
