@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import zoo
 from benchmarks.harness import Figures, in_turn, median, ratio
 from benchmarks.processes import zoo_command
@@ -33,11 +35,18 @@ class Options(Settings):
 def run_pass(shards: Path, samples: int, name: str, store: str) -> Figures:
     """The whole `fit` of a new model, its tracing included."""
     model = getattr(zoo.models, name)(SCHEMA, store=store, expected_rows=int(5 * samples))
+    ends: list[float] = []
+    mark = zoo.keras.callbacks.LambdaCallback(
+        on_batch_end=lambda *_: ends.append(time.perf_counter())
+    )
     began = time.perf_counter()
-    history = model.fit(shards, batch_size=BATCH, epochs=1, verbose=0).history
+    history = model.fit(shards, batch_size=BATCH, epochs=1, verbose=0, callbacks=[mark]).history
     seconds = time.perf_counter() - began
     figures = {"seconds": seconds, "loss": history["loss"][0], "rows": model.num_rows}
-    return {"samples_per_s": samples / seconds} | figures
+    return {
+        "samples_per_s": samples / seconds,
+        "longest_step": max(np.diff(ends, prepend=ends[0])),
+    } | figures
 
 
 def run_owlqn(shards: Path, samples: int) -> Figures:
@@ -54,8 +63,7 @@ def run_owlqn(shards: Path, samples: int) -> Figures:
         verbose=0,
         callbacks=[mark],
     )
-    full_history = ends[-_PASSES:]
-    seconds = statistics.median(b - a for a, b in zip(full_history, full_history[1:], strict=False))
+    seconds = statistics.median(np.diff(ends[-_PASSES:]))
     return {"samples_per_s": samples / seconds, "seconds_to_first_pass": ends[0] - began}
 
 
@@ -88,6 +96,7 @@ def run(options: Options) -> dict[str, Any]:
     return {
         "pass_seconds": median(results, "flat", "seconds"),
         "pass_seconds_tfra": median(results, "tfra", "seconds"),
+        "longest_step_seconds": median(results, "flat", "longest_step"),
         "pass_rows": median(results, "flat", "rows"),
         "rank_of_lr": ratio(results, "rank", "flat"),
         "owlqn_samples_per_s": median(results, "owlqn"),

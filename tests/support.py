@@ -7,13 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import tensorflow as tf
 
 import zoo
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
+from zoo.data.shard_file import ShardWriter
 from zoo.embedding.embedder import salt_of
+from zoo.ops.library import has_tfra
 from zoo.ops.lists import IdLists
+
+needs_tfra = pytest.mark.skipif(not has_tfra(), reason="TFRA has no wheel for this Python")
+STORES = [pytest.param("tfra", marks=needs_tfra), "flat"]
 
 
 def id_lists(lists, weights=None):
@@ -96,6 +102,14 @@ def write_csv(frame, path, **options):
 
     frame.astype(object).map(joined).to_csv(path, index=False, **options)
     return path
+
+
+def write_shards(frame, schema, folder):
+    writer = ShardWriter(folder, schema)
+    for batch in read(frame, schema, 10**6):
+        writer.write(batch)
+    writer.close()
+    return folder
 
 
 def stock_scores(export, **requests):

@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression as Stock
 from sklearn.metrics import log_loss
 
 import zoo
-from tests.support import assert_same_model, every_kind, padded, small_model, stock_scores
-from tests.test_stores import STORES
+from tests.support import STORES, assert_same_model, every_kind, padded, small_model, stock_scores
 from zoo.artifacts.model_dir import ModelDir
 from zoo.linear.full_batch import plan_lanes
 
@@ -151,6 +150,26 @@ def test_a_solver_says_when_it_is_stopped_short_or_will_not_fit(samples, monkeyp
     monkeypatch.setattr("zoo.linear.full_batch.available_bytes", lambda: 1000)
     with pytest.raises(zoo.InputError, match="31 weights with a history of 10"):
         lr(solver="lbfgs").fit(samples[0], verbose=0)
+
+
+def test_keras_callbacks_steer_the_solvers(samples):
+    frame, callbacks = samples[0], zoo.keras.callbacks
+    once, halted = lr(solver="adagrad"), lr(solver="adagrad")
+    once.fit(frame, epochs=1, verbose=0)
+    stop = callbacks.LearningRateScheduler(lambda epoch, rate: 0.0 if epoch else rate)
+    halted.fit(frame, epochs=2, verbose=0, callbacks=[stop])
+    np.testing.assert_array_equal(dense_weights(halted), dense_weights(once))
+
+    model, early = lr(solver="lbfgs", l2=0), callbacks.EarlyStopping(restore_best_weights=True)
+    history = model.fit(
+        frame[:40], validation_data=frame[40:], verbose=0, callbacks=[early]
+    ).history
+    assert (
+        model.evaluate(frame[40:], verbose=0)[0]
+        == min(history["val_loss"])
+        < history["val_loss"][-1] + 1e-9
+    )
+    assert len(history["val_loss"]) == len(history["objective"]) < 20
 
 
 def test_down_sampled_negatives_are_corrected_for(clicks, schema):

@@ -9,8 +9,7 @@ import tensorflow as tf
 from sklearn.metrics import average_precision_score, ndcg_score
 
 import zoo
-from tests.support import as_rows, write_csv
-from tests.test_shards import write_shards
+from tests.support import as_rows, write_csv, write_shards
 from zoo.data import shard_file, text
 from zoo.data.formats import open_source
 from zoo.data.reader import Batching, BatchReader
@@ -117,8 +116,10 @@ def test_a_group_is_never_cut(kind, tmp_path, small_windows):
 def test_scattered_groups_in_files_and_missing_keys_are_refused(tmp_path):
     for name in "ab":
         write_csv(judged(5), tmp_path / f"{name}.csv")
-    with pytest.raises(zoo.InputError, match=r"do not stand together.*convert --group"):
-        whole_batches(tmp_path, 16)
+        write_shards(judged(5), SCHEMA, tmp_path / f"{name}.shards")
+    for pattern in ("*.csv", "*.shards"):
+        with pytest.raises(zoo.InputError, match=r"do not stand together.*convert --group"):
+            whole_batches(tmp_path / pattern, 16)
     with pytest.raises(zoo.InputError, match="`query`: a sample has no group key"):
         whole_batches(judged(5).assign(query=None), 16)
 
@@ -162,6 +163,13 @@ def test_it_learns_a_planted_order_and_exports_its_scores(scorer, loss, cli, tmp
     np.testing.assert_allclose(
         scores, zoo.load_model(run).predict({"document": [0, 8]})[:, 0], 1e-5
     )
+
+
+def test_the_query_is_no_feature_of_the_linear_scorer_unless_it_is_crossed():
+    schema = SCHEMA.replace(features=[zoo.Feature("query"), zoo.Feature("document")])
+    assert zoo.models.Ranker(schema).schema.input_columns == ["document"]
+    crossed = schema.replace(crosses=["query:document"])
+    assert zoo.models.Ranker(crossed).schema == crossed
 
 
 def test_data_without_pairs_and_misplaced_grades_and_settings_are_named(tmp_path):

@@ -9,20 +9,12 @@ import pandas as pd
 import pytest
 
 import zoo
-from tests.support import as_rows, every_kind, read, small_model, write_csv
+from tests.support import as_rows, every_kind, read, small_model, write_csv, write_shards
 from tests.test_compression import random_samples
 from zoo.data import shard_file
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order
-
-
-def write_shards(frame, schema, folder):
-    writer = shard_file.ShardWriter(folder, schema)
-    for batch in read(frame, schema, 10**6):
-        writer.write(batch)
-    writer.close()
-    return folder
 
 
 def stored(folder):

@@ -113,7 +113,10 @@ def test_query_files_give_the_groups_in_any_order_of_reading(files, tmp_path, mo
     data = zoo.Files(tmp_path, "lightgbm")
     (batch,) = read(data, zoo.Schema.infer(data), shuffle=True)
     groups = batch.groups.numpy()[np.argsort(batch.tables[0].lists.values)]
-    assert groups.tolist() == [1, 1, 2, 2, 2, 3, 4, 4, 4, 4]
+    assert (groups % 10**9).tolist() == [1, 1, 2, 2, 2, 1, 2, 2, 2, 2]
+    alone = zoo.Files(tmp_path / "b", "lightgbm")
+    assert len(set(groups)) == 4
+    assert read(alone, zoo.Schema.infer(alone))[0].groups.numpy().tolist() == groups[5:].tolist()
     (tmp_path / "b.query").write_text("1\n3\n")
     with pytest.raises(zoo.InputError, match=r"b\.query: its sizes add up to 4, but .* has 5"):
         data.open()

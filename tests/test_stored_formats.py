@@ -26,6 +26,21 @@ def test_model_dir_and_checkpoint_version_1(cli, tmp_path):
     assert int(model.optimizer.iterations) == model.steps == 2
 
 
+def test_a_linear_model_with_a_cross_version_1():
+    expected = [0.5890361, 0.3936068, 0.5011470, 0.5614117]
+    scores = zoo.load_model(STORED / "lr_checkpoint_v1").predict(LOG)
+    np.testing.assert_allclose(scores[:, 0], expected, atol=1e-6)
+
+
+def test_a_solver_in_mid_run_version_1(cli, tmp_path):
+    run = shutil.copytree(STORED / "lbfgs_model_dir_v1", tmp_path / "run")
+    resumed, fresh = (
+        cli("lr train", train=LOG, solver="lbfgs", model_dir=one) for one in (run, tmp_path / "new")
+    )
+    assert "Resuming from step 2" in resumed.err
+    assert json.loads(resumed.out)["objective"] == pytest.approx(json.loads(fresh.out)["objective"])
+
+
 def test_config_version_1():
     schema = zoo.Schema.load(STORED / "model_dir_v1/schema.yaml")
     assert (schema.labels, schema.group, schema["seen"].table) == (("y",), "user", "user")

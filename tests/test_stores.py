@@ -8,13 +8,10 @@ import pytest
 import tensorflow as tf
 
 import zoo
-from tests.support import assert_same_model, every_kind, small_model
+from tests.support import STORES, assert_same_model, every_kind, needs_tfra, small_model
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import COUNT, Part, Table, Uses
 from zoo.ops.library import has_tfra
-
-needs_tfra = pytest.mark.skipif(not has_tfra(), reason="TFRA has no wheel for this Python")
-STORES = [pytest.param("tfra", marks=needs_tfra), "flat"]
 
 
 @pytest.mark.parametrize("store", STORES)

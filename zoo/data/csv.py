@@ -37,7 +37,7 @@ class CsvFile(TextFile):
 
 
 class CsvSource(TextSource):
-    files: list[CsvFile]  # type: ignore[assignment]
+    files: list[CsvFile]
     delimiters = _DELIMITERS
     quotes = True
 

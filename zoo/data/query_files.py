@@ -1,5 +1,6 @@
 """LightGBM's ranking data, where FILE.query lists the sizes of FILE's groups."""
 
+import hashlib
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,6 +32,15 @@ def query_starts(files: Sequence[TextFile]) -> list[np.ndarray]:
         lacking = files[listings.index(None)].path
         raise InputError(f"{lacking} has no .query file beside it, though others do")
     return [_starts(file, path) for file, path in zip(files, listings, strict=True) if path]
+
+
+def query_keys(file: TextFile, starts: np.ndarray) -> np.ndarray:
+    """A group's number in the last nine digits, after a hash of the file.
+
+    So groups stay apart even if their files are converted one by one.
+    """
+    digest = hashlib.blake2b(file.head() + starts.tobytes(), digest_size=4).digest()
+    return int.from_bytes(digest, "little") * 10**9 + np.arange(1, len(starts) + 1)
 
 
 def _starts(file: TextFile, listing: Path) -> np.ndarray:

@@ -104,8 +104,8 @@ class BatchReader:
     def _whole_windows(self, order: Order) -> tf.data.Dataset:
         """A group may run on into the next piece of the data, so all of it is one unit."""
         in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
-        numbered = closed_windows(in_order, self.schema).enumerate()
-        return numbered.map(lambda number, closed: (tf.zeros_like(number), number, *closed))
+        closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
+        return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
 
 
 def _batch_bounds(samples: tf.Tensor, batch_size: int, *, even: bool) -> tf.Tensor:

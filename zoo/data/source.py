@@ -4,7 +4,7 @@ import abc
 import difflib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import tensorflow as tf
@@ -32,6 +32,7 @@ class Source(abc.ABC):
     """Data that can be read any number of times."""
 
     name = "the data"
+    files: Sequence[Any] = ()
     is_batched = False  # Whether its windows already are the batches that the user wants.
 
     @abc.abstractmethod

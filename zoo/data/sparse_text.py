@@ -11,7 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data.batch import Batch
-from zoo.data.query_files import is_side_file, query_starts
+from zoo.data.query_files import is_side_file, query_keys, query_starts
 from zoo.data.schema import Feature, Schema
 from zoo.data.source import check_names
 from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
@@ -28,7 +28,7 @@ class SparseSource(TextSource):
     """A column of features is a list of ids, with their values as its weights."""
 
     format: str
-    query_starts = np.zeros(0, np.int64)
+    query_starts = query_keys = np.zeros(0, np.int64)
 
     def __init__(self, paths: Sequence[Path]) -> None:
         super().__init__([TextFile.without_bom(path) for path in paths])
@@ -75,12 +75,12 @@ class SparseSource(TextSource):
             "skipped": self._feature_columns,
             "skips_all": order.scoring,
         }
-        queries = tf.constant(self.query_starts)
+        queries = tf.constant(self.query_starts), tf.constant(self.query_keys)
 
         def parse(text: tf.Tensor, file: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
             places = tf.cast(file, tf.int64) * _FILE_SPAN + tf.cast(starts, tf.int64)
             outputs = kernels().zoo_parse_sparse(
-                text, paths, starts, queries, places, **dialect, **attributes(fields)
+                text, paths, starts, *queries, places, **dialect, **attributes(fields)
             )
             return parsed_batch(outputs, schema, keep)
 
@@ -108,6 +108,7 @@ class LibsvmSource(SparseSource):
         if starts := query_starts(self.files):
             shifted = [some + number * _FILE_SPAN for number, some in enumerate(starts)]
             self.query_starts = np.concatenate(shifted)
+            self.query_keys = np.concatenate(list(map(query_keys, self.files, starts)))
 
     def cells(self, line: str) -> dict[str, str]:
         cells, rest = _label_and_comment(line)

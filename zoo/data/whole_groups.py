@@ -14,10 +14,11 @@ _SCATTERED = (
 )
 
 
-def closed_windows(windows: tf.data.Dataset, schema: Schema) -> tf.data.Dataset:
+def closed_windows(windows: tf.data.Dataset, schema: Schema, *, one_file: bool) -> tf.data.Dataset:
     """Pairs of a window and a number: that many samples from its start are whole groups.
 
-    Each window is held back until the next one shows where its last group ends.
+    Each window is held back until the next one shows where its last group ends. If one file
+    makes the only window, its groups may be scattered.
     """
     spec, column, no_key = windows.element_spec, schema.group, missing_id()
     empty = spec.with_tensors([tf.zeros([0, *one.shape[1:]], one.dtype) for one in spec.tensors()])
@@ -32,7 +33,8 @@ def closed_windows(windows: tf.data.Dataset, schema: Schema) -> tf.data.Dataset:
         # The last group may go on, unless this is the empty window that ends the data.
         end = tf.concat([later[:1], [tf.where(window.size == 0, both.size, 0)]], 0)[0]
         together = tf.size(tf.unique(both.groups).y) == tf.size(starts)
-        end = checked(end, together | (held.size == 0) | (window.size == 0), column, _SCATTERED)
+        is_alone = (held.size == 0) | (window.size == 0)
+        end = checked(end, together | (one_file & is_alone), column, _SCATTERED)
         end = checked(end, window.groups != no_key, column, "a sample has no group key")
         rest = both.take(tf.range(end, both.size), schema)
         return tuple(rest.tensors()), (tuple(both.tensors()), end)

@@ -147,7 +147,8 @@ class FullBatchSolver:
             callbacks.on_epoch_end(epoch, logs)
             if not (converged or state.is_solving):
                 warnings.warn(
-                    f"the objective still falls after {epochs.stop} passes; allow more epochs",
+                    f"the objective still falls after {epochs.stop} passes, the limit of `epochs`; "
+                    "a run with more would get further",
                     stacklevel=2,
                 )
         return logs

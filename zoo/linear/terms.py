@@ -68,7 +68,9 @@ class LinearEmbedder(Embedder):
             blocks.append(Block(batch.tables[0], (INTERCEPT,), zeros))
         return blocks
 
-    def learn(self, batch: Batch, schema: Schema, loss: str) -> dict[str, tf.Tensor]:
+    def learn(
+        self, batch: Batch, schema: Schema, loss: str, rate: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
         """Updates the rows where they stand, sample by sample or group by group."""
         learned = kernels().zoo_learn_online(
             **self.sample_inputs(batch, schema),
@@ -77,7 +79,7 @@ class LinearEmbedder(Embedder):
             step=self.steps.assign_add(1),
             updates_done=self.updates.read_value(),
             loss=loss,
-            learning_rate=self.optimizer.learning_rate,
+            learning_rate=rate,
             intercept=self.intercept,
         )
         self.updates.assign_add(tf.reshape(learned.updates, []))

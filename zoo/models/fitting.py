@@ -118,12 +118,15 @@ class Fitting(Compiling):
         batch_size = self.default_batch_size(samples) if batch_size is None else batch_size
         epochs = self.default_epochs(samples) if epochs is None else epochs
         listed = [_keeping_rows(callback) for callback in tf.nest.flatten(callbacks or [])]
+        is_monitored = any(str(getattr(one, "monitor", "")).startswith("val_") for one in listed)
 
         def hooks(own: list[keras.callbacks.Callback]) -> keras.callbacks.CallbackList:
             return self._hooks(listed + own, epochs=epochs, steps=steps_per_epoch, add_history=True)
 
         def validate(hooks: keras.callbacks.CallbackList, epoch: int) -> Logs:
-            if held_out is None or (epoch + 1) % validation_freq or self._skips_validation():
+            # A full-batch solver's result is its last pass. The others are scored only on demand.
+            on_the_way = self.fit_state and self.fit_state.is_solving and not is_monitored
+            if held_out is None or (epoch + 1) % validation_freq or on_the_way:
                 return {}
             return self._evaluate(*held_out, validation_batch_size, hooks, validation_steps)[0]
 
@@ -158,10 +161,6 @@ class Fitting(Compiling):
             steps_per_epoch=plan.steps_per_epoch,
             shuffle=plan.shuffle,
         )
-
-    def _skips_validation(self) -> bool:
-        """A full-batch solver's result is its last pass; the others are only on the way there."""
-        return bool(self.fit_state and self.fit_state.is_solving)
 
     def evaluate(
         self,

@@ -51,7 +51,8 @@ class LinearModel(Model):
                     f"the optimizer is not used: the model's `solver` is {self.settings.solver}"
                 )
                 warnings.warn(message, stacklevel=2)
-            optimizer = keras.optimizers.legacy.SGD()  # Keras wants one; it has no weights.
+            # It has no weights to train, and holds the rate where Keras's callbacks look for it.
+            optimizer = keras.optimizers.legacy.SGD(self.embedder.optimizer.learning_rate)
         super().compile(optimizer, None, *args, **kwargs)
 
     def default_batch_size(self, samples: int | None) -> int:
@@ -67,7 +68,8 @@ class LinearModel(Model):
         if not self.trainable:
             return self.test_step(batch) | {"moved": tf.constant(0.0)}
         with tf.device(HOST):
-            learned = self.embedder.learn(batch, self.schema, self.loss_name)
+            rate = tf.convert_to_tensor(self.optimizer.learning_rate)
+            learned = self.embedder.learn(batch, self.schema, self.loss_name, rate)
         return learned | self.observe(batch, learned["logits"])
 
     def check_data(self, source: Source) -> None:

@@ -33,6 +33,8 @@ class Ranker(LinearModel):
     best_by = "val_ndcg@10"
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
+        if RankSettings.from_dict(settings).scorer == "linear" and isinstance(schema, Schema):
+            schema = _without_query(schema)
         super().__init__(schema, device=device, **settings)
         if not schema.group:
             raise InputError(
@@ -73,3 +75,10 @@ class Ranker(LinearModel):
             "no group has two samples of different grades, so there is no pair to learn from. "
             f"Is {self.schema.group!r} the query, and {self.schema.labels[0]!r} the grade?"
         )
+
+
+def _without_query(schema: Schema) -> Schema:
+    """In a sum, the query's own weight cannot change the order of its samples."""
+    others = [feature for feature in schema.features if feature.name != schema.group]
+    is_crossed = any(schema.group in names for names in schema.crosses)
+    return schema.replace(features=others) if others and not is_crossed else schema

@@ -152,8 +152,9 @@ class Parser {
     if (const auto& starts = dialect_.query_starts; !starts.empty()) {
       Require(!cells_[kQuery].data(), "the line has a qid, though a .query file gives the groups");
       const int64_t place = dialect_.block_start + start;
-      query_ =
-          std::to_string(std::upper_bound(starts.begin(), starts.end(), place) - starts.begin());
+      const auto later = std::upper_bound(starts.begin(), starts.end(), place);
+      Require(later != starts.begin(), "the line comes before the first group");
+      query_ = std::to_string(dialect_.query_keys[later - starts.begin() - 1]);
       cells_[kQuery] = query_;
     }
     Require(!wanted_[kQuery] || !cells_[kQuery].empty(), "the line has no qid:N after its label");

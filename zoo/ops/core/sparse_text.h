@@ -14,8 +14,8 @@ struct SparseDialect {
   // Columns of features that no field wants. Any other is an error, unless `skips_all`.
   std::vector<std::string> skipped;
   bool skips_all = false;
-  // LightGBM's queries: where each one's first line starts, and where the block does.
-  Span<const int64_t> query_starts;
+  // LightGBM's queries: where each one's first line starts, its key, and where the block starts.
+  Span<const int64_t> query_starts, query_keys;
   int64_t block_start = 0;
 };
 

@@ -64,14 +64,13 @@ struct LearnOnline : OnSamples {
   LearnOnline(tf::OpKernelConstruction* setup)
       : OnSamples(setup),
         loss(Attr<std::string>(setup, "loss")),
-        learning_rate(Attr<float>(setup, "learning_rate")),
         intercept(Attr<bool>(setup, "intercept")) {}
 
   void Run(const Call& call) const {
     const auto table = call.Find<TableResource>(Own(0));
     const LinearSamples samples = Read(call);
-    const OnlineRule rule{learning_rate, call.Scalar<int64_t>(Own(2)), call.Scalar<int64_t>(Own(3)),
-                          intercept};
+    const OnlineRule rule{call.Scalar<float>(Own(4)), call.Scalar<int64_t>(Own(2)),
+                          call.Scalar<int64_t>(Own(3)), intercept};
     float* scores = call.Out<float>(0, {samples.size()}).data();
     const OnlineResult result = zoo::LearnOnline(samples, call.In<int64_t>(Own(1)), loss, rule,
                                                  *table, scores, call.parallel());
@@ -81,7 +80,6 @@ struct LearnOnline : OnSamples {
   }
 
   GroupLoss loss;
-  float learning_rate;
   bool intercept;
 };
 
@@ -90,8 +88,8 @@ ZOO_SAMPLES_OP(LearnOnline)
     .Input("groups: int64")
     .Input("step: int64")
     .Input("updates_done: int64")
+    .Input("learning_rate: float")
     .Attr("loss: string")
-    .Attr("learning_rate: float")
     .Attr("intercept: bool")
     .Output("scores: float")
     .Output("summed_loss: float")

@@ -207,11 +207,14 @@ struct ParseSparse : FieldParser {
                 Attr<std::vector<std::string>>(setup, "skipped"), Attr<bool>(setup, "skips_all")} {}
 
   void Run(const Call& call) const {
-    const auto query_starts = call.In<int64_t>(3), block_starts = call.In<int64_t>(4);
+    const auto query_starts = call.In<int64_t>(3), query_keys = call.In<int64_t>(4),
+               block_starts = call.In<int64_t>(5);
+    Require(query_keys.size() == query_starts.size(), "each query needs a key");
     Require(block_starts.size() == call.tensor(0).NumElements(), "each block needs a start");
     ParseBlocks(call, shape, [&](int64_t block, std::string_view text) {
       SparseDialect own = dialect;
-      own.query_starts = query_starts, own.block_start = block_starts[block];
+      own.query_starts = query_starts, own.query_keys = query_keys;
+      own.block_start = block_starts[block];
       return zoo::ParseSparse(text, fields, own);
     });
   }
@@ -221,6 +224,7 @@ struct ParseSparse : FieldParser {
 
 ZOO_FIELD_PARSER_OP(ParseSparse)
     .Input("query_starts: int64")
+    .Input("query_keys: int64")
     .Input("block_starts: int64")
     .Attr("format: {'libsvm', 'libffm', 'vw'}")
     .Attr("skipped: list(string)")
