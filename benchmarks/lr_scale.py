@@ -37,7 +37,7 @@ def run_pass(shards: Path, samples: int, name: str, store: str) -> Figures:
     model = getattr(zoo.models, name)(SCHEMA, store=store, expected_rows=int(5 * samples))
     ends: list[float] = []
     mark = zoo.keras.callbacks.LambdaCallback(
-        on_batch_end=lambda *_: ends.append(time.perf_counter())
+        on_batch_end=lambda batch, logs: ends.append(time.perf_counter())
     )
     began = time.perf_counter()
     history = model.fit(shards, batch_size=BATCH, epochs=1, verbose=0, callbacks=[mark]).history
@@ -53,7 +53,7 @@ def run_owlqn(shards: Path, samples: int) -> Figures:
     """A pass is the gradient and all of the solver's own work."""
     model, ends = zoo.models.LogisticRegression(SCHEMA, solver="owlqn", store="flat"), []
     mark = zoo.keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda *_: ends.append(time.perf_counter())
+        on_epoch_end=lambda epoch, logs: ends.append(time.perf_counter())
     )
     began = time.perf_counter()
     model.fit(

@@ -96,6 +96,19 @@ def every_kind(samples=200):
     return frame, zoo.Schema(features, ["click"])
 
 
+def as_request(frame):
+    """The frame of `every_kind`, as an export takes it."""
+    return {
+        "user": frame["user"].fillna("").tolist(),
+        "item": frame["item"].astype(str).tolist(),
+        "seen": padded([list(map(str, one)) for one in frame["seen"]], ""),
+        "tags": padded(frame["tags"], ""),
+        "strength": padded(frame["strength"], 0),
+        "price": frame["price"].tolist(),
+        "place": padded(frame["place"], np.nan),
+    }
+
+
 def write_csv(frame, path, **options):
     def joined(cell):
         return "|".join(map(str, cell)) if isinstance(cell, list) else cell

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import zoo
-from tests.support import every_kind, padded, small_model, stock_scores
+from tests.support import as_request, every_kind, small_model, stock_scores
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +38,8 @@ def example(**cells):
 
 def test_stock_tensorflow_scores_as_predict_does(exported):
     model, path, frame = exported
-    columns = {
-        "user": frame["user"].fillna("").tolist(),
-        "item": frame["item"].astype(str).tolist(),
-        "seen": padded([list(map(str, one)) for one in frame["seen"]], ""),
-        "tags": padded(frame["tags"], ""),
-        "strength": padded(frame["strength"], 0),
-        "price": frame["price"].tolist(),
-        "place": padded(frame["place"], np.nan),
-    }
     examples = {"examples": [example(**row).hex() for row in frame.to_dict("records")]}
-    scores = stock_scores(path, serving_default=columns, serving_examples=examples)
+    scores = stock_scores(path, serving_default=as_request(frame), serving_examples=examples)
     np.testing.assert_allclose(scores, [model.predict(frame)[:, 0]] * 4, atol=1e-5, rtol=0)
 
 

@@ -12,8 +12,16 @@ from sklearn.linear_model import LogisticRegression as Stock
 from sklearn.metrics import log_loss
 
 import zoo
-from tests.support import STORES, assert_same_model, every_kind, padded, small_model, stock_scores
+from tests.support import (
+    STORES,
+    as_request,
+    assert_same_model,
+    every_kind,
+    small_model,
+    stock_scores,
+)
 from zoo.artifacts.model_dir import ModelDir
+from zoo.embedding.table import LAST_STEP
 from zoo.linear.full_batch import plan_lanes
 
 IDS = 30
@@ -104,6 +112,25 @@ def test_neither_the_batch_size_nor_a_save_changes_the_weights(samples, tmp_path
     for model in (whole, halted):
         model.fit(samples[0], verbose=0)
     np.testing.assert_array_equal(dense_weights(whole), dense_weights(halted))
+
+
+def test_blocks_large_enough_to_be_scouted_give_the_same_rows():
+    random = np.random.RandomState(0)
+    ids = (10**6 * random.random_sample((30_000, 20)) ** 4).astype(int)
+    frame = pd.DataFrame({"id": list(ids), "y": random.randint(2, size=len(ids))})
+    small, large = (lr(zoo.Schema([zoo.Feature("id", "ids")], ["y"])) for _ in range(2))
+    for model, batch_size in ((small, 1000), (large, 15_000)):
+        model.fit(frame, batch_size=batch_size, epochs=2, verbose=0)
+    (*_, keys, rows), (*_, other_keys, other_rows) = small.get_weights(), large.get_weights()
+    assert len(keys) == len(np.unique(ids)) + 1
+    np.testing.assert_array_equal(keys, other_keys)
+    np.testing.assert_array_equal(*(np.delete(one, LAST_STEP, 1) for one in (rows, other_rows)))
+
+
+def test_separable_data_without_a_penalty_comes_to_an_end():
+    model = lr(zoo.Schema([zoo.Feature("id")], ["y"]), solver="lbfgs", l2=0)
+    history = model.fit({"id": [1, 2], "y": [0, 1]}, verbose=0).history
+    assert history["objective"][-1] < 1e-6 and len(history["objective"]) < 100
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -219,16 +246,7 @@ def test_the_export_scores_as_predict_does_and_holds_no_zero(tmp_path):
     model = lr(schema, l1=0.4, l2=0, learning_rate=0.5, negative_rate=0.5)
     model.fit(frame, verbose=0)
     model.export(tmp_path / "1")
-    columns = {
-        "user": frame["user"].fillna("").tolist(),
-        "item": frame["item"].astype(str).tolist(),
-        "seen": padded([list(map(str, one)) for one in frame["seen"]], ""),
-        "tags": padded(frame["tags"], ""),
-        "strength": padded(frame["strength"], 0),
-        "price": frame["price"].tolist(),
-        "place": padded(frame["place"], np.nan),
-    }
-    scores = stock_scores(tmp_path / "1", serving_default=columns)
+    scores = stock_scores(tmp_path / "1", serving_default=as_request(frame))
     np.testing.assert_allclose(scores, [model.predict(frame)[:, 0]] * 2, atol=1e-5, rtol=0)
     stored = dict(tf.train.list_variables(str(tmp_path / "1/variables/variables")))
     (keys,) = stored["tables/0/keys/.ATTRIBUTES/VARIABLE_VALUE"]

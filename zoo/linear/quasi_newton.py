@@ -9,6 +9,7 @@ import numpy as np
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]  # Weights -> loss, gradient.
 _SUFFICIENT_DECREASE = 1e-4
 _SMALLEST_STEP = 1e-6
+_NO_LOSS = 1e-9
 _WINDOW = 10  # Steps over which progress is judged.
 
 
@@ -65,6 +66,8 @@ class QuasiNewton:
     def has_converged(self, tolerance: float) -> bool:
         """Whether the objective's fall a step is that share of it or less, or can fall no more."""
         if self._length < _SMALLEST_STEP * self._first_length or not self._slope.any():
+            return True
+        if self.objective < _NO_LOSS:  # Without a penalty, separable data has no optimum.
             return True
         fall = (self._objectives[0] - self.objective) / _WINDOW
         return len(self._objectives) > _WINDOW and fall <= tolerance * self.objective
@@ -140,7 +143,8 @@ class QuasiNewton:
         direction *= self._scale
         if self._pairs:
             last = self._pairs[-1]
-            direction *= np.float32(last.product / _dot(last.change * self._scale, last.change))
+            stiffness = _dot(last.change * self._scale, last.change)
+            direction *= np.float32(last.product / stiffness if stiffness else 1)
         for pair, share in zip(self._pairs, reversed(shares), strict=True):
             direction += np.float32(share - _dot(pair.change, direction) / pair.product) * pair.step
         if self._penalty.l1:  # A weight may leave 0 only downhill.

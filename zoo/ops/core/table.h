@@ -63,8 +63,8 @@ class Table {
   // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
   // weight of each part moved, summed over the rows.
   double Push(const Gradients& gradients, const ParallelFor& parallel);
-  // `state` is [keys, state_words]: the weights
-  // with their optimizers' state. An absent key reads as its row would start.
+  // `state` is [keys, state_words]: the weights with their optimizers' state. An absent key reads
+  // as its row would start.
   void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);
   void PushState(const Uses& uses, const float* state, const ParallelFor& parallel);
   void Erase(Span<const int64_t> keys, const ParallelFor& parallel);
