@@ -4,9 +4,12 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 def hide_tensorflow_noise() -> None:
@@ -47,6 +50,18 @@ def compute_threads() -> int:
     import tensorflow as tf
 
     return tf.config.threading.get_intra_op_parallelism_threads() or len(os.sched_getaffinity(0))
+
+
+def one_ahead(make: Callable[[int], _T], numbers: Iterable[int]) -> Iterator[_T]:
+    """Each `make(number)` in turn. A thread makes the next while this one is in use."""
+    with ThreadPoolExecutor(1) as maker:
+        ahead = None
+        for number in numbers:
+            ready = [ahead.result()] if ahead else []
+            ahead = maker.submit(make, number)
+            yield from ready
+        if ahead:
+            yield ahead.result()
 
 
 def available_bytes() -> int:

@@ -19,6 +19,7 @@ from zoo.files import PathLike, atomic, require_replaceable
 from zoo.ops.library import stock_ops
 
 Scorer = Callable[[Batch, Mapping[int, FrozenTable]], tf.Tensor]
+Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
 _WARM_UP_SIZES = (1, 64)
 
 
@@ -29,7 +30,6 @@ def export_model(
     variables: Sequence[tf.Variable],
     score: Scorer,
 ) -> None:
-    require_replaceable(path, "saved_model.pb", "a SavedModel")
     specs = input_specs(schema.features)
     with tf.device(HOST):
         frozen = {dim: FrozenTable(table) for dim, table in tables.items()}
@@ -45,18 +45,27 @@ def export_model(
     def from_shared(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return {"score": score(encode_shared(columns, schema), frozen)}
 
-    signatures: dict[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]] = {
+    signatures: dict[str, Any] = {
         "serving_default": (from_columns, specs),
         "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),
     }
     if len(schema.layouts) > 1:
         signatures["rank"] = (from_shared, specs)
+    write_saved_model(path, root, signatures, schema)
+
+
+def write_saved_model(
+    path: PathLike, root: tf.Module, signatures: Signatures, schema: Schema | None = None
+) -> None:
+    """A signature is a function of its inputs by name, and their specs."""
+    require_replaceable(path, "saved_model.pb", "a SavedModel")
     with stock_ops(), atomic(path) as folder:
         traced = {name: _trace(*signature) for name, signature in signatures.items()}
         tf.saved_model.save(root, str(folder), traced)
         extra = folder / "assets.extra"
         extra.mkdir()
-        schema.save(extra / "schema.yaml")
+        if schema:
+            schema.save(extra / "schema.yaml")
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
 
 
@@ -101,7 +110,7 @@ def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.Tensor
                 request = predict_pb2.PredictRequest(model_spec={"signature_name": signature})
                 for column, spec in specs.items():
                     text = "" if signature == "serving_examples" else "1"
-                    value = text if spec.dtype == tf.string else 1.0
+                    value = text if spec.dtype == tf.string else tf.ones([], spec.dtype)
                     shape = [length or size for length in spec.shape]
                     tensor = tf.make_tensor_proto(tf.fill(shape, value))
                     request.inputs[input_name(column)].CopyFrom(tensor)

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from zoo.files import atomic
 
@@ -18,6 +18,10 @@ def csv_cell(text: bytes) -> bytes:
     if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         text = b"'" + text
     return b'"%s"' % text.replace(b'"', b'""') if _NEEDS_QUOTES.search(text) else text
+
+
+def frame_columns(frame: Any) -> Columns:
+    return {name: [str(cell).encode() for cell in some.to_numpy()] for name, some in frame.items()}
 
 
 def write_csv(

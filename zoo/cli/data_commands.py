@@ -1,16 +1,25 @@
 """`zoo data`: prepares samples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from zoo.cli.flags import choose_command, require
 from zoo.cli.model_commands import print_json
 from zoo.files import find_files
-from zoo.prepare.settings import ConvertSettings, LogSettings, SequenceSettings
+from zoo.prepare.settings import (
+    ConvertSettings,
+    LogSettings,
+    SequenceSettings,
+    VerifySettings,
+    WalkSettings,
+)
 from zoo.runtime import import_name
 
-_COMMANDS: dict[str, tuple[type[LogSettings], str]] = {
+_COMMANDS: dict[str, tuple[Any, str]] = {
     "convert": (ConvertSettings, "regroups, joins and splits a log, and writes compressed shards"),
     "sequences": (SequenceSettings, "builds samples with histories and negatives from events"),
+    "walks": (WalkSettings, "writes random walks over edge lists, for `zoo skipgram`"),
+    "verify": (VerifySettings, "checks an indexed corpus against its vocabulary and checksums"),
 }
 
 
@@ -20,6 +29,7 @@ def data(arguments: Sequence[str]) -> None:
         return
     name, given = chosen
     settings = _COMMANDS[name][0](**given)
-    require(settings, "input", "output", *(["time"] if name == "sequences" else []))
-    find_files(settings.input)
+    require(settings, *settings.required)
+    if isinstance(settings, LogSettings):
+        find_files(settings.input)
     print_json(import_name(f"zoo.prepare.{name}:{name}")(settings))

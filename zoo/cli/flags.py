@@ -18,7 +18,7 @@ def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> d
     values = flags.FlagValues()
     for group in groups:
         for name, kind in field_types(group).items():
-            define = flags.DEFINE_boolean if kind is bool else flags.DEFINE_string
+            define = flags.DEFINE_boolean if kind in (bool, bool | None) else flags.DEFINE_string
             if name in group.names() and name not in values:
                 define(name, None, name, flag_values=values)
     try:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any
 
+from zoo.cli import skipgram_commands
 from zoo.cli.flags import HELP_FLAGS, describe_commands
 from zoo.cli.model_commands import model_program
 from zoo.errors import InputError, InstallError, NotLearningWarning, TrainingError, unknown
@@ -19,7 +20,7 @@ from zoo.runtime import import_name
 _TOOLS = {
     "data": (
         "zoo.cli.data_commands:data",
-        "convert a log to shards, or build histories from events",
+        "make shards, histories or walks, or verify a corpus",
     ),
     "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
 }
@@ -54,7 +55,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print(f"sparse-zoo {metadata.version('sparse-zoo')}")
     elif name in MODELS:
         entry = MODELS[name]
-        model_program(f"zoo {name}", entry.settings, lambda: import_name(entry.target), rest)
+        own = skipgram_commands.COMMANDS if name == "skipgram" else None
+        model_program(f"zoo {name}", entry.settings, lambda: import_name(entry.target), rest, own)
     elif name in _TOOLS:
         import_name(_TOOLS[name][0])(rest)
     else:

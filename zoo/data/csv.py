@@ -13,6 +13,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.plain_text import require_text
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
@@ -56,7 +57,7 @@ class CsvSource(TextSource):
         file = CsvFile(path)
         head = file.head()
         with within(path):
-            file.require_text(head)
+            require_text(head)
         file.start = len(head) - len(head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n"))
         first_line = head[file.start :].partition(b"\n")[0]
         if not first_line:

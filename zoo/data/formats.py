@@ -29,6 +29,7 @@ FORMATS = {
     "parquet": "zoo.data.parquet:ParquetSource",
     "shards": "zoo.data.shards:ShardSource",
 }
+VOCABULARY_HELP = "Of another tool's indexed corpus: a token on each line, or a vocab.json."
 
 
 @dataclass(frozen=True)

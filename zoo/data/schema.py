@@ -15,14 +15,30 @@ from zoo.settings import CONFIG_VERSION, Settings, read_config, setting
 
 MAIN = "main"
 _EMBEDDED = ("vocabulary", "dim")
-_LISTED = (*_EMBEDDED, "combiner", "length", "weights", "separator", "padding", "scale")
+START_OPTIONS = ("init_from", "init_type", "frozen")
+_LISTED = (
+    *_EMBEDDED,
+    *START_OPTIONS,
+    "combiner",
+    "length",
+    "weights",
+    "separator",
+    "padding",
+    "scale",
+)
 _OPTIONS_BY_KIND = {
-    "id": (*_EMBEDDED, "padding"),
+    "id": (*_EMBEDDED, *START_OPTIONS, "padding"),
     "ids": _LISTED,
     "sequence": _LISTED,
     "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
     "vector": ("length", "separator"),
 }
+
+
+class _InMemory(str):
+    """Stands for a DataFrame in a schema, which is compared and saved as text."""
+
+    frame: Any
 
 
 @dataclass(frozen=True)
@@ -49,10 +65,24 @@ class Feature(Settings):
     center: float | None = setting(None, "Subtracted from a number; measured if absent.")
     spread: float | None = setting(None, "Then divides it; measured if absent.")
     buckets: int | tuple[float, ...] = setting(0, "How many to measure, or their boundaries.")
+    init_from: str | None = setting(
+        None, "Vectors to start from: a skip-gram's model_dir, a word2vec file or a DataFrame."
+    )
+    init_type: str | None = setting(None, "Takes only their tokens `TYPE:id`, as the id.")
+    frozen: bool = setting(False, "Training leaves the vocabulary's embeddings as they are.")
 
     def __post_init__(self) -> None:
+        origin: Any = self.init_from
+        if hasattr(origin, "columns"):
+            origin = _InMemory("(DataFrame)")
+            origin.frame = self.init_from
+            object.__setattr__(self, "init_from", origin)
         with within(f"feature {self.name!r}"):
             super().__post_init__()
+            if isinstance(origin, _InMemory):
+                object.__setattr__(self, "init_from", origin)
+            if self.init_type and not origin:
+                raise InputError("`init_type` needs `init_from`")
             for option in self.to_dict(defaults=False):
                 if option not in ("name", "kind", "table", *_OPTIONS_BY_KIND[self.kind]):
                     raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
@@ -172,6 +202,11 @@ class Schema(Settings):
             if name in seen:
                 raise InputError(f"the column {name!r} is used by two features")
             seen.add(name)
+        origins: dict[str, Any] = {}
+        for feature in (feature for feature in self.features if feature.init_from):
+            origin = feature.init_from, feature.init_type
+            if origins.setdefault(feature.vocabulary_name, origin) != origin:
+                raise InputError(f"the vocabulary {feature.vocabulary_name!r} has two `init_from`s")
         for names in self.crosses:
             with within(f"the cross {list(names)}"):
                 self._check_cross(names, seen)
@@ -275,6 +310,8 @@ class Schema(Settings):
         features = [
             {"name": f.name, "kind": f.kind} | f.to_dict(defaults=defaults) for f in self.features
         ]
+        for entry in (entry for entry in features if entry.get("init_from")):
+            entry["init_from"] = "".join(entry["init_from"])  # As plain text.
         return values | {"features": features}
 
     @classmethod

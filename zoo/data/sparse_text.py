@@ -11,6 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.plain_text import require_text
 from zoo.data.query_files import is_side_file, query_keys, query_starts
 from zoo.data.schema import Feature, Schema
 from zoo.data.source import check_names
@@ -34,7 +35,7 @@ class SparseSource(TextSource):
         super().__init__([TextFile.without_bom(path) for path in paths])
         for file in self.files:
             with within(file.path):
-                file.require_text(file.head())
+                require_text(file.head())
 
     @abc.abstractmethod
     def cells(self, line: str) -> dict[str, str]:

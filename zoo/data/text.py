@@ -16,7 +16,6 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.schema import Schema
 from zoo.data.source import Source, Units
 from zoo.data.units import PIECES_PER_UNIT, UNIT_BYTES, Order, deal_units
-from zoo.errors import InputError
 from zoo.files import atomic
 from zoo.ops.library import kernels, plain_errors
 from zoo.ops.lists import shaped_lists
@@ -26,14 +25,6 @@ _PIECE_BYTES = UNIT_BYTES // PIECES_PER_UNIT
 _WINDOW_BYTES = UNIT_BYTES * 9 // 8  # A unit's pieces run on to the ends of their lines.
 _SAMPLE_BYTES = 4 << 20
 _GZIP_RATIO = 4  # A guess, for planning only.
-_FOREIGN_STARTS = {
-    codecs.BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
-    b"PK\x03\x04": "a zip or Excel file; save it as CSV, plain or gzip",
-    b"PAR1": "a Parquet file, not text",
-    b"BZh9": "bzip2; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "zstd; unpack it, or use gzip",
-}
 
 # Takes blocks of text, their files' numbers, their paths and their offsets.
 Parser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor], Batch]
@@ -120,14 +111,6 @@ class TextFile:
     def blocks(self) -> Iterator[bytes]:
         for blocks in self.windows(np.array([[self.start, TO_THE_END]]), _WINDOW_BYTES):
             yield from blocks
-
-    @staticmethod
-    def require_text(head: bytes) -> None:
-        for start, what in _FOREIGN_STARTS.items():
-            if head.startswith(start):
-                raise InputError(f"this is {what}")
-        if b"\r" in head.lstrip(codecs.BOM_UTF8 + b"\r\n").partition(b"\n")[0].rstrip(b"\r"):
-            raise InputError("lines end in a bare carriage return; save with LF or CRLF")
 
     def head(self, size: int = 1) -> bytes:
         """At least `size` bytes of whole records, if there are as many."""

@@ -49,8 +49,12 @@ class Embedder:
                 raise InputError(f"the vocabulary {name!r} is given the dims {sorted(given)}")
             self.dims[name] = given.pop() if given else dim
         widths = sorted({*self.dims.values()})
+        self.frozen = {feature.vocabulary_name for feature in embedded if feature.frozen}
+        frozen = [number for number, name in enumerate(self.dims) if name in self.frozen]
         self.tables = {
-            width: Table(parts(width), seed, expected_rows // len(widths), store=store)
+            width: Table(
+                parts(width), seed, expected_rows // len(widths), store=store, frozen=frozen
+            )
             for width in widths
         }
         with tf.device(HOST):

@@ -3,7 +3,6 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import tensorflow as tf
 
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
+from zoo.runtime import one_ahead
 
 HOST = "/device:CPU:0"
 PARTITIONS = 32
@@ -67,7 +67,9 @@ class Table:
         expected_rows: int = 0,
         partitions: int = PARTITIONS,
         store: str | None = None,
+        frozen: Sequence[int] = (),
     ) -> None:
+        """In the rows of the `frozen` vocabularies, a push leaves the first part as it is."""
         self.store = store or ("tfra" if has_tfra() else "flat")
         flat = partitions if self.store == "flat" else 0
         self.parts, self.partitions = tuple(parts), partitions
@@ -86,6 +88,7 @@ class Table:
                 optimizers=[part.optimizer.name for part in parts],
                 settings=[value for part in parts for value in part.optimizer.kernel_settings()],
                 seed=seed,
+                frozen=frozen,
             )
 
     def _new_hash_table(self, rows: int) -> tf.Tensor:
@@ -136,12 +139,7 @@ class Table:
             keys, rows = kernels().zoo_scan_partition(self.handle, partition)
             return np.asarray(memoryview(keys)), np.asarray(memoryview(rows)).view(np.uint32)
 
-        with ThreadPoolExecutor(1) as reader:  # It stays one partition ahead.
-            ahead = reader.submit(read, 0)
-            for partition in range(1, self.partitions):
-                ready, ahead = ahead.result(), reader.submit(read, partition)
-                yield ready
-            yield ahead.result()
+        return one_ahead(read, range(self.partitions))
 
     def write(self, keys: np.ndarray, rows: np.ndarray) -> None:
         """Stores whole rows, as `scan` gave them."""

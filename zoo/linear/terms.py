@@ -12,6 +12,7 @@ from zoo.embedding.blocks import Block
 from zoo.embedding.embedder import Embedder, salt_of
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import HOST, Part
+from zoo.errors import InputError
 from zoo.layers.features import WIDE
 from zoo.ops.ids import text_to_ids
 from zoo.ops.library import kernels
@@ -41,6 +42,8 @@ class LinearEmbedder(Embedder):
         self.optimizer, self.intercept = optimizer, intercept
         parts = [Part(WIDE, 1, optimizer)]
         super().__init__(schema, 1, lambda _: parts, 0, settings.expected_rows, settings.store)
+        if self.frozen:
+            raise InputError("`frozen` is for embeddings, and a linear model has none")
         self.table = self.tables[1]
         with tf.device(HOST):
             self.updates = tf.Variable(0, dtype=tf.int64, trainable=False, name="updates")

@@ -44,12 +44,9 @@ class HealthCheck(keras.callbacks.Callback):
             return
         if problem := self.model.diagnose(tally):
             self._warn(problem)
-        if (
-            not tally.moved
-            and tally.loss.total
-            and self.model.trainable
-            and self.model.embedder.tables
-        ):
+        embedder = self.model.embedder
+        may_move = self.model.trainable and embedder.dims.keys() - embedder.frozen
+        if may_move and tally.loss.total and not tally.moved:
             self._warn(
                 "the embedding rows are not moving. "
                 + (

@@ -20,7 +20,7 @@ from zoo.loop.scored import Scored
 from zoo.loop.state import EpochTally, FitState, MeanLoss
 
 Logs = dict[str, float]
-Step = Callable[[Batch], dict[str, Any]]
+Step = Callable[[Any], dict[str, Any]]  # From a Batch, or from what else a reader gives.
 
 
 def fit_loop(
@@ -79,23 +79,24 @@ def _train_epoch(
         arrived = time.perf_counter()
         callbacks.on_train_batch_begin(state.step)
         outputs = step(batch)
-        scored = _scored(batch, outputs)
         if not math.isfinite(loss := float(outputs["loss"])):
             raise TrainingError(
                 f"the loss became {loss} at step {state.step + 1} of epoch {state.epoch + 1}. "
                 "Most likely a learning rate is too high, or a number with `scale: none`, a "
                 "vector or a weight is huge"
             )
-        tally.loss.add(loss, len(scored.logits))
-        tally.scores.add(scored)
+        if "logits" in outputs:
+            tally.scores.add(scored := _scored(batch, outputs))
+        samples = len(scored.logits) if "logits" in outputs else outputs["samples"]
+        tally.loss.add(loss, samples)
         tally.moved += float(outputs["moved"])
         state.step, state.position = state.step + 1, reader.position
         logs = {"loss": tally.loss.value} | _keras_metrics(outputs)
         callbacks.on_train_batch_end(state.step - 1, logs)
-        tally.time_step(len(scored.logits), arrived)
+        tally.time_step(samples, arrived)
         if model.stop_training:
             break
-    names = [name for name in model.exact_metrics if not needs_groups(name)]
+    names = [name for name in getattr(model, "exact_metrics", ()) if not needs_groups(name)]
     return {"loss": tally.loss.value} | _exact_metrics(tally.scores.scored(), names) | logs
 
 

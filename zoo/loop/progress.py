@@ -56,13 +56,13 @@ class Progress(keras.callbacks.Callback):
         tally = self.model.fit_state.tally
         parts = [
             f"epoch {self._epoch + 1}/{self.params['epochs']}",
-            f"{tally.loss.samples:,} samples",
+            f"{tally.loss.samples:,} {self.model.sample_name}",
             *format_logs(logs),
             f"{short(self.model.num_rows)} rows",
             f"{resident_bytes() / 2**30:.1f} GiB",
         ]
         if tally.seconds:
-            parts.append(f"{short(tally.samples_per_second)} samples/s")
+            parts.append(f"{short(tally.samples_per_second)} {self.model.sample_name}/s")
             parts.append(f"input wait {tally.waited / tally.seconds:.0%}")
         line = "  ".join(parts)
         if self._in_place:

@@ -25,12 +25,11 @@ from zoo.layers.features import EMBEDDING, WIDE, Features
 from zoo.models.devices import find_device
 from zoo.models.explaining import scored_columns
 from zoo.models.fitting import Fitting
-from zoo.models.saving import Saving
 from zoo.models.settings import CoreSettings, ModelSettings
 from zoo.ops.library import stock_ops
 
 
-class Model(Fitting, Saving):
+class Model(Fitting):
     """A Keras model whose ids have their rows in Tables.
 
     Subclass it with a `call` from `zoo.Features` to logits, [samples, 1]. Or pass as `tower` any
@@ -60,6 +59,7 @@ class Model(Fitting, Saving):
         self.tower: Any = tower
         self.dense_device = find_device(device)
         self.embedder: Any = self.make_embedder(schema, wide)
+        object.__setattr__(self, "coverage", {})  # Keras would wrap it, to look for layers.
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
         chosen = self.settings
@@ -77,27 +77,11 @@ class Model(Fitting, Saving):
             raise InputError("give zoo.Model a `tower`, or subclass it and write `call`")
         return self.tower(features.concat())
 
-    @property
-    def num_rows(self) -> int:
-        """How many ids have a row."""
-        return self.embedder.num_rows
-
-    @property
-    def steps(self) -> int:
-        return int(self.embedder.steps.numpy())
-
     def build_weights(self) -> None:
         """Makes the dense weights, from the seed. Whatever needs them calls this."""
         if not self.built:
             with _seeded(self.settings.seed):
                 self._forward(Batch.blank(self.schema, 2))
-
-    def summary(self, *args: Any, print_fn: Any = None, **kwargs: Any) -> None:
-        self.build_weights()
-        super().summary(*args, print_fn=print_fn, **kwargs)
-        for table in self.embedder.tables.values():
-            parts = " + ".join(f"{p.name} {p.width} ({p.optimizer.name})" for p in table.parts)
-            (print_fn or print)(f"Table of {parts}: {len(table):,} rows of {4 * table.words} bytes")
 
     def train_step(self, batch: Batch) -> dict[str, Any]:
         with tf.device(HOST):
@@ -156,11 +140,6 @@ class Model(Fitting, Saving):
         """
         self.build_weights()
         return Vocabulary(self.embedder, vocabulary).fill_from(variable)
-
-    def copy_to_tfra(self, vocabulary: str, variable: Any) -> int:
-        """The opposite of `fill_from_tfra`. The variable keeps the other rows that it has."""
-        self.build_weights()
-        return Vocabulary(self.embedder, vocabulary).copy_into(variable)
 
     def _forward(self, batch: Batch) -> tuple[tf.Tensor, dict[str, Any]]:
         with tf.device(HOST):

@@ -23,7 +23,7 @@ def scored_columns(
     model: Any, data: Any, batch_size: int | None, keep: Sequence[str], top: int
 ) -> Iterator[Columns]:
     """For each batch, as text: the `keep` columns, the score, and the `top` attended items."""
-    if top and not model.attended:
+    if top and not getattr(model, "attended", None):
         raise InputError("this model has no attention to show")
     source = open_source(data)
     # Ids that came as text are hashed, so the history's own cell is read to spell them.

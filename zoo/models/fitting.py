@@ -20,17 +20,16 @@ from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.errors import InputError
-from zoo.loop.backup import Backup
 from zoo.loop.health import HealthCheck, diagnose
 from zoo.loop.loops import Logs, Step, evaluate_loop, fit_loop, predict_loop
 from zoo.loop.metrics import needs_groups
 from zoo.loop.progress import Progress, format_logs
-from zoo.loop.state import EpochTally, FitState
+from zoo.loop.state import EpochTally
 from zoo.models.compiling import Compiling, TracedSteps
-from zoo.models.saving import check_save_path
+from zoo.models.pretrained import StartVocabularies, start_vocabularies
+from zoo.models.rows import SCORING_BATCH, RowModel
 from zoo.ops.library import plain_errors
 
-SCORING_BATCH = 4096
 _STEPS_WANTED = 300
 
 
@@ -48,13 +47,11 @@ class Plan(NamedTuple):
     validator: Callable[[Any], Callable[[int], Logs]]  # From the hooks.
 
 
-class Fitting(Compiling):
+class Fitting(Compiling, RowModel):
     """Data is a DataFrame, a dict of columns, file names, `zoo.Files` or a `tf.data.Dataset`."""
 
     schema: Schema
-    fit_state: FitState | None = None
     batching = Batching()
-    best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
 
     def default_batch_size(self, samples: int | None) -> int:
         """Large batches are fast, but a small data set needs enough steps in its one epoch."""
@@ -70,10 +67,6 @@ class Fitting(Compiling):
     def diagnose(self, tally: EpochTally) -> str | None:
         """Why the epoch so far does not look like learning, if it does not."""
         return diagnose(tally.scores.scored(), tally.loss.samples)
-
-    def reported(self, logs: Logs) -> Logs:
-        """What `train` adds to its summary, at the end of the epoch that it keeps."""
-        return {}
 
     def fit(
         self,
@@ -117,7 +110,7 @@ class Fitting(Compiling):
         samples = source.estimate_samples()
         batch_size = self.default_batch_size(samples) if batch_size is None else batch_size
         epochs = self.default_epochs(samples) if epochs is None else epochs
-        listed = [_keeping_rows(callback) for callback in tf.nest.flatten(callbacks or [])]
+        listed = [*self.keeping_rows(callbacks), StartVocabularies(source)]
         is_monitored = any(str(getattr(one, "monitor", "")).startswith("val_") for one in listed)
 
         def hooks(own: list[keras.callbacks.Callback]) -> keras.callbacks.CallbackList:
@@ -218,6 +211,7 @@ class Fitting(Compiling):
         self._measure_numbers(source)
         self.compile_by_default()
         self.prepare_optimizer()
+        start_vocabularies(self, source)
         reader = BatchReader(source, schema, 2**31 - 1, batching=self.batching)
         train = self.traced_step("train", reader)
         return float(np.mean([train(batch)["loss"] for batch in reader.read()]))
@@ -259,11 +253,6 @@ class Fitting(Compiling):
         """Takes on the same features with other scales and boundaries, which are constants."""
         self.schema, self._traced_steps = schema, TracedSteps()
 
-    def _hooks(self, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
-        hooks = keras.callbacks.CallbackList(callbacks, model=self, verbose=0, **params)
-        hooks._check_timing = False  # Our steps are so short that any callback looks slow.
-        return hooks
-
     def traced_step(self, mode: str, reader: BatchReader, by_class: tuple[float, ...] = ()) -> Step:
         self.build_weights()
         method: Callable[[Batch], dict[str, Any]] = getattr(self, f"{mode}_step")
@@ -288,12 +277,6 @@ class Fitting(Compiling):
                 return traced[mode](*batch.tensors())
 
         return run
-
-
-def _keeping_rows(callback: keras.callbacks.Callback) -> keras.callbacks.Callback:
-    if isinstance(callback, keras.callbacks.ModelCheckpoint):
-        check_save_path(callback.filepath)  # Now, rather than after the first epoch.
-    return Backup(callback) if isinstance(callback, keras.callbacks.BackupAndRestore) else callback
 
 
 def _split(source: Source, fraction: float) -> tuple[Source, Source]:

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from zoo.errors import InputError
 from zoo.files import PathLike
-from zoo.models.settings import CoreSettings, DeepCTRSettings, DINSettings, LRSettings, RankSettings
+from zoo.models.settings import (
+    CommonSettings,
+    DeepCTRSettings,
+    DINSettings,
+    LRSettings,
+    RankSettings,
+    SkipGramSettings,
+)
 from zoo.runtime import import_name
 
 if TYPE_CHECKING:
@@ -14,7 +21,7 @@ if TYPE_CHECKING:
 
 class Entry(NamedTuple):
     target: str
-    settings: type[CoreSettings]
+    settings: type[CommonSettings]
     summary: str
 
 
@@ -29,6 +36,11 @@ MODELS = {
         "zoo.models.lr:LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"
     ),
     "rank": Entry("zoo.models.rank:Ranker", RankSettings, "learning to rank: RankNet, LambdaRank"),
+    "skipgram": Entry(
+        "zoo.models.skipgram:SkipGram",
+        SkipGramSettings,
+        "vectors of words or nodes: word2vec, NCE, metapath2vec",
+    ),
 }
 
 

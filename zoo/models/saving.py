@@ -10,7 +10,7 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint, write_checkpoint
 from zoo.artifacts.model_dir import ModelDir
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import START_OPTIONS, Feature, Schema
 from zoo.errors import InputError
 from zoo.files import PathLike
 
@@ -63,6 +63,7 @@ class Saving(keras.Model):
         arrays = {f"weights/{name}": one.numpy() for name, one in self.named_weights().items()}
         arrays |= {f"optimizer/{number}": array for number, array in enumerate(state.arrays)}
         arrays |= {f"solver/{name}": array for name, array in self.solver_state().items()}
+        arrays |= {f"own/{name}": array for name, array in self.own_arrays().items()}
         write_checkpoint(filepath, about, arrays, self.embedder.tables)
 
     save_weights = save
@@ -73,6 +74,22 @@ class Saving(keras.Model):
 
     def resume_solver(self, state: Mapping[str, np.ndarray]) -> None: ...
 
+    def own_arrays(self) -> Mapping[str, np.ndarray]:
+        """What else a model must keep. `restore_own` gets the checkpoint that holds them."""
+        return {}
+
+    def restore_own(self, checkpoint: Checkpoint) -> None: ...
+
+    def check_stored(self, checkpoint: Checkpoint) -> None:
+        """Refuses a checkpoint that fits in its shapes, but not in its meaning."""
+
+    def use_schema(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @classmethod
+    def from_schema(cls, schema: Schema, **arguments: Any) -> Any:
+        return cls(schema, **arguments)
+
     @classmethod
     def load(cls, filepath: PathLike, **arguments: Any) -> Any:
         """The model that `save` wrote, or a `model_dir` holds. `arguments` go to the class."""
@@ -81,13 +98,14 @@ class Saving(keras.Model):
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
         if arguments.get("store") is None:
             arguments.pop("store", None)
-        model = cls(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
+        model = cls.from_schema(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
         model.load_weights(filepath)
         return model
 
     def load_weights(self, filepath: PathLike, options: Any = None) -> None:
         """Restores everything, the numbers' scales too, even before the model's first call."""
         checkpoint = open_checkpoint(filepath)
+        self.check_stored(checkpoint)
         schema = _with_statistics(
             self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath
         )
@@ -105,6 +123,7 @@ class Saving(keras.Model):
         for name, weight in weights.items():
             weight.assign(arrays[name])
         self.use_schema(schema)
+        self.restore_own(checkpoint)
         self.embedder.steps.assign(checkpoint.about["steps"])
         numbered = checkpoint.dense("optimizer/")
         slots = [numbered[str(number)] for number in range(len(numbered))]
@@ -214,7 +233,8 @@ def _with_statistics(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     """`schema`, with the scales and buckets under which the stored weights were learned."""
 
     def meaning(feature: Feature) -> dict[str, Any]:
-        free = ("table", "separator", *(_STATISTICS if feature.kind == "number" else ()))
+        free = ["table", "separator", *START_OPTIONS]
+        free += _STATISTICS if feature.kind == "number" else ()
         return {key: value for key, value in feature.to_dict().items() if key not in free}
 
     if [f.name for f in schema.features] != [f.name for f in stored.features]:

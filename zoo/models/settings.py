@@ -22,6 +22,7 @@ _ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
 _RANK_RATE_FACTOR = 4  # A weight moves once for a whole group.
 _FULL_BATCH = ("lbfgs", "owlqn")
 _PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
+VECTOR_FORMATS = ("text", "binary", "projector")
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
 
@@ -35,12 +36,23 @@ class StoreSettings(Settings):
 
 
 @dataclass(frozen=True)
-class CoreSettings(StoreSettings):
+class CommonSettings(StoreSettings):
     """What every model has."""
 
     commands: ClassVar[tuple[str, ...]] = ("train", "eval", "predict", "export")
 
     seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed >= 2**32:
+            raise InputError(f"seed: must be below 2^32, got {self.seed}")
+
+
+@dataclass(frozen=True)
+class CoreSettings(CommonSettings):
+    """What every model of labelled samples has."""
+
     compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
     expected_rows: int = setting(
         0,
@@ -53,8 +65,6 @@ class CoreSettings(StoreSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.seed >= 2**32:
-            raise InputError(f"seed: must be below 2^32, got {self.seed}")
         if not 0 < self.negative_rate <= 1:
             raise InputError(
                 f"negative_rate: must be above 0 and at most 1, got {self.negative_rate}"
@@ -237,3 +247,41 @@ class RankSettings(TowerSettings):
         default = _RANK_RATE_FACTOR * _ONLINE_RATES[self.solver]
         rate = default if self.learning_rate is None else self.learning_rate
         return RowOptimizer(self.solver, rate, l1=self.l1, l2=self.l2)
+
+
+@dataclass(frozen=True)
+class SkipGramSettings(CommonSettings):
+    commands: ClassVar[tuple[str, ...]] = (*CommonSettings.commands, "similar", "vectors")
+
+    loss: str = setting(
+        "negative_sampling",
+        "nce adds a bias and the log Q correction.",
+        choices=["negative_sampling", "nce"],
+    )
+    embed_size: int = setting(100, "Width of the vectors.", minimum=1)
+    window_size: int = setting(5, "How far apart a pair's tokens may be.", minimum=1)
+    num_neg_samples: int = setting(5, "Negatives for each pair.", minimum=1)
+    min_count: int = setting(5, "Rarer tokens are left out.", minimum=0)
+    subsample: float = setting(
+        1e-3, "Tokens with more than about this share are thinned out; 0 keeps all.", minimum=0
+    )
+    learning_rate: float = setting(0.025, "At the start; it falls to almost 0.", minimum=0)
+    noise: str = setting(
+        "unigram", "Where negatives come from.", choices=["unigram", "uniform", "log_uniform"]
+    )
+    noise_power: float = setting(0.75, "unigram takes each token's count to this power.")
+    noise_file: str = setting("", "Or from this file, with a token and a weight on each line.")
+    typed_negatives: bool = setting(
+        False, "Draw them from the predicted token's own type, as metapath2vec++ does."
+    )
+    lowercase: bool = setting(False, "Lower-case every token, in later queries too.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.learning_rate:
+            raise InputError("learning_rate: at 0 nothing can be learned")
+        if self.subsample >= 1:
+            raise InputError(f"subsample: is a share, such as 0.001; got {self.subsample}")
+        given = self.to_dict(defaults=False).keys() & {"noise", "noise_power", "noise_file"}
+        if len(given) > 1:
+            raise InputError(f"give only one of {', '.join(sorted(given))}")

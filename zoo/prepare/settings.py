@@ -1,9 +1,11 @@
 """The settings of `zoo data`'s commands."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
-from zoo.data.formats import FORMATS
+from zoo.data.formats import FORMATS, VOCABULARY_HELP
 from zoo.errors import InputError
 from zoo.files import SCHEMA_FILE, find_files, require_replaceable
 from zoo.settings import Settings, setting
@@ -11,6 +13,8 @@ from zoo.settings import Settings, setting
 
 @dataclass(frozen=True)
 class LogSettings(Settings):
+    required: ClassVar[tuple[str, ...]] = ("input", "output")
+
     input: tuple[str, ...] = setting((), "The log: paths, globs or folders, joined by commas.")
     output: str = setting("", "The folder to write.")
     format: str | None = setting(None, "Of the log; csv by default.", choices=list(FORMATS))
@@ -61,6 +65,8 @@ class ConvertSettings(LogSettings):
 
 @dataclass(frozen=True)
 class SequenceSettings(LogSettings):
+    required: ClassVar[tuple[str, ...]] = (*LogSettings.required, "time")
+
     user: str = setting("user_id", "The column of the user.")
     item: str = setting("item_id", "The column of the item.")
     items: str = setting(
@@ -77,3 +83,51 @@ class SequenceSettings(LogSettings):
         super().__post_init__()
         if self.ignore and not self.items:
             raise InputError("--ignore names columns of --items, which is not given")
+
+
+@dataclass(frozen=True)
+class WalkSettings(Settings):
+    required: ClassVar[tuple[str, ...]] = ("edges", "output")
+
+    edges: tuple[str, ...] = setting(
+        (), "Edge lists with their nodes' types, as in user:movie=ratings.csv,movie:tag=tags.tsv."
+    )
+    output: str = setting("", "The text file to write; an indexed corpus if it ends in .idx.")
+    metapath: tuple[str, ...] = setting(
+        (), "The types that a walk visits in turn, as in user,movie,user. Without one, any."
+    )
+    weight: str | None = setting(
+        None, "The column of the edges' weights: a name, or 3 for the third."
+    )
+    header: bool | None = setting(None, "Whether the lists have a header; detected by default.")
+    walks_per_node: int = setting(10, "From each node of the metapath's first type.", minimum=1)
+    length: int = setting(40, "Nodes in a walk.", minimum=2)
+    seed: int = setting(0, "Seeds the walks.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for _, given in self.edge_lists():
+            if Path(self.output).resolve() in find_files(
+                Path(given).resolve() if Path(given).exists() else given
+            ):
+                raise InputError(f"--output={self.output} would overwrite the input")
+
+    def edge_lists(self) -> list[tuple[tuple[str, str], str]]:
+        """Each with the types of its two columns. A bare file's nodes have the type `node`."""
+        lists = []
+        for given in self.edges:
+            typed = re.fullmatch(r"([^:=\s/]+):([^:=\s/]+)=(.+)", given)
+            if not typed and "=" in given and not Path(given).exists():
+                raise InputError(f"edges: {given!r} is not TYPE:TYPE=FILE")
+            lists.append(((typed[1], typed[2]), typed[3]) if typed else (("node", "node"), given))
+        return lists
+
+
+@dataclass(frozen=True)
+class VerifySettings(Settings):
+    required: ClassVar[tuple[str, ...]] = ("input",)
+
+    input: tuple[str, ...] = setting(
+        (), "Indexed corpora: .idx files or folders, joined by commas."
+    )
+    vocabulary: str | None = setting(None, VOCABULARY_HELP)

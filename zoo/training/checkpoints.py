@@ -7,16 +7,16 @@ from typing import Any
 import tf_keras as keras
 
 from zoo.artifacts.model_dir import ModelDir
-from zoo.training.settings import TrainSettings
+from zoo.training.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
 
 class KeepCheckpoints(keras.callbacks.Callback):
-    def __init__(self, run: ModelDir, settings: TrainSettings) -> None:
+    def __init__(self, run: ModelDir, settings: RunSettings, patience: int = 1) -> None:
         super().__init__()
         self._supports_tf_logs = True
-        self._run, self._settings = run, settings
+        self._run, self._settings, self._patience = run, settings, patience
         self._saved_at = time.monotonic()
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -53,7 +53,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
 
     def _stop_if_past_best(self, epochs_done: int) -> None:
         best = self._run.read().get("best")
-        if best and epochs_done - best["epoch"] >= self._settings.patience:
+        if best and epochs_done - best["epoch"] >= self._patience:
             log.info(
                 "%s has stopped improving; keeping epoch %d", self.model.best_by, best["epoch"]
             )

@@ -1,10 +1,7 @@
 """`train`: starts the run in a `model_dir`, or resumes it."""
 
-import hashlib
-import json
 import logging
 import shlex
-from collections.abc import Sequence
 from typing import Any
 
 from zoo.artifacts.model_dir import ModelDir
@@ -15,15 +12,13 @@ from zoo.data.schema import Schema
 from zoo.data.sharing import compress
 from zoo.data.source import Source, require_columns
 from zoo.data.units import Order
-from zoo.errors import InputError
-from zoo.files import find_files
 from zoo.models.base import Model
 from zoo.models.settings import CoreSettings
 from zoo.training.checkpoints import KeepCheckpoints
-from zoo.training.settings import ProcessSettings, TrainSettings
+from zoo.training.record import fingerprint, finish, finished_summary, make_request
+from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
-_SAMPLED_BYTES = 1 << 16
 _DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
 
 
@@ -35,14 +30,15 @@ def train(
 ) -> dict[str, Any]:
     """Returns a summary of the finished run."""
     run = ModelDir(settings.model_dir)
-    request = _request(model_class, model_settings, settings, given_schema)
-    if run.has_run:
-        _require_same_run(run, request)
-        if run.read().get("finished"):
-            log.info("%s holds this run, finished; nothing to do", run.path)
-            return run.read()["summary"]
-    elif run.path.is_file() or run.steps():
-        raise InputError(f"{run.path} is in use for something else; name a new --model_dir")
+    given = {
+        "schema": given_schema and given_schema.to_dict(),
+        "valid": fingerprint(settings.valid),
+    }
+    request = make_request(model_class, model_settings, settings, **given)
+    if settings.epochs == 1 and model_class.default_epochs is Model.default_epochs:
+        del request["epochs"]
+    if summary := finished_summary(run, request):
+        return summary
 
     source = Files(settings.train, settings.format).open()
     valid = Files(settings.valid, settings.format).open() if settings.valid else None
@@ -78,12 +74,9 @@ def train(
             epochs=settings.epochs,
             validation_data=valid,
             shuffle=settings.shuffle,
-            callbacks=[KeepCheckpoints(run, settings)],
+            callbacks=[KeepCheckpoints(run, settings, settings.patience)],
         )
-        best = run.read().get("best") or {"step": model.steps}
-        best |= run.read().get("figures", {})
-        run.update(finished=True, summary={"model_dir": str(run.path), **best})
-    return run.read()["summary"]
+        return finish(run, model.steps)
 
 
 def _schema(source: Source, settings: TrainSettings, given: Schema | None) -> Schema:
@@ -121,54 +114,4 @@ def _report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> 
             "Little is shared: a run of one %s averages %.2f samples, and would average %.1f or "
             "more if the log were regrouped. To regroup it:\n  zoo data convert %s\n",
             *(settings.group, grouping.run, grouping.regrouped_run, shlex.join(words)),
-        )
-
-
-def _request(
-    model_class: type[Model],
-    model_settings: CoreSettings,
-    settings: TrainSettings,
-    schema: Schema | None,
-) -> dict[str, Any]:
-    """What makes a run this run. Defaults are left out, so that a new setting changes nothing."""
-    request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
-    for name in (*ProcessSettings.names(), "checkpoint_steps", "checkpoint_seconds"):
-        request.pop(name, None)
-    if settings.epochs == 1 and model_class.default_epochs is Model.default_epochs:
-        del request["epochs"]
-    request |= {
-        "model": model_class.__name__,
-        "schema": schema.to_dict() if schema else None,
-        "train": _fingerprint(settings.train),
-        "valid": _fingerprint(settings.valid),
-    }
-    return json.loads(json.dumps(request))
-
-
-def _fingerprint(patterns: Sequence[str]) -> str:
-    """Of the files' sizes and ends: it survives a move, and costs little at any size."""
-    digest = hashlib.blake2b(digest_size=16)
-    for path in find_files(patterns) if patterns else []:
-        size = path.stat().st_size
-        with path.open("rb") as stream:
-            digest.update(f"{size}:".encode() + stream.read(_SAMPLED_BYTES))
-            stream.seek(max(size - _SAMPLED_BYTES, 0))
-            digest.update(stream.read())
-    return digest.hexdigest()
-
-
-def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
-    if not run.steps():
-        return  # It failed before its first checkpoint, so there is nothing to lose.
-    record = run.read()
-    earlier = record["request"]
-    changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
-    if run.schema_path.exists() and Schema.load(run.schema_path) != Schema.from_dict(
-        record["schema"]
-    ):
-        changed.append(f"{run.schema_path.name} (edited)")
-    if changed:
-        raise InputError(
-            f"{run.path} holds a different run; it differs in: {', '.join(changed)}. "
-            "Name a new --model_dir"
         )

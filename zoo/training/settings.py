@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from zoo.data.formats import FORMATS
-from zoo.models.settings import StoreSettings
-from zoo.settings import setting
+from zoo.data.formats import FORMATS, VOCABULARY_HELP
+from zoo.models.settings import VECTOR_FORMATS, StoreSettings
+from zoo.settings import Settings, setting
 
 FILES = "Paths, globs or folders, joined by commas."
 
@@ -19,8 +19,29 @@ class ProcessSettings(StoreSettings):
 
 
 @dataclass(frozen=True)
-class TrainSettings(ProcessSettings):
+class CheckpointSettings(Settings):
+    checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
+    checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
+
+
+@dataclass(frozen=True)
+class RunSettings(CheckpointSettings, ProcessSettings):
     train: tuple[str, ...] = setting((), f"The training data. {FILES}")
+    shuffle: bool = setting(True, "False trains in the order of the files.")
+
+
+@dataclass(frozen=True)
+class CorpusSettings(RunSettings):
+    vocabulary: str | None = setting(None, VOCABULARY_HELP)
+    epochs: int = setting(5, "Passes over the text.", minimum=1)
+    batch_size: int | None = setting(
+        None, "Tokens in a block of work. It changes only speed and memory.", minimum=1
+    )
+    init_checkpoint: str = setting("", "A run to go on from, on new text with new tokens.")
+
+
+@dataclass(frozen=True)
+class TrainSettings(RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
     format: str | None = setting(None, "Of the data; csv by default.", choices=list(FORMATS))
     label: str | None = setting(None, "The label's column.")
@@ -34,13 +55,10 @@ class TrainSettings(ProcessSettings):
         "Passes over the data, at most. One by default; lr and rank choose their own.",
         minimum=1,
     )
-    shuffle: bool = setting(True, "False trains in the order of the files.")
     patience: int = setting(1, "Stop after this many epochs without a better one.", minimum=1)
     batch_size: int | None = setting(
         None, "By default as suits the model and the data's size.", minimum=1
     )
-    checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
-    checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
 
 
 @dataclass(frozen=True)
@@ -78,4 +96,27 @@ class WeightsSettings(ProcessSettings):
     data: tuple[str, ...] = setting((), "Samples from which to spell the ids that came as text.")
     format: str | None = setting(
         None, "Of the data; as in training by default.", choices=list(FORMATS)
+    )
+
+
+@dataclass(frozen=True)
+class JudgeSettings(ProcessSettings):
+    data: tuple[str, ...] = setting((), f"Files of analogies or of rated pairs. {FILES}")
+    analogy_tokens: int = setting(30_000, "Analogies use the most frequent tokens.", minimum=4)
+
+
+@dataclass(frozen=True)
+class SimilarSettings(ProcessSettings):
+    query: str = setting("", "A token, such as user:42.")
+    queries: str = setting("", "Or a file with a token on each line.")
+    type: str | None = setting(None, "Find only tokens of this type, such as movie.")
+    top: int = setting(10, "How many to find for each query.", minimum=1)
+    output: str = setting("", "The CSV file to write; standard output by default.")
+
+
+@dataclass(frozen=True)
+class VectorsSettings(ProcessSettings):
+    output: str = setting("", "The file to write, or the projector's folder.")
+    format: str | None = setting(
+        None, "By default binary for a name that ends in .bin, else text.", choices=VECTOR_FORMATS
     )

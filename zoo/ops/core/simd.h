@@ -25,6 +25,27 @@ inline void AddScaled(float* to, const float* from, float scale, int64_t size) {
   for (int64_t i = 0; i < size; i += kLanes) At(to + i) += scale * At(from + i);
 }
 
+// Lanes 0 to 7 are those of `a`, and 8 to 15 those of `b`.
+template <int... kFrom>
+inline Floats Shuffle(const Floats& a, const Floats& b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kFrom...);
+#else
+  return __builtin_shuffle(a, b, Integers{kFrom...});
+#endif
+}
+
+// Lane i gets the sum of the lanes of vectors[i]. The last two lanes are of no use.
+inline Floats Totals(const Floats (&vectors)[6]) {
+  const auto pairs = [](const Floats& a, const Floats& b) {
+    return Shuffle<0, 2, 8, 10, 4, 6, 12, 14>(a, b) + Shuffle<1, 3, 9, 11, 5, 7, 13, 15>(a, b);
+  };
+  const Floats low = pairs(pairs(vectors[0], vectors[1]), pairs(vectors[2], vectors[3]));
+  const Floats last = pairs(vectors[4], vectors[5]), high = pairs(last, last);
+  return Shuffle<0, 1, 2, 3, 8, 9, 10, 11>(low, high) +
+         Shuffle<4, 5, 6, 7, 12, 13, 14, 15>(low, high);
+}
+
 // Within a few units in the last place. exp(-x) = 2^n * exp(r), with |r| <= ln(2) / 2.
 inline Floats Sigmoid(const Floats& x) {
   constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.

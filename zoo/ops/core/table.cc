@@ -22,8 +22,11 @@ inline void Prefetch(const float* start, int count) {
 
 }  // namespace
 
-RowLayout::RowLayout(std::vector<RowPart> parts, uint64_t seed)
-    : parts_(std::move(parts)), starts_{kHeaderWords}, seed_(Mix(seed + kGoldenRatio)) {
+RowLayout::RowLayout(std::vector<RowPart> parts, uint64_t seed, std::vector<int> frozen)
+    : parts_(std::move(parts)),
+      starts_{kHeaderWords},
+      seed_(Mix(seed + kGoldenRatio)),
+      frozen_(std::move(frozen)) {
   for (const RowPart& part : parts_) {
     Require(part.width > 0 && part.width <= kMaxWidth, "a row cannot be ", part.width, " wide");
     starts_.push_back(words() + part.width * (1 + part.optimizer.slots()));
@@ -64,19 +67,19 @@ void Table::ForEachShare(Span<const int64_t> keys, const ParallelFor& parallel,
 }
 
 void Table::Pull(Span<const int64_t> keys, bool training, const std::vector<float*>& parts,
-                 const ParallelFor& parallel) {
+                 const ParallelFor& parallel, int64_t stride) {
   ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
     std::vector<const float*> rows(share.size());
     store.Find(share, rows.data());
     Vectorized([&] {
       for (size_t part = 0; part < parts.size(); ++part) {
-        const int64_t width = layout_.parts()[part].width;
+        const int64_t width = layout_.parts()[part].width, step = stride ? stride : width;
         for (int64_t i = 0; i < share.size(); ++i) {
           if (i + kLookAhead < share.size()) {
             Prefetch(rows[i + kLookAhead], layout_.start(part) + width);
-            Prefetch(parts[part] + positions[i + kLookAhead] * width, width);
+            Prefetch(parts[part] + positions[i + kLookAhead] * step, width);
           }
-          float* weights = parts[part] + positions[i] * width;
+          float* weights = parts[part] + positions[i] * step;
           if (training && IsBlank(rows[i])) {
             layout_.Initialize(share[i], part, weights);
           } else {
@@ -109,6 +112,7 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
           }
           float* weights = rows[i] + layout_.start(index);
           if (IsBlank(rows[i])) layout_.Initialize(share[i], index, weights);
+          if (layout_.IsFrozen(gradients.vocabularies[positions[i]], index)) continue;
           const float before = weights[0];
           const float count =
               HeaderOf(rows[i]).count + std::max<float>(gradients.counts[positions[i]], 1);
@@ -124,6 +128,30 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
     }
   };
   ForEachShare(gradients.keys, parallel, push);
+  return std::accumulate(moved.begin(), moved.end(), 0.0);
+}
+
+double Table::PushWeights(const Uses& uses, const std::vector<float*>& parts,
+                          const ParallelFor& parallel, int64_t stride) {
+  std::vector<double> moved(partitions());
+  const auto push = [&](int partition, Store& store, auto share, const int32_t* positions) {
+    float* rows[kKeysAtOnce];
+    store.Open(share, rows);
+    float distance = 0;
+    for (int64_t i = 0; i < share.size(); ++i) {
+      const int64_t at = positions[i], ahead = std::min(i + 2, share.size() - 1);
+      Prefetch(rows[ahead], layout_.words());
+      Prefetch(parts[0] + positions[ahead] * stride, stride);
+      for (size_t part = 0; part < parts.size(); ++part) {
+        float* weights = rows[i] + layout_.start(part);
+        distance += std::abs(parts[part][at * stride] - weights[0]);
+        CopyFloats(parts[part] + at * stride, layout_.parts()[part].width, weights);
+      }
+      CountUse(rows[i], uses.vocabularies[at], uses.counts[at], uses.step);
+    }
+    moved[partition] += distance;
+  };
+  ForEachShare(uses.keys, parallel, push);
   return std::accumulate(moved.begin(), moved.end(), 0.0);
 }
 

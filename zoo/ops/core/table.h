@@ -19,7 +19,8 @@ struct RowPart {
 
 class RowLayout {
  public:
-  RowLayout(std::vector<RowPart> parts, uint64_t seed);
+  // In the rows of the `frozen` vocabularies, a push leaves the first part as it is.
+  RowLayout(std::vector<RowPart> parts, uint64_t seed, std::vector<int> frozen = {});
 
   const std::vector<RowPart>& parts() const { return parts_; }
   // Where a part starts, and the length of a row, in 4-byte words.
@@ -30,10 +31,15 @@ class RowLayout {
   // A part's first weights: a pure function of the seed and the key.
   void Initialize(int64_t key, int part, float* weights) const;
 
+  bool IsFrozen(int vocabulary, int part) const {
+    return part == 0 && std::find(frozen_.begin(), frozen_.end(), vocabulary) != frozen_.end();
+  }
+
  private:
   std::vector<RowPart> parts_;
   std::vector<int> starts_;
   uint64_t seed_;
+  std::vector<int> frozen_;
 };
 
 // What a push records in the rows' headers.
@@ -57,12 +63,16 @@ class Table {
   int partitions() const { return partitions_.size(); }
 
   // Copies each key's weights into `parts`, and never inserts. An absent key reads as the
-  // weights that it would start with in training, and as zeros otherwise.
+  // weights that it would start with in training, and as zeros otherwise. One key's weights
+  // lie `stride` floats after the last one's; 0 stands for the part's width.
   void Pull(Span<const int64_t> keys, bool training, const std::vector<float*>& parts,
-            const ParallelFor& parallel);
+            const ParallelFor& parallel, int64_t stride = 0);
   // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
   // weight of each part moved, summed over the rows.
   double Push(const Gradients& gradients, const ParallelFor& parallel);
+  // Stores weights that were pulled and changed, and returns the movement as Push does.
+  double PushWeights(const Uses& uses, const std::vector<float*>& parts,
+                     const ParallelFor& parallel, int64_t stride);
   // `state` is [keys, state_words]: the weights with their optimizers' state. An absent key reads
   // as its row would start.
   void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);

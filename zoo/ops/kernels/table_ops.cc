@@ -23,7 +23,7 @@ struct CreateTable {
     for (size_t i = 0; i < widths.size(); ++i) {
       parts.push_back({widths[i], scales[i], RowOptimizer::Named(rules[i], &settings[i * kEach])});
     }
-    return RowLayout(parts, Attr<int64_t>(setup, "seed"));
+    return RowLayout(parts, Attr<int64_t>(setup, "seed"), Attr<std::vector<int>>(setup, "frozen"));
   }
 
   void Run(const Call& call) const {
@@ -58,6 +58,7 @@ ZOO_OP(CreateTable)
     .Attr("optimizers: list(string)")
     .Attr("settings: list(float)")
     .Attr("seed: int")
+    .Attr("frozen: list(int) = []")
     .Output("table: resource");
 
 struct Pull {
@@ -84,23 +85,6 @@ ZOO_OP(Pull)
     .Attr("training: bool")
     .Attr("parts: int >= 1")
     .Output("weights: parts * float");
-
-// Pushes start with the same inputs.
-#define ZOO_PUSH_OP(Op)             \
-  ZOO_OP(Op)                        \
-      .Input("table: resource")     \
-      .Input("keys: int64")         \
-      .Input("vocabularies: int32") \
-      .Input("counts: int32")       \
-      .Input("step: int64")
-
-Uses UsesOf(const Call& call) {
-  const auto keys = call.In<int64_t>(1);
-  const auto vocabularies = call.In<int32_t>(2), counts = call.In<int32_t>(3);
-  Require(vocabularies.size() == keys.size() && counts.size() == keys.size(),
-          "each key needs a vocabulary and a count");
-  return {keys, vocabularies.data(), counts.data(), call.Scalar<int64_t>(4)};
-}
 
 struct Push : NoAttrs {
   void Run(const Call& call) const {

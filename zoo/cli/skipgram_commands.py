@@ -1,0 +1,62 @@
+"""The commands in which `zoo skipgram` differs from the other models."""
+
+import logging
+from typing import Any
+
+from zoo.cli.csv_output import frame_columns, write_csv
+from zoo.cli.flags import require
+from zoo.cli.model_commands import Commands, ModelSpec, load, print_json, read_train_flags
+from zoo.data.plain_text import text_lines
+from zoo.errors import InputError
+from zoo.files import find_files
+from zoo.runtime import import_name
+from zoo.training.settings import CorpusSettings, JudgeSettings, SimilarSettings, VectorsSettings
+
+log = logging.getLogger(__name__)
+
+
+def _train(model: ModelSpec, given: dict[str, Any]) -> None:
+    """trains vectors on sentences or walks, or resumes their training"""
+    settings, model_settings, _ = read_train_flags(CorpusSettings, model, given)
+    print_json(import_name("zoo.training.skipgram:train_skipgram")(model_settings, settings))
+
+
+def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
+    """prints the scores on files of analogies and of rated pairs, as JSON"""
+    settings = JudgeSettings(**given)
+    require(settings, "data")
+    find_files(settings.data)
+    print_json(load(model, settings).evaluate(settings.data, settings.analogy_tokens))
+
+
+def _similar(model: ModelSpec, given: dict[str, Any]) -> None:
+    """writes the tokens that are nearest to a query, as CSV"""
+    settings = SimilarSettings(**given)
+    if bool(settings.query) == bool(settings.queries):
+        raise InputError("give either --query=TOKEN or --queries=FILE")
+    asked = [line for _, line in text_lines(settings.queries)] if settings.queries else []
+    loaded = load(model, settings)
+    absent = {one for one, at in zip(asked, loaded.find(asked), strict=True) if at < 0}
+    if absent and absent != set(asked):  # One new user should not cost all the others their answer.
+        log.warning("warning: %d queries have no vector, such as %r", len(absent), min(absent))
+        asked = [one for one in asked if one not in absent]
+    found = loaded.similar(settings.query or asked, settings.top, settings.type)
+    write_csv(settings.output, list(found), [frame_columns(found)], numbers=["score"])
+
+
+def _vectors(model: ModelSpec, given: dict[str, Any]) -> None:
+    """writes the vectors in word2vec's format, or for TensorBoard's projector"""
+    settings = VectorsSettings(**given)
+    require(settings, "output")
+    is_binary = settings.output.removesuffix(".gz").endswith(".bin")
+    format = settings.format or ("binary" if is_binary else "text")
+    load(model, settings).save_vectors(settings.output, format)
+    log.info("Wrote %s", settings.output)
+
+
+COMMANDS: Commands = {
+    "train": (_train, CorpusSettings),
+    "eval": (_eval, JudgeSettings),
+    "similar": (_similar, SimilarSettings),
+    "vectors": (_vectors, VectorsSettings),
+}

@@ -1,0 +1,124 @@
+"""Starts a vocabulary from the vectors that its feature's `init_from` names."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tf_keras as keras
+
+from zoo.data.cells import to_ids
+from zoo.data.schema import Feature, Schema
+from zoo.data.source import Source
+from zoo.data.word_vectors import read_word2vec
+from zoo.embedding.exchange import Vocabulary
+from zoo.errors import InputError, within
+from zoo.models.registry import load_model
+
+log = logging.getLogger(__name__)
+_LOW_COVERAGE = 0.5
+
+
+class StartVocabularies(keras.callbacks.Callback):
+    """It comes after the callbacks that resume a run, whose rows it leaves alone."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        start_vocabularies(self.model, self._source)
+
+
+def start_vocabularies(model: Any, source: Source) -> None:
+    """Before the first step. `model.coverage` gets the share of each one's ids that has a vector."""
+    if model.steps:
+        return
+    given = {f.vocabulary_name: f for f in model.schema.features if f.init_from}
+    for name, feature in given.items():
+        with within(f"init_from of {feature.name!r}"):
+            vocabulary = Vocabulary(model.embedder, name)
+            tokens, vectors = _read(feature)
+            if vectors.shape[1] != vocabulary.dim:
+                raise InputError(
+                    f"the vectors are {vectors.shape[1]} wide and the feature {vocabulary.dim}; "
+                    f"give it `dim: {vectors.shape[1]}`, or the model that --embed_size"
+                )
+            ids = to_ids(tokens)[0]
+            _check_vectors(tokens, ids, vectors)
+            share = _coverage(ids, _used_ids(model.schema, name, source), tokens, feature)
+        vocabulary.write(ids, vectors)
+        model.coverage[name] = share
+
+
+def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
+    origin: Any = feature.init_from
+    if hasattr(origin, "frame"):
+        tokens, vectors = _of_frame(origin.frame)
+    elif Path(origin).is_dir():
+        trained: Any = load_model(origin, store="flat")
+        if not hasattr(trained, "lexicon"):
+            raise InputError(
+                f"{origin} holds no skip-gram; to go on from it, use --init_checkpoint"
+            )
+        tokens, vectors = _of_frame(trained.vectors())
+    else:
+        spelled, vectors = read_word2vec(origin)
+        tokens = pd.Series([one.decode(errors="surrogateescape") for one in spelled], dtype=object)
+    if feature.init_type:
+        prefix = f"{feature.init_type}:"
+        own = np.array([str(token).startswith(prefix) for token in tokens], bool)
+        if not own.any():
+            raise InputError(f"no token starts with {prefix!r}; the first is {tokens.iloc[0]!r}")
+        tokens, vectors = tokens[own].map(lambda token: token[len(prefix) :]), vectors[own]
+    return tokens.rename("token"), vectors
+
+
+def _of_frame(frame: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
+    try:
+        if len(frame):
+            return frame.index.to_series(), frame.to_numpy(np.float32)
+    except (TypeError, ValueError):
+        pass
+    raise InputError("a DataFrame needs the ids as its index, and numbers alone in its columns")
+
+
+def _check_vectors(tokens: pd.Series, ids: np.ndarray, vectors: np.ndarray) -> None:
+    faults = {
+        "has a vector that is not finite": ~np.isfinite(vectors).all(axis=1),
+        "has two vectors": pd.Index(ids).duplicated(),
+    }
+    for cause, bad in faults.items():
+        if bad.any():
+            raise InputError(f"{tokens.iloc[int(np.argmax(bad))]!r:.40} {cause}")
+
+
+def _used_ids(schema: Schema, vocabulary: str, source: Source) -> np.ndarray:
+    """Of the data's first window, with their repeats."""
+    own = [f.replace(table="main") for f in schema.features if f.vocabulary_name == vocabulary]
+    window = source.first_window(Schema(tuple(f for f in own if f.holds_ids)))
+    return window.tables[0].lists.values.numpy() if window else np.zeros(0, np.int64)
+
+
+def _coverage(ids: np.ndarray, used: np.ndarray, tokens: pd.Series, feature: Feature) -> float:
+    distinct, counts = np.unique(used, return_counts=True)
+    covered = np.isin(distinct, ids)
+    if not covered.any():
+        kind, colon, _ = str(tokens.iloc[0]).partition(":")
+        hint = f"; an `init_type` such as {kind!r} takes one type's ids" if colon else ""
+        raise InputError(
+            f"none of the {len(distinct):,} ids in the first part of the data has a vector. The "
+            f"vectors are for tokens like {tokens.iloc[0]!r:.40}{hint}"
+        )
+    share, of_uses = float(covered.mean()), counts[covered].sum() / counts.sum()
+    message = (
+        f"{feature.vocabulary_name!r} starts from {len(ids):,} vectors. In the first part of the "
+        f"data they cover {share:.1%} of its ids and {of_uses:.1%} of their uses."
+    )
+    if of_uses < _LOW_COVERAGE:
+        warnings.warn(message, stacklevel=2)
+    else:
+        log.info("%s", message)
+    return share

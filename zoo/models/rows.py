@@ -1,0 +1,64 @@
+"""What every Keras model with Tables has, whatever it is trained on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.embedding.exchange import Vocabulary
+from zoo.embedding.table import HOST
+from zoo.loop.backup import Backup
+from zoo.loop.loops import Logs
+from zoo.loop.state import FitState
+from zoo.models.saving import Saving, check_save_path
+
+SCORING_BATCH = 4096
+
+
+class RowModel(Saving):
+    embedder: Any
+    settings: Any
+    dense_device = HOST
+    fit_state: FitState | None = None
+    sample_name = "samples"  # In the progress line.
+    best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
+
+    @property
+    def num_rows(self) -> int:
+        """How many ids have a row."""
+        return self.embedder.num_rows
+
+    @property
+    def steps(self) -> int:
+        return int(self.embedder.steps.numpy())
+
+    def reported(self, logs: Logs) -> Logs:
+        """What `train` adds to its summary, at the end of the epoch that it keeps."""
+        return {}
+
+    def summary(self, *args: Any, print_fn: Any = None, **kwargs: Any) -> None:
+        self.build_weights()
+        super().summary(*args, print_fn=print_fn, **kwargs)
+        for table in self.embedder.tables.values():
+            parts = " + ".join(f"{p.name} {p.width} ({p.optimizer.name})" for p in table.parts)
+            (print_fn or print)(f"Table of {parts}: {len(table):,} rows of {4 * table.words} bytes")
+
+    def copy_to_tfra(self, vocabulary: str, variable: Any) -> int:
+        """Writes to a `tfra.dynamic_embedding.Variable`, which keeps the other rows that it has."""
+        self.build_weights()
+        return Vocabulary(self.embedder, vocabulary).copy_into(variable)
+
+    def keeping_rows(self, callbacks: Sequence[keras.callbacks.Callback] | None) -> list[Any]:
+        """The user's callbacks, with ours in the place of one that would lose the rows."""
+        listed = tf.nest.flatten(callbacks or [])
+        for one in listed:
+            if isinstance(one, keras.callbacks.ModelCheckpoint):
+                check_save_path(one.filepath)  # Now, rather than after the first epoch.
+        stock = keras.callbacks.BackupAndRestore
+        return [Backup(one) if isinstance(one, stock) else one for one in listed]
+
+    def _hooks(self, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
+        hooks = keras.callbacks.CallbackList(callbacks, model=self, verbose=0, **params)
+        hooks._check_timing = False  # Our steps are so short that any callback looks slow.
+        return hooks

@@ -1,0 +1,144 @@
+"""What a model of token vectors answers, once it is trained."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.formats import open_source
+from zoo.data.reader import BatchReader
+from zoo.data.sentences import token_bytes
+from zoo.data.word_vectors import write_word2vec
+from zoo.embedding.embedder import salt_of
+from zoo.embedding.table import Table
+from zoo.errors import InputError, unknown
+from zoo.files import PathLike, find_files
+from zoo.models.rows import SCORING_BATCH, RowModel
+from zoo.models.settings import VECTOR_FORMATS
+from zoo.ops.ids import text_to_ids
+from zoo.skipgram.export import export_vectors
+from zoo.skipgram.judging import judge
+from zoo.skipgram.learning import TOKEN
+from zoo.skipgram.lexicon import Lexicon, folded, spelled_ids
+from zoo.skipgram.neighbours import nearest, unit_length
+from zoo.skipgram.projector import MOST_POINTS, write_projector
+
+_ROWS_AT_ONCE = 1 << 16
+_TOKENS_SUGGESTED_FROM = 50_000
+
+
+class TokenVectors(RowModel):
+    lexicon: Lexicon
+
+    @property
+    def table(self) -> Table:
+        return self.embedder.tables[self.settings.embed_size]
+
+    def build_weights(self) -> None:
+        self.built = True  # It has rows alone.
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        """The vectors of a tensor of text or integers; zeros for an unknown token."""
+        flat = tf.reshape(tokens, [-1])
+        if flat.dtype == tf.string:
+            flat = text_to_ids(folded(flat, self.settings.lowercase))
+        keys = tf.bitwise.bitwise_xor(
+            tf.cast(flat, tf.int64), tf.constant(salt_of(TOKEN), tf.int64)
+        )
+        shape = tf.concat([tf.shape(tokens), [self.settings.embed_size]], 0)
+        return tf.reshape(self.table.pull(keys)[0], shape)
+
+    def vectors(self, tokens: Iterable[Any] | None = None) -> pd.DataFrame:
+        """A row for each of these tokens, or for all of them, the most frequent first."""
+        places = slice(None) if tokens is None else self._require_known(_listed(tokens))
+        index = pd.Index(self._spelled(places), object, name=TOKEN)
+        return pd.DataFrame(self.vectors_at(places), index, copy=False)
+
+    def similar(self, query: Any, top: int = 10, type: str | None = None) -> pd.DataFrame:
+        """The `token`s nearest to a `query`, or to each of a list, with the cosine as `score`.
+
+        With a `type`, only tokens that start with it and a colon are found.
+        """
+        if top < 1:
+            raise InputError(f"top must be at least 1, got {top}")
+        asked, among = self._require_known(_listed(query)), np.arange(len(self.lexicon))
+        if type:
+            among = self.lexicon.of_type(type.lower() if self.settings.lowercase else type)
+        own = np.where(np.isin(asked, among), np.searchsorted(among, asked), -1)
+        units = unit_length(self.vectors_at(asked)), unit_length(self.vectors_at(among))
+        places, scores = nearest(*units, own[:, None], top)
+        found = np.isfinite(scores)
+        return pd.DataFrame(
+            {
+                "query": self._spelled(asked[np.nonzero(found)[0]]),
+                TOKEN: self._spelled(among[places[found]]),
+                "score": scores[found],
+            }
+        )
+
+    def evaluate(self, x: Any, analogy_tokens: int = 30_000) -> dict[str, dict[str, float]]:
+        """By file: the share of its analogies solved, or Spearman's correlation with its ratings."""
+        paths: list[Any] = find_files(x)
+        by_name = len({path.name for path in paths}) == len(paths)
+        return {p.name if by_name else str(p): judge(self, p, analogy_tokens) for p in paths}
+
+    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> np.ndarray:
+        """[rows, 1]: the cosine of the columns `token` and `context`; 0 if either is unknown."""
+        scores = [outputs["score"].numpy() for _, outputs in self.predict_batches(x, batch_size)]
+        return np.concatenate(scores) if scores else np.zeros([0, 1], np.float32)
+
+    def predict_batches(
+        self, x: Any, batch_size: int | None = None, *, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, dict[str, tf.Tensor]]]:
+        as_text = [*keep, *self.schema.input_columns]  # An id cannot be lower-cased.
+        reader = BatchReader(open_source(x), self.schema, batch_size or SCORING_BATCH, as_text)
+        for batch in reader.read(scoring=True):
+            units = tf.nn.l2_normalize(self(batch.kept[:, -2:]), axis=2, epsilon=1e-30)
+            yield batch, {"score": tf.reduce_sum(units[:, 0] * units[:, 1], axis=1, keepdims=True)}
+
+    def save_vectors(self, filepath: PathLike, format: str = "text") -> None:
+        """In word2vec's `text` or `binary` format, or as a folder for TensorBoard's `projector`."""
+        if format not in VECTOR_FORMATS:
+            raise unknown("format", format, VECTOR_FORMATS)
+        if format == "projector":
+            write_projector(filepath, self.lexicon, self.vectors_at(slice(MOST_POINTS)))
+        else:
+            tokens, vectors = self.lexicon.tokens.tolist(), self.vectors_at(slice(None))
+            write_word2vec(filepath, tokens, vectors, binary=format == "binary")
+
+    def export(self, filepath: PathLike) -> None:
+        """Writes a SavedModel that needs only stock TensorFlow."""
+        vectors = self.vectors_at(slice(None))
+        export_vectors(filepath, self.lexicon, vectors, self.settings.lowercase)
+
+    def find(self, tokens: Iterable[Any]) -> np.ndarray:
+        """Their places in the lexicon, or -1."""
+        ids = spelled_ids([token_bytes(token) for token in tokens], self.settings.lowercase)[1]
+        return self.lexicon.find(ids)
+
+    def vectors_at(self, places: np.ndarray | slice) -> np.ndarray:
+        if not len(self.lexicon):
+            raise InputError("there are no vectors yet; call `fit` first")
+        keys = self.lexicon.ids[places] ^ salt_of(TOKEN)
+        vectors = np.empty([len(keys), self.settings.embed_size], np.float32)
+        for start in range(0, len(keys), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            vectors[some] = self.table.pull(keys[some])[0]
+        return vectors
+
+    def _spelled(self, places: np.ndarray | slice) -> list[str]:
+        return [token.decode() for token in self.lexicon.tokens[places].tolist()]
+
+    def _require_known(self, tokens: list[Any]) -> np.ndarray:
+        places = self.find(tokens)
+        if (places < 0).any():
+            frequent = self._spelled(slice(_TOKENS_SUGGESTED_FROM))
+            raise unknown(TOKEN, tokens[int(np.argmin(places))], frequent)
+        return places
+
+
+def _listed(tokens: Any) -> list[Any]:
+    return [tokens] if isinstance(tokens, str | bytes | int | np.integer) else list(tokens)

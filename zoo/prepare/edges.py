@@ -1,0 +1,114 @@
+"""Edge lists: two columns of node ids, and perhaps a weight."""
+
+import itertools
+import logging
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from zoo.data.plain_text import open_text, text_lines
+from zoo.errors import InputError
+
+log = logging.getLogger(__name__)
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_COMMENT = ("# ", "#\t", "% ")
+
+
+class Edges(NamedTuple):
+    ends: tuple[pa.ChunkedArray, pa.ChunkedArray]  # As `type:id`.
+    weights: np.ndarray | None  # None if the file has no such column.
+
+
+class EdgeFile:
+    def __init__(self, path: Path, types: tuple[str, str], header: bool | None) -> None:
+        self._path, self._types = path, types
+        lines = (pair for pair in text_lines(path) if not f"{pair[1]} ".startswith(_COMMENT))
+        self._first_line, first = next(lines, (0, ""))
+        if not first:
+            raise InputError(f"{path}: there are no edges")
+        found = [one for one in "\t,;" if one in first] or [" "]
+        self._delimiter = max(found, key=first.count)
+        self._columns = self._read()
+        if len(self._columns) < 2:
+            self._refuse(0, "an edge needs two columns")
+        self._names = [column[0].as_py() for column in self._columns]
+        self._skipped = int(self._looks_like_header() if header is None else header)
+        if self._skipped:
+            log.info("%s: the first row, %r, is taken as a header.", path, first[:60])
+
+    def _read(self) -> list[pa.ChunkedArray]:
+        def uneven(row: Any) -> str:
+            found.append(row)
+            return "error"
+
+        found: list[Any] = []
+        reading = {"skip_rows": self._first_line - 1, "use_threads": False, "block_size": 1 << 24}
+        with open_text(self._path) as stream:
+            try:
+                table = csv.read_csv(
+                    stream,
+                    csv.ReadOptions(autogenerate_column_names=True, **reading),
+                    csv.ParseOptions(self._delimiter, invalid_row_handler=uneven),
+                    csv.ConvertOptions(column_types={f"f{i}": pa.string() for i in range(1000)}),
+                )
+            except pa.ArrowInvalid as error:
+                all(text_lines(self._path))  # It names a line that is not UTF-8.
+                if not found:
+                    raise InputError(f"{self._path}: {error}") from None
+                cause = f"{found[0].actual_columns} cells, not {found[0].expected_columns}"
+                self._refuse(found[0].number - self._first_line, cause)
+        return [pc.ascii_trim_whitespace(column) for column in table.columns]
+
+    def _looks_like_header(self) -> bool:
+        """Text above numbers; or the types' own names, as in `userId`."""
+        pairs = list(zip(self._names, self._columns, strict=True))
+        if any(
+            not re.match(_NUMBER, name)
+            and pc.all(pc.match_substring_regex(rest[1:], _NUMBER)).as_py()
+            for name, rest in pairs
+        ):
+            return True
+        usual = "|".join(
+            map(re.escape, [*self._types, "source", "target", "src", "dst", "from", "to"])
+        )
+        named = [re.fullmatch(rf"({usual})[_ ]?(id|name)?", name, re.I) for name in self._names]
+        return sum(map(bool, named)) >= 2
+
+    def edges(self, weight: str | None) -> Edges:
+        lower = [re.sub(r"[_ ]?id$", "", name.lower()) for name in self._names] * self._skipped
+        by_name = [lower.index(kind.lower()) for kind in self._types if kind.lower() in lower]
+        places = by_name if len(set(by_name)) == 2 else [0, 1]
+        one, other = (self._tokens(*pair) for pair in zip(places, self._types, strict=True))
+        return Edges((one, other), self._weights(weight) if weight else None)
+
+    def _tokens(self, place: int, kind: str) -> pa.ChunkedArray:
+        ids = self._columns[place][self._skipped :]
+        if (row := pc.index(ids, "").as_py()) >= 0:
+            self._refuse(row + self._skipped, f"the {kind} is missing")
+        ids = pc.replace_substring_regex(ids, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")  # 7.0 is 7.
+        return pc.binary_join_element_wise(kind, ids, ":")
+
+    def _weights(self, column: str) -> np.ndarray | None:
+        names = {str(place + 1): place for place in range(len(self._names))}
+        names |= {name: place for place, name in enumerate(self._names * self._skipped)}
+        if column not in names:
+            return None
+        text = self._columns[names[column]][self._skipped :]
+        weights = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, "nan")
+        weights = weights.cast(pa.float64()).to_numpy()
+        if (bad := ~((weights >= 0) & (weights < 1e290))).any():
+            row = int(np.argmax(bad))
+            self._refuse(row + self._skipped, f"{text[row].as_py()!r:.40} is not a weight")
+        return weights
+
+    def _refuse(self, row: int, cause: str) -> NoReturn:
+        with open_text(self._path) as stream:
+            filled = (number for number, line in enumerate(stream, 1) if line.strip(b"\r\n"))
+            rows = (number for number in filled if number >= self._first_line)
+            line = next(itertools.islice(rows, row, None), self._first_line)
+        raise InputError(f"{self._path}, line {line}: {cause}")

@@ -1,0 +1,31 @@
+"""`zoo data verify`: reads all of an indexed corpus, and names the first fault."""
+
+from pathlib import Path
+from typing import Any
+
+from zoo.data.corpus import Corpus, corpus_files
+from zoo.data.corpus_writer import is_corpus
+from zoo.errors import InputError
+from zoo.files import find_files
+from zoo.prepare.settings import VerifySettings
+
+
+def verify(settings: VerifySettings) -> dict[str, Any]:
+    named = [
+        corpus_files(one)[0] if corpus_files(one)[0].exists() else one for one in settings.input
+    ]
+    files = [path for path in find_files(named) if isinstance(path, Path) and is_corpus(path)]
+    if not files:
+        raise InputError(f"{settings.input[0]}: there is no indexed corpus (.idx and .bin)")
+    indexes = dict.fromkeys(corpus_files(path)[0] for path in files)
+    return {str(index): _describe(Corpus(index, settings.vocabulary)) for index in indexes}
+
+
+def _describe(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "records": corpus.records,
+        "tokens": corpus.size,
+        "element_type": corpus.dtype.name,
+        "vocabulary": None if corpus.tokens is None else len(corpus.tokens),
+        "checksums": corpus_files(corpus.index)[-1].exists(),
+    }

@@ -1,0 +1,1 @@
+"""What skip-gram needs beside its model: tokens, noise, blocks, checks, and uses of the vectors."""

@@ -1,0 +1,101 @@
+"""An epoch as blocks of windows.
+
+The corpus is cut into pieces of equal length, and a block takes pieces from all over it. No window
+reaches across a cut, so the pairs that span one are never trained on: they are the held-out pairs.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.data.corpus import Corpus
+from zoo.data.units import Position
+from zoo.ops.library import kernels, plain_errors
+from zoo.runtime import one_ahead
+from zoo.skipgram.noise import Sampling
+
+PIECE = 509  # A prime, so that the cuts also fall inside walks of one length.
+_MOST_CUTS = 10_000
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Block(NamedTuple):
+    windows: Any  # As ops/core/windows.h has them.
+    size: int  # Tokens of the corpus, before subsampling.
+    span: tuple[float, float]  # Where it starts and ends, in epochs.
+
+
+class BlockReader:
+    """To `fit_loop`, it is what a BatchReader is. A block is a unit."""
+
+    def __init__(
+        self, corpus: Corpus, token_of: np.ndarray, sampling: Sampling, settings: Any, size: int
+    ) -> None:
+        self.position = Position()
+        self._corpus, self._token_of, self._settings = corpus, token_of, settings
+        self._pieces = math.ceil(corpus.size / PIECE)
+        self._blocks = min(math.ceil(corpus.size / size), self._pieces)
+        with plain_errors():
+            self._sampler = kernels().zoo_create_sampler(
+                token_of, sampling.keep, sampling.types, *sampling.alias_inputs()
+            )
+
+    def read(self, *, shuffle: bool, seed: int) -> Iterator[Block]:
+        epoch, start = self.position.epoch, self.position.unit
+        draw = functools.partial(self._draw, epoch=epoch, shuffle=shuffle, seed=seed)
+        for done, block in enumerate(one_ahead(draw, range(start, self._blocks)), start + 1):
+            self.position = Position(epoch, done)
+            yield block
+        self.position = Position(epoch + 1)
+
+    def _draw(self, block: int, epoch: int, shuffle: bool, seed: int) -> Block:
+        first, end = (number * self._pieces // self._blocks for number in (block, block + 1))
+        pieces = np.arange(first, end)
+        begins = PIECE * (self._shuffled(pieces, seed, epoch) if shuffle else pieces)
+        ends = np.minimum(begins + PIECE, self._corpus.size)
+        with plain_errors():
+            windows = kernels().zoo_draw_windows(
+                self._sampler,
+                self._elements(begins, ends),
+                self._settings.window_size,
+                self._settings.num_neg_samples,
+                seed,
+                epoch * self._blocks + block,
+            )
+        span = epoch + first / self._pieces, epoch + end / self._pieces
+        return Block(windows, int(np.sum(ends - begins)), span)
+
+    def _shuffled(self, places: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+        """Steps of the golden ratio spread evenly, and need no list of all the pieces."""
+        stride = round(self._pieces * _GOLDEN)
+        while math.gcd(stride, self._pieces) != 1:
+            stride += 1
+        start = np.random.RandomState([seed, epoch]).randint(self._pieces)
+        start = (start + int(places[0]) * stride) % self._pieces
+        return (start + (places - places[0]) * stride) % self._pieces
+
+    def _elements(self, begins: np.ndarray, ends: np.ndarray) -> Any:
+        paths = bytes(self._corpus.index), bytes(self._corpus.data)
+        return kernels().zoo_read_corpus(*paths, begins, ends)
+
+    def held_out_pairs(self) -> np.ndarray:
+        """[pairs, 2]: tokens on either side of a cut, within a window of each other."""
+        cuts = np.linspace(1, self._pieces - 1, min(self._pieces - 1, _MOST_CUTS)).astype(np.int64)
+        reach = min(self._settings.window_size, 3)
+        begins, ends = cuts * PIECE - reach, np.minimum(cuts * PIECE + reach, self._corpus.size)
+        with plain_errors():
+            elements = self._elements(begins, ends).numpy()
+        record = np.cumsum(elements < 0)[elements >= 0]
+        tokens = self._token_of[elements[elements >= 0]]
+        after_cuts = np.arange(len(cuts)) * 2 * reach + reach
+        sides = [
+            (-left, right) for left in range(1, reach + 1) for right in range(reach - left + 1)
+        ]
+        places = (after_cuts[:, None, None] + np.array(sides)).reshape(-1, 2)
+        places = places[places[:, 1] < len(tokens)]
+        pairs = tokens[places[record[places[:, 0]] == record[places[:, 1]]]]
+        pairs = pairs[(pairs >= 0).all(axis=1)]
+        return np.concatenate([pairs, pairs[:, ::-1]])

@@ -1,0 +1,37 @@
+"""Nearest tokens by cosine, exactly."""
+
+import numpy as np
+
+_SCORES_AT_ONCE = 1 << 24
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    """In place. A vector of zeros stays so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    vectors /= np.maximum(lengths, 1e-30)[:, None]
+    return vectors
+
+
+def nearest(
+    queries: np.ndarray, candidates: np.ndarray, barred: np.ndarray, top: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places and scores of each query's best candidates, [queries, top].
+
+    `barred`, [queries, n], names those that a query may not get, or holds -1. Where too few are
+    left, the score is -inf.
+    """
+    top, at_once = min(top, len(candidates)), max(_SCORES_AT_ONCE // len(candidates), 1)
+    places, scores = np.zeros([len(queries), top], np.int64), np.zeros([len(queries), top], "f4")
+    for start in range(0, len(queries), at_once):
+        some = slice(start, start + at_once)
+        all_scores = queries[some] @ candidates.T
+        rows, columns = np.nonzero(barred[some] >= 0)
+        all_scores[rows, barred[some][rows, columns]] = -np.inf
+        if top == 1:
+            best = all_scores.argmax(axis=1)[:, None]
+        else:
+            best = np.argpartition(all_scores, -top, axis=1)[:, -top:]
+        found = np.take_along_axis(all_scores, best, axis=1)
+        order = np.lexsort((best, -found))
+        places[some], scores[some] = (np.take_along_axis(a, order, axis=1) for a in (best, found))
+    return places, scores

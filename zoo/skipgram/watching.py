@@ -1,0 +1,109 @@
+"""Reports whether the vectors learn, and says what to change when they do not."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import tf_keras as keras
+
+from zoo.errors import NotLearningWarning
+from zoo.loop.metrics import auc
+from zoo.loop.scored import Scored
+from zoo.skipgram.noise import Sampling
+
+_WATCHED_TOKENS = 2000
+_USES_TO_JUDGE, _FIRST_CHECK_TOKENS = 200, 5_000_000  # A long first epoch is checked on the way.
+_FEWEST_PAIRS = 20
+_SURE = 2.0  # Standard errors.
+
+
+class Watch(keras.callbacks.Callback):
+    """Adds two figures to an epoch's logs.
+
+    `pair_auc` tells held-out pairs from the same tokens paired at random, so knowing only which
+    tokens are frequent scores 0.5. `moved` is how far the epoch took a vector, over its length.
+    """
+
+    def __init__(
+        self, keys: np.ndarray, sampling: Sampling, pairs: np.ndarray, chosen: Any
+    ) -> None:
+        super().__init__()
+        self._supports_tf_logs = True
+        self._keys, self._settings, self._has_warned = keys, chosen, False
+        random = np.random.RandomState(0)
+        pairs = pairs[np.argsort(sampling.types[pairs[:, 1]], kind="stable")]
+        partners = np.lexsort((random.random_sample(len(pairs)), sampling.types[pairs[:, 1]]))
+        self._pairs = np.concatenate([pairs, np.stack([pairs[:, 0], pairs[partners, 1]], axis=1)])
+        self._weights = np.prod(sampling.keep[self._pairs], axis=1, dtype=np.float64)
+        # With this, either loss's score estimates the pointwise mutual information.
+        corrections = 0 if chosen.loss == "nce" else sampling.log_expected(chosen.num_neg_samples)
+        self._offsets = (corrections - np.log(sampling.frequency))[self._pairs[:, 1]]
+        self._watched = keys[np.linspace(0, len(keys) - 1, _WATCHED_TOKENS).astype(int)]
+        self._check_at: float = max(_USES_TO_JUDGE * len(keys), _FIRST_CHECK_TOKENS)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._before = self._pull(self._watched)[0]
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.model.fit_state.tally.loss.samples >= self._check_at:
+            self._check_at = math.inf
+            self._judge(logs | self._figures())
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        logs.update(self._figures())
+        self._judge(logs)
+
+    def _pull(self, keys: np.ndarray) -> list[np.ndarray]:
+        return [part.numpy().astype(np.float64) for part in self.model.table.pull(keys)]
+
+    def _figures(self) -> dict[str, float]:
+        now = self._pull(self._watched)[0]
+        moved = np.linalg.norm(now - self._before, axis=1) / np.linalg.norm(now, axis=1)
+        return {"pair_auc": self._pair_auc(), "moved": float(moved.mean())}
+
+    def _pair_auc(self) -> float:
+        if len(self._pairs) < 2 * _FEWEST_PAIRS:
+            return math.nan
+        scores = []
+        for some in np.array_split(self._pairs, 1 + len(self._pairs) // 4096):
+            inputs = self._pull(self._keys[some[:, 0]])[0]
+            _, outputs, biases = self._pull(self._keys[some[:, 1]])
+            scores.append(np.einsum("ij,ij->i", inputs, outputs) + biases[:, 0])
+        labels = np.arange(len(self._pairs)) < len(self._pairs) // 2
+        return auc(Scored(np.concatenate(scores) + self._offsets, labels, self._weights, labels))
+
+    def _judge(self, figures: dict[str, float]) -> None:
+        if not self._has_warned and (problem := self._diagnose(**figures)):
+            self._has_warned = True
+            warnings.warn(problem, NotLearningWarning, stacklevel=2)
+
+    def _diagnose(self, loss: float, pair_auc: float, moved: float) -> str | None:
+        chosen = self._settings
+        if not self.model.fit_state.tally.loss.samples:
+            return None
+        if not self.model.fit_state.tally.loss.total:
+            return (
+                "no pair of tokens is left to learn from; lower --min_count, or raise --subsample"
+            )
+        untrained = math.log(2) * (1 + chosen.num_neg_samples)
+        if loss > 1.25 * untrained:
+            return (
+                f"the loss ({loss:.4f}) is far above that of untrained vectors ({untrained:.4f}). "
+                "Most likely --learning_rate is too high, or the noise is unlike the corpus"
+            )
+        if self.model.fit_state.epoch > 1:  # Later epochs have a lower rate, and move less.
+            return None
+        if moved < 0.05:
+            return (
+                f"the vectors have moved by {moved:.1%} of their length, so they are still random. "
+                "Raise --learning_rate or --subsample, or give more text"
+            )
+        real = self._weights[: len(self._weights) // 2]
+        if pair_auc < 0.5 + _SURE * math.sqrt(np.sum(real**2) / 6) / max(real.sum(), 1e-9):
+            return (
+                f"held-out pairs are not yet told from random ones (pair_auc {pair_auc:.3f}). If "
+                "that stays so, a line's tokens are unrelated, or there is too little text for the "
+                "settings: raise --epochs, --learning_rate or --subsample"
+            )
+        return None

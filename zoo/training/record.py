@@ -1,0 +1,75 @@
+"""What makes a run this run, and what its `model_dir` says of it."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.data.schema import Schema
+from zoo.errors import InputError
+from zoo.files import find_files
+from zoo.settings import Settings
+from zoo.training.settings import CheckpointSettings, ProcessSettings, RunSettings
+
+log = logging.getLogger(__name__)
+_SAMPLED_BYTES = 1 << 16
+
+
+def make_request(
+    model_class: type, model_settings: Settings, settings: RunSettings, **others: Any
+) -> dict[str, Any]:
+    """Defaults are left out, so that a new setting changes nothing."""
+    request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
+    for name in (*ProcessSettings.names(), *CheckpointSettings.names()):
+        request.pop(name, None)
+    request |= {"model": model_class.__name__, "train": fingerprint(settings.train), **others}
+    return json.loads(json.dumps(request))
+
+
+def fingerprint(patterns: Sequence[str]) -> str:
+    """Of the files' sizes and ends: it survives a move, and costs little at any size."""
+    digest = hashlib.blake2b(digest_size=16)
+    for path in find_files(patterns) if patterns else []:
+        size = path.stat().st_size
+        with path.open("rb") as stream:
+            digest.update(f"{size}:".encode() + stream.read(_SAMPLED_BYTES))
+            stream.seek(max(size - _SAMPLED_BYTES, 0))
+            digest.update(stream.read())
+    return digest.hexdigest()
+
+
+def finished_summary(run: ModelDir, request: dict[str, Any]) -> dict[str, Any] | None:
+    """None if there is work to do. A folder that holds something else is refused."""
+    if run.has_run:
+        _require_same_run(run, request)
+        if run.read().get("finished"):
+            log.info("%s holds this run, finished; nothing to do", run.path)
+            return run.read()["summary"]
+    elif run.path.is_file() or run.steps():
+        raise InputError(f"{run.path} is in use for something else; name a new --model_dir")
+    return None
+
+
+def finish(run: ModelDir, steps: int) -> dict[str, Any]:
+    best = run.read().get("best") or {"step": steps}
+    summary = {"model_dir": str(run.path), **best, **run.read().get("figures", {})}
+    run.update(finished=True, summary=summary)
+    return summary
+
+
+def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
+    if not run.steps():
+        return  # It failed before its first checkpoint, so there is nothing to lose.
+    record = run.read()
+    earlier = record["request"]
+    changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
+    has_copy = "schema" in record and run.schema_path.exists()
+    if has_copy and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):
+        changed.append(f"{run.schema_path.name} (edited)")
+    if changed:
+        raise InputError(
+            f"{run.path} holds a different run; it differs in: {', '.join(changed)}. "
+            "Name a new --model_dir"
+        )

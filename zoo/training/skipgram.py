@@ -1,0 +1,41 @@
+"""`zoo skipgram train`: encodes the text into the `model_dir`, once, and trains on that."""
+
+import logging
+from typing import Any
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.data.corpus import Corpus
+from zoo.data.sentences import open_corpus
+from zoo.models.settings import SkipGramSettings
+from zoo.models.skipgram import SkipGram
+from zoo.training.checkpoints import KeepCheckpoints
+from zoo.training.record import finish, finished_summary, make_request
+from zoo.training.settings import CorpusSettings
+
+log = logging.getLogger(__name__)
+
+
+def train_skipgram(model_settings: SkipGramSettings, settings: CorpusSettings) -> dict[str, Any]:
+    run = ModelDir(settings.model_dir)
+    request = make_request(SkipGram, model_settings, settings)
+    if summary := finished_summary(run, request):
+        return summary
+    model, encoded = SkipGram(**model_settings.to_dict()), run.path / "corpus.idx"
+    if settings.init_checkpoint:
+        model.load_weights(run.path if run.steps() else settings.init_checkpoint)
+    with run.locked():
+        if run.steps() and encoded.exists():
+            corpus = Corpus(encoded)
+        else:
+            corpus = open_corpus(settings.train, encoded, settings.vocabulary)
+        log.info("%s holds %s tokens.", corpus.index, f"{corpus.size:,}")
+        if not run.steps():
+            run.update(request=request)
+        model.fit(
+            corpus,
+            batch_size=settings.batch_size,
+            epochs=settings.epochs,
+            shuffle=settings.shuffle,
+            callbacks=[KeepCheckpoints(run, settings)],
+        )
+        return finish(run, model.steps)
