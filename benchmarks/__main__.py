@@ -5,7 +5,16 @@ import sys
 from zoo.cli.flags import HELP_FLAGS, describe_flags, parse_flags
 from zoo.errors import InputError
 
-NAMES = ("deepctr", "export", "compression", "lr", "lr_scale")
+NAMES = (
+    "deepctr",
+    "export",
+    "compression",
+    "lr",
+    "lr_scale",
+    "skipgram",
+    "skipgram_scale",
+    "graphs",
+)
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or [""]

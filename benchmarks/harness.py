@@ -22,6 +22,10 @@ _PACKED = 1.3
 _spread = False
 
 
+def real_data() -> Path:
+    return Path(os.environ.get("ZOO_DATA", Path(__file__).parents[2] / "shared/data"))
+
+
 def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rounds:
     # TensorFlow turns oneDNN on for few CPUs, but the peers are faster with it on others too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

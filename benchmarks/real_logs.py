@@ -1,14 +1,13 @@
 """Compressed against flat samples, both in zoo, on MovieLens (DIN) and KuaiRand (DeepFM)."""
 
 import functools
-import os
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import zoo
-from benchmarks.harness import Figures, in_turn, median, ratio, steady_fit
+from benchmarks.harness import Figures, in_turn, median, ratio, real_data, steady_fit
 from zoo.prepare.settings import ConvertSettings, SequenceSettings
 
 BATCH = 1024
@@ -45,7 +44,7 @@ def train(name: str, shards: Path, compress: bool) -> Figures:
 def run(rounds: int) -> dict[str, Any]:
     from zoo.prepare.convert import convert
 
-    data, figures = Path(os.environ.get("ZOO_DATA", "../shared/data")), {}
+    data, figures = real_data(), {}
     if not data.is_dir():
         print(f"No real data in {data}; set ZOO_DATA.", file=sys.stderr)
         return {}

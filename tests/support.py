@@ -134,3 +134,10 @@ def stock_scores(export, **requests):
 def padded(lists, filler):
     longest = max(map(len, lists))
     return [[*one, *[filler] * (longest - len(one))] for one in lists]
+
+
+def topic_sentences(count=8000):
+    """Each keeps to one of ten topics. A token is `a:` or `b:`, its topic, and two digits."""
+    random = np.random.RandomState(0)
+    numbers = 100 * random.randint(10, size=[count, 1]) + random.randint(20, size=[count, 12])
+    return [[f"{'ab'[number % 2]}:{number:03}" for number in one] for one in numbers.tolist()]

@@ -87,7 +87,14 @@ def test_dedupe_equals_the_twin(rows):
     random = np.random.RandomState(rows)
     lists = [random_lists(random, 3, rows, 5000, False), random_lists(random, 1, 4, 9, False)]
     repeats = [tf.ones([rows], tf.int32), tf.constant([1, 5, 2, 3])]
-    assert_twins_agree(lambda: dedupe(lists, [[1, 2**20, 1], [1]], repeats))
+
+    def by_id():
+        found = dedupe(lists, [[1, 2**20, 1], [1]], repeats)
+        columns = found.keys, found.counts, found.features
+        at = tf.concat(found.positions, 0)
+        return [tf.size(found.keys), *(tf.gather(column, at) for column in columns)]
+
+    assert_twins_agree(by_id)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

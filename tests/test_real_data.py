@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import zoo
+from benchmarks import graphs
+from tests.support import embeddings
+
 CONFIGS = Path(__file__).parents[1] / "configs"
 
 
@@ -58,3 +62,23 @@ def test_linear_models(model, files, flags, metric, least, cli, real_data, tmp_p
     train, test = (real_data / files.format(part) for part in ("train", "test"))
     assert "warning" not in cli(f"{model} train", train=train, model_dir=tmp_path, **flags).err
     assert json.loads(cli(f"{model} eval", model_dir=tmp_path, data=test).out)[metric] >= least
+
+
+def test_metapath2vec_tells_the_fields_of_papers(real_data, tmp_path):
+    assert graphs.aminer(tmp_path, 0, with_peer=False)["zoo"] >= 0.78
+
+
+def test_din_starts_from_the_vectors_of_a_graph(cli, real_data, tmp_path):
+    ratings, walks = real_data / "movielens/ratings.csv.gz", tmp_path / "walks.idx"
+    cli("data walks", edges=f"user:movie={ratings}", metapath="user,movie", output=walks)
+    cli("skipgram train", train=walks, embed_size=16, model_dir=tmp_path / "graph")
+    columns = {"user": "userId", "item": "movieId", "time": "timestamp", "max_history": 5}
+    cli("data sequences", input=ratings, output=tmp_path / "samples", **columns)
+    start = {"init_from": tmp_path / "graph", "init_type": "movie", "frozen": True}
+    schema = zoo.Schema.load(tmp_path / "samples/_schema.yaml").with_feature("movieId", **start)
+    schema.save(tmp_path / "din.yaml")
+    flags = {"config": tmp_path / "din.yaml", "model_dir": tmp_path / "din"}
+    assert "of their uses" in cli("din train", train=tmp_path / "samples/test*", **flags).err
+    vocabulary = schema["movieId"].vocabulary_name
+    found = embeddings(zoo.load_model(tmp_path / "din"), vocabulary, [1])
+    assert (found == zoo.load_model(tmp_path / "graph").vectors(["movie:1"])).all(axis=None)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,7 +55,7 @@ def compute_threads() -> int:
 def one_ahead(make: Callable[[int], _T], numbers: Iterable[int]) -> Iterator[_T]:
     """Each `make(number)` in turn. A thread makes the next while this one is in use."""
     with ThreadPoolExecutor(1) as maker:
-        ahead = None
+        ahead: Future[_T] | None = None
         for number in numbers:
             ready = [ahead.result()] if ahead else []
             ahead = maker.submit(make, number)

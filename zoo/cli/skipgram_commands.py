@@ -40,7 +40,7 @@ def _similar(model: ModelSpec, given: dict[str, Any]) -> None:
     if absent and absent != set(asked):  # One new user should not cost all the others their answer.
         log.warning("warning: %d queries have no vector, such as %r", len(absent), min(absent))
         asked = [one for one in asked if one not in absent]
-    found = loaded.similar(settings.query or asked, settings.top, settings.type)
+    found = loaded.similar(settings.query or asked, settings.top, settings.type, settings.by)
     write_csv(settings.output, list(found), [frame_columns(found)], numbers=["score"])
 
 

@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from zoo.data.plain_text import not_utf8, open_text
+from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
 from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.settings import check_version
@@ -170,7 +170,7 @@ class Corpus:
         if size - 1 > np.iinfo(self.dtype).max:
             raise InputError(
                 f"{self.data}: {self.dtype.name} cannot hold the {size:,} tokens of "
-                f"{self._vocabulary}. It is another corpus's, or the writer wrapped the values round"
+                f"{self._vocabulary}. It is another corpus's, or the values have wrapped round"
             )
         return counts
 
@@ -182,10 +182,8 @@ def read_vocabulary(path: PathLike) -> list[bytes]:
     """A token on each line, or JSON from each token to its number."""
     with open_text(Path(path)) as stream:
         text = stream.read()
-    try:
-        text.decode()
-    except UnicodeDecodeError as error:
-        raise not_utf8(path, text.count(b"\n", 0, error.start) + 1) from None
+    if line := line_not_utf8(text):
+        raise not_utf8(path, line)
     if not str(path).endswith(".json"):
         return text.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if text else []
     try:

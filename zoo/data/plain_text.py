@@ -60,6 +60,15 @@ def text_lines(path: Any) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
+def line_not_utf8(text: bytes) -> int:
+    """The first such line's number, or 0."""
+    try:
+        text.decode()
+    except UnicodeDecodeError as error:
+        return text.count(b"\n", 0, error.start) + 1
+    return 0
+
+
 def not_utf8(path: object, line: int) -> InputError:
     return InputError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8")
 

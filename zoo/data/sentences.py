@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from zoo.data.corpus import Corpus, corpus_files
 from zoo.data.corpus_writer import Chunk, is_corpus, write_corpus
-from zoo.data.plain_text import not_utf8, open_text
+from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
 from zoo.errors import InputError
 from zoo.files import PathLike, find_files
 
@@ -105,8 +105,7 @@ class _Encoder:
             try:
                 lines = pa.array(text.split(b"\n"), pa.large_binary()).cast(pa.large_string())
             except pa.ArrowInvalid:
-                valid = len(os.path.commonprefix([text, text.decode(errors="ignore").encode()]))
-                raise not_utf8(path, lines_done + text.count(b"\n", 0, valid) + 1) from None
+                raise not_utf8(path, lines_done + line_not_utf8(text)) from None
             lines = pc.ascii_trim_whitespace(lines)
             words = pc.ascii_split_whitespace(pc.if_else(pc.equal(lines, ""), None, lines))
             lengths = pc.list_value_length(words).fill_null(0).to_numpy().astype(np.int64)

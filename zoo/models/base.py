@@ -90,20 +90,22 @@ class Model(Fitting):
             with tf.GradientTape() as tape:
                 tape.watch(pulled.rows)
                 outputs = self.judge(batch, self._logits(batch, pulled, training=True)[0])
-            weights = self.trainable_weights
-            dense, sparse = tape.gradient(outputs["loss"], (weights, pulled.rows))
-            if used := [pair for pair in zip(dense, weights, strict=True) if pair[0] is not None]:
-                self.optimizer.apply_gradients(used)
+            # Rows take the gradient of the summed loss, and dense weights that of the mean.
+            weights, samples = self.trainable_weights, tf.cast(batch.size, tf.float32)
+            dense, sparse = tape.gradient(outputs["loss"], (weights, pulled.rows), samples)
+            used = [(g, w) for g, w in zip(dense, weights, strict=True) if g is not None]
+            if used:
+                share = 1 / tf.maximum(samples, 1)
+                self.optimizer.apply_gradients([(tf.scalar_mul(share, g), w) for g, w in used])
         if not self.trainable:
             return outputs | {"moved": tf.constant(0.0)}
         with tf.device(HOST):
-            samples = tf.cast(batch.size, tf.float32)
-
-            def of_summed_loss(gradient: Any, rows: tf.Tensor) -> tf.Tensor:
-                return tf.zeros_like(rows) if gradient is None else samples * gradient
-
-            summed = tf.nest.map_structure(of_summed_loss, sparse, pulled.rows)
-            return outputs | {"moved": self.embedder.push(pulled, summed)}
+            sparse = tf.nest.map_structure(
+                lambda gradient, rows: tf.zeros_like(rows) if gradient is None else gradient,
+                sparse,
+                pulled.rows,
+            )
+            return outputs | {"moved": self.embedder.push(pulled, sparse)}
 
     def test_step(self, batch: Batch) -> dict[str, Any]:
         logits, _ = self._forward(batch)

@@ -274,7 +274,8 @@ class Fitting(Compiling, RowModel):
                 if not traced:
                     key = (mode, by_class, self.trainable, len(self.trainable_weights))
                     traced[mode] = self._traced_steps.get(step, key, reader.spec)
-                return traced[mode](*batch.tensors())
+                # An ordinary call would spend a millisecond on checking the tensors' specs.
+                return traced[mode]._call_flat(batch.tensors(), traced[mode].captured_inputs)
 
         return run
 

@@ -33,7 +33,7 @@ class StartVocabularies(keras.callbacks.Callback):
 
 
 def start_vocabularies(model: Any, source: Source) -> None:
-    """Before the first step. `model.coverage` gets the share of each one's ids that has a vector."""
+    """Before the first step. `model.coverage` gets each one's share of ids with a vector."""
     if model.steps:
         return
     given = {f.vocabulary_name: f for f in model.schema.features if f.init_from}

@@ -22,6 +22,7 @@ _ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
 _RANK_RATE_FACTOR = 4  # A weight moves once for a whole group.
 _FULL_BATCH = ("lbfgs", "owlqn")
 _PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
+SIMILARITIES = ("cosine", "probability")
 VECTOR_FORMATS = ("text", "binary", "projector")
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
@@ -265,7 +266,7 @@ class SkipGramSettings(CommonSettings):
     subsample: float = setting(
         1e-3, "Tokens with more than about this share are thinned out; 0 keeps all.", minimum=0
     )
-    learning_rate: float = setting(0.025, "At the start; it falls to almost 0.", minimum=0)
+    learning_rate: float = setting(0.05, "At the start; it falls to almost 0.", minimum=0)
     noise: str = setting(
         "unigram", "Where negatives come from.", choices=["unigram", "uniform", "log_uniform"]
     )

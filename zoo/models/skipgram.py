@@ -100,7 +100,7 @@ class SkipGram(TokenVectors):
         sampling = Sampling(found, chosen)
         reader = BlockReader(corpus, token_of, sampling, chosen, block)
         learner = Learner(self.embedder, found.ids, sampling, chosen, epochs)
-        learner.make_rows(np.flatnonzero(self.lexicon.find(found.ids) < 0))
+        learner.make_rows(self.lexicon.find(found.ids) < 0)
         self.lexicon += found
         return reader, learner, Watch(learner.keys, sampling, reader.held_out_pairs(), chosen)
 

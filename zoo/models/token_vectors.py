@@ -17,7 +17,7 @@ from zoo.embedding.table import Table
 from zoo.errors import InputError, unknown
 from zoo.files import PathLike, find_files
 from zoo.models.rows import SCORING_BATCH, RowModel
-from zoo.models.settings import VECTOR_FORMATS
+from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
 from zoo.ops.ids import text_to_ids
 from zoo.skipgram.export import export_vectors
 from zoo.skipgram.judging import judge
@@ -57,30 +57,44 @@ class TokenVectors(RowModel):
         index = pd.Index(self._spelled(places), object, name=TOKEN)
         return pd.DataFrame(self.vectors_at(places), index, copy=False)
 
-    def similar(self, query: Any, top: int = 10, type: str | None = None) -> pd.DataFrame:
-        """The `token`s nearest to a `query`, or to each of a list, with the cosine as `score`.
+    def similar(
+        self, query: Any, top: int = 10, type: str | None = None, by: str | None = None
+    ) -> pd.DataFrame:
+        """The best `token`s for a `query`, or for each of a list, with their `score`.
 
-        With a `type`, only tokens that start with it and a colon are found.
+        With a `type`, only tokens that start with it and a colon are found. The score is `by` the
+        `cosine`, or the `probability` of meeting the token near the query. The latter is the
+        default for a query of another type, such as a user for whom movies are wanted.
         """
         if top < 1:
             raise InputError(f"top must be at least 1, got {top}")
+        if by not in (None, *SIMILARITIES):
+            raise unknown("score", by, SIMILARITIES)
         asked, among = self._require_known(_listed(query)), np.arange(len(self.lexicon))
         if type:
             among = self.lexicon.of_type(type.lower() if self.settings.lowercase else type)
-        own = np.where(np.isin(asked, among), np.searchsorted(among, asked), -1)
-        units = unit_length(self.vectors_at(asked)), unit_length(self.vectors_at(among))
-        places, scores = nearest(*units, own[:, None], top)
+        own = np.where(np.isin(asked, among), np.searchsorted(among, asked), -1)[:, None]
+        crosses = (own[:, 0] < 0) & bool(type and self.lexicon.is_typed)
+        likely = crosses if by is None else np.full(len(asked), by == "probability")
+        places = np.zeros([len(asked), min(top, len(among))], np.int64)
+        scores, vectors = np.zeros(places.shape, np.float32), self.vectors_at(asked)
+        if likely.any():
+            with_bias = np.pad(vectors[likely], [(0, 0), (0, 1)], constant_values=1)
+            outputs = self.vectors_at(among, outputs=True)
+            places[likely], scores[likely] = nearest(
+                with_bias, outputs, own[likely], top, softmax=True
+            )
+        if not likely.all():
+            units = unit_length(vectors[~likely]), unit_length(self.vectors_at(among))
+            places[~likely], scores[~likely] = nearest(*units, own[~likely], top)
         found = np.isfinite(scores)
+        queries, tokens = asked[np.nonzero(found)[0]], among[places[found]]
         return pd.DataFrame(
-            {
-                "query": self._spelled(asked[np.nonzero(found)[0]]),
-                TOKEN: self._spelled(among[places[found]]),
-                "score": scores[found],
-            }
+            {"query": self._spelled(queries), TOKEN: self._spelled(tokens), "score": scores[found]}
         )
 
     def evaluate(self, x: Any, analogy_tokens: int = 30_000) -> dict[str, dict[str, float]]:
-        """By file: the share of its analogies solved, or Spearman's correlation with its ratings."""
+        """By file: the share of analogies solved, or Spearman's correlation with its ratings."""
         paths: list[Any] = find_files(x)
         by_name = len({path.name for path in paths}) == len(paths)
         return {p.name if by_name else str(p): judge(self, p, analogy_tokens) for p in paths}
@@ -112,21 +126,24 @@ class TokenVectors(RowModel):
     def export(self, filepath: PathLike) -> None:
         """Writes a SavedModel that needs only stock TensorFlow."""
         vectors = self.vectors_at(slice(None))
-        export_vectors(filepath, self.lexicon, vectors, self.settings.lowercase)
+        outputs = self.vectors_at(slice(None), outputs=True) if self.lexicon.is_typed else None
+        export_vectors(filepath, self.lexicon, vectors, outputs, self.settings.lowercase)
 
     def find(self, tokens: Iterable[Any]) -> np.ndarray:
         """Their places in the lexicon, or -1."""
         ids = spelled_ids([token_bytes(token) for token in tokens], self.settings.lowercase)[1]
         return self.lexicon.find(ids)
 
-    def vectors_at(self, places: np.ndarray | slice) -> np.ndarray:
+    def vectors_at(self, places: np.ndarray | slice, *, outputs: bool = False) -> np.ndarray:
+        """Or their output vectors, each followed by its bias."""
         if not len(self.lexicon):
             raise InputError("there are no vectors yet; call `fit` first")
         keys = self.lexicon.ids[places] ^ salt_of(TOKEN)
-        vectors = np.empty([len(keys), self.settings.embed_size], np.float32)
+        vectors = np.empty([len(keys), self.settings.embed_size + outputs], np.float32)
         for start in range(0, len(keys), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
-            vectors[some] = self.table.pull(keys[some])[0]
+            inputs, *rest = self.table.pull(keys[some])
+            vectors[some] = np.hstack(rest) if outputs else inputs
         return vectors
 
     def _spelled(self, places: np.ndarray | slice) -> list[str]:

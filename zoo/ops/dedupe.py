@@ -10,7 +10,7 @@ from zoo.ops.lists import IdLists
 
 
 class Deduped(NamedTuple):
-    keys: tf.Tensor  # id ^ salt, in order of first appearance
+    keys: tf.Tensor  # id ^ salt; the twin may give them in another order
     counts: tf.Tensor  # how often each occurs among the samples
     features: tf.Tensor  # where each first appeared, counting on through all the lists
     positions: list[tf.Tensor]  # for each IdLists, where its values stand in `keys`

@@ -53,7 +53,7 @@ class EdgeFile:
                 table = csv.read_csv(
                     stream,
                     csv.ReadOptions(autogenerate_column_names=True, **reading),
-                    csv.ParseOptions(self._delimiter, invalid_row_handler=uneven),
+                    csv.ParseOptions(delimiter=self._delimiter, invalid_row_handler=uneven),
                     csv.ConvertOptions(column_types={f"f{i}": pa.string() for i in range(1000)}),
                 )
             except pa.ArrowInvalid as error:

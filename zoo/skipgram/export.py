@@ -15,7 +15,9 @@ Tensors = Mapping[str, tf.Tensor]
 
 
 class _Served(tf.Module):
-    def __init__(self, lexicon: Lexicon, vectors: np.ndarray, lowercase: bool) -> None:
+    def __init__(
+        self, lexicon: Lexicon, vectors: np.ndarray, outputs: np.ndarray | None, lowercase: bool
+    ) -> None:
         super().__init__()
 
         def stored(values: np.ndarray, dtype: tf.DType | None = None) -> tf.Variable:
@@ -26,6 +28,7 @@ class _Served(tf.Module):
         self.sorted_ids, self.places = stored(lexicon.ids[order]), stored(order)
         self.lengths = stored(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
         self.units = stored(unit_length(vectors))
+        self.outputs = None if outputs is None else stored(outputs)
         self.tokens = stored(lexicon.tokens, tf.string)
         self.type_names = stored(lexicon.types.categories.to_numpy(object), tf.string)
         self.types = stored(lexicon.types.codes.astype(np.int32))
@@ -33,7 +36,7 @@ class _Served(tf.Module):
     def _find(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Their places, whether those are theirs, and their vectors at length 1, or zeros."""
         ids, sorted_ids = text_to_ids(folded(tokens, self._lowercase)), self.sorted_ids.read_value()
-        at = tf.minimum(tf.searchsorted(sorted_ids[None], ids[None])[0], len(sorted_ids) - 1)
+        at = tf.minimum(tf.searchsorted(sorted_ids[None], ids[None])[0], tf.size(sorted_ids) - 1)
         places, known = tf.gather(self.places.read_value(), at), tf.gather(sorted_ids, at) == ids
         units = tf.where(known[:, None], tf.gather(self.units.read_value(), places), 0.0)
         return places, known, units
@@ -51,18 +54,29 @@ class _Served(tf.Module):
         places, known, units = self._find(inputs["token"])
         count, wanted = self.units.shape[0], folded(inputs["type"], self._lowercase)
         fits = (self.type_names.read_value() == wanted) | (wanted == "")
-        allowed = tf.gather(fits, self.types.read_value()) & known[:, None]
-        allowed &= tf.range(count, dtype=tf.int64) != places[:, None]
-        cosines = tf.matmul(units, self.units.read_value(), transpose_b=True)
+        fits = tf.gather(fits, self.types.read_value())
+        scores = tf.matmul(units, self.units.read_value(), transpose_b=True)
+        if self.outputs is not None:
+            with_bias = tf.pad(self.embed(inputs)["vector"], [(0, 0), (0, 1)], constant_values=1)
+            logits = tf.matmul(with_bias, self.outputs.read_value(), transpose_b=True)
+            probabilities = tf.nn.softmax(tf.where(fits, logits, tf.float32.min))
+            scores = tf.where(tf.gather(fits, places)[:, None], scores, probabilities)
+        allowed = fits & known[:, None] & (tf.range(count, dtype=tf.int64) != places[:, None])
         scores, best = tf.math.top_k(
-            tf.where(allowed, cosines, -2.0), tf.minimum(inputs["k"], count)
+            tf.where(allowed, scores, -2.0), tf.minimum(inputs["k"], count)
         )
         tokens = tf.where(scores > -2, tf.gather(self.tokens.read_value(), best), "")
         return {"tokens": tokens, "scores": scores}
 
 
-def export_vectors(path: PathLike, lexicon: Lexicon, vectors: np.ndarray, lowercase: bool) -> None:
-    served, text = _Served(lexicon, vectors, lowercase), tf.TensorSpec([None], tf.string)
+def export_vectors(
+    path: PathLike,
+    lexicon: Lexicon,
+    vectors: np.ndarray,
+    outputs: np.ndarray | None,
+    lowercase: bool,
+) -> None:
+    served, text = _Served(lexicon, vectors, outputs, lowercase), tf.TensorSpec([None], tf.string)
     options = {"k": tf.TensorSpec([], tf.int32), "type": tf.TensorSpec([], tf.string)}
     signatures = {
         "serving_default": (served.score, {"token": text, "context": text}),

@@ -36,17 +36,21 @@ class Learner:
         self._negatives, self._is_nce = settings.num_neg_samples, settings.loss == "nce"
         self._log_expected = sampling.log_expected(self._negatives)
 
-    def make_rows(self, tokens: np.ndarray) -> None:
-        """NCE's bias starts where the model gives each token its frequency. From 0, every score
-        would start far too high, and the vectors would spend their first epoch on that."""
+    def make_rows(self, is_new: np.ndarray) -> None:
+        """Under either loss, input · output + bias comes to be the log of a context's probability.
+
+        NCE learns the bias, starting from the token's frequency: from 0, every score would start
+        far too high. Negative sampling does not use it, and there it holds the log of the noise.
+        """
+        tokens = np.flatnonzero(is_new | (not self._is_nce))
+        shares = self._sampling.frequency if self._is_nce else self._sampling.noise
         for start in range(0, len(tokens), _ROWS_AT_ONCE):
             some = tokens[start : start + _ROWS_AT_ONCE]
             state, zeros = (
                 self._table.pull_state(self.keys[some]).numpy(),
                 np.zeros(len(some), "i4"),
             )
-            if self._is_nce:
-                state[:, -1] = np.log(self._sampling.frequency[some])
+            state[:, -1] = np.log(np.maximum(shares[some], 1e-30))
             self._table.push_state(Uses(self.keys[some], zeros, zeros), state, self._steps)
 
     def step(self, block: Block, learning_rate: float) -> dict[str, Any]:

@@ -80,6 +80,11 @@ class Lexicon:
         before = [token[: max(token.find(b":"), 0)].decode() for token in self.tokens.tolist()]
         return pd.Categorical(before)
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether these are the nodes of a graph with several types."""
+        return len(self.types.categories) > 1 and "" not in self.types.categories
+
     def of_type(self, name: str) -> np.ndarray:
         if name not in self.types.categories:
             raise unknown("type", name, filter(None, self.types.categories))

@@ -1,4 +1,4 @@
-"""Nearest tokens by cosine, exactly."""
+"""The best-scoring tokens, exactly."""
 
 import numpy as np
 
@@ -13,9 +13,14 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
 
 
 def nearest(
-    queries: np.ndarray, candidates: np.ndarray, barred: np.ndarray, top: int
+    queries: np.ndarray,
+    candidates: np.ndarray,
+    barred: np.ndarray,
+    top: int,
+    *,
+    softmax: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places and scores of each query's best candidates, [queries, top].
+    """The places and scores of the candidates with the largest products, [queries, top].
 
     `barred`, [queries, n], names those that a query may not get, or holds -1. Where too few are
     left, the score is -inf.
@@ -25,6 +30,9 @@ def nearest(
     for start in range(0, len(queries), at_once):
         some = slice(start, start + at_once)
         all_scores = queries[some] @ candidates.T
+        if softmax:
+            all_scores = np.exp(all_scores - all_scores.max(axis=1, keepdims=True))
+            all_scores /= all_scores.sum(axis=1, keepdims=True)
         rows, columns = np.nonzero(barred[some] >= 0)
         all_scores[rows, barred[some][rows, columns]] = -np.inf
         if top == 1:

@@ -36,9 +36,8 @@ class Watch(keras.callbacks.Callback):
         partners = np.lexsort((random.random_sample(len(pairs)), sampling.types[pairs[:, 1]]))
         self._pairs = np.concatenate([pairs, np.stack([pairs[:, 0], pairs[partners, 1]], axis=1)])
         self._weights = np.prod(sampling.keep[self._pairs], axis=1, dtype=np.float64)
-        # With this, either loss's score estimates the pointwise mutual information.
-        corrections = 0 if chosen.loss == "nce" else sampling.log_expected(chosen.num_neg_samples)
-        self._offsets = (corrections - np.log(sampling.frequency))[self._pairs[:, 1]]
+        # With this, a score estimates the pointwise mutual information.
+        self._offsets = -np.log(sampling.frequency[self._pairs[:, 1]])
         self._watched = keys[np.linspace(0, len(keys) - 1, _WATCHED_TOKENS).astype(int)]
         self._check_at: float = max(_USES_TO_JUDGE * len(keys), _FIRST_CHECK_TOKENS)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from zoo.data.formats import FORMATS, VOCABULARY_HELP
-from zoo.models.settings import VECTOR_FORMATS, StoreSettings
+from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS, StoreSettings
 from zoo.settings import Settings, setting
 
 FILES = "Paths, globs or folders, joined by commas."
@@ -110,6 +110,11 @@ class SimilarSettings(ProcessSettings):
     query: str = setting("", "A token, such as user:42.")
     queries: str = setting("", "Or a file with a token on each line.")
     type: str | None = setting(None, "Find only tokens of this type, such as movie.")
+    by: str | None = setting(
+        None,
+        "By default the probability for a --type other than the query's, else the cosine.",
+        choices=SIMILARITIES,
+    )
     top: int = setting(10, "How many to find for each query.", minimum=1)
     output: str = setting("", "The CSV file to write; standard output by default.")
 

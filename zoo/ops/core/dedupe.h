@@ -8,26 +8,42 @@
 
 namespace zoo {
 
+// Each salt's keys are found by themselves: on any thread, and in an index that fits its cache.
 class Deduper {
  public:
-  explicit Deduper(int64_t expected_keys = 0) : index_(expected_keys) {}
-
-  // Adds the ids of one sample table, and writes where each one's key stands in keys().
-  // A key is id ^ salts[feature]. `repeats` says how many samples use each row.
+  // Adds the ids of one sample table. A key is id ^ salts[feature]. `repeats` says how many samples
+  // use each row. Run writes to `index` where each id's key stands.
   void Add(const Lists& lists, const int64_t* ids, const int64_t* salts, const int32_t* repeats,
            int32_t* index);
+  void Run(const ParallelFor& parallel);
 
-  // In order of first appearance.
-  const std::vector<int64_t>& keys() const { return index_.keys(); }
+  // By salt, and within a salt, in order of first appearance.
+  std::vector<int64_t> keys;
   // How often each key occurs among the samples.
-  const std::vector<int32_t>& counts() const { return counts_; }
+  std::vector<int32_t> counts;
   // The feature in which each key first appeared, counting on through all calls of Add.
-  const std::vector<int32_t>& features() const { return features_; }
+  std::vector<int32_t> features;
 
  private:
-  KeyIndex index_;
-  std::vector<int32_t> counts_, features_;
-  int32_t feature_ = 0;
+  struct Feature {
+    int32_t number;
+    int64_t rows;
+    const int32_t *offsets, *repeats;
+    const int64_t* ids;
+    int32_t* index;
+  };
+  struct Vocabulary {
+    void Find();
+
+    int64_t salt;
+    std::vector<Feature> members;
+    std::vector<int64_t> keys;
+    std::vector<int32_t> counts, features;
+  };
+
+  KeyIndex salts_;
+  std::vector<Vocabulary> vocabularies_;
+  int32_t added_ = 0;
 };
 
 }  // namespace zoo

@@ -33,8 +33,9 @@ TEST(Deduper, KeepsVocabulariesApart) {
   const int32_t repeats[] = {2, 1};
   std::vector<int32_t> index(4);
   deduper.Add(Lists(kOffsets, 2, 2, 4), kIds.data(), salts, repeats, index.data());
-  EXPECT_THAT(deduper.keys(), ElementsAre(7, 9, 23, 17));
-  EXPECT_THAT(deduper.counts(), ElementsAre(2, 1, 2, 2));
+  deduper.Run(SerialFor);
+  EXPECT_THAT(deduper.keys, ElementsAre(7, 9, 23, 17));
+  EXPECT_THAT(deduper.counts, ElementsAre(2, 1, 2, 2));
 }
 
 TEST(DistinctRows, SharesOnlyEqualRows) {

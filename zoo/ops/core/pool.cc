@@ -116,7 +116,7 @@ void Pooler::Forward(const float* table, float* pooled, const ParallelFor& paral
   });
 }
 
-// Deduped keys are in order of first appearance, so separate vocabularies use separate ranges.
+// Deduped keys stand vocabulary by vocabulary, so separate vocabularies use separate ranges.
 std::vector<Pooler::Reach> Pooler::IndependentFeatures() const {
   std::vector<Reach> sorted = reaches_, merged;
   std::stable_sort(sorted.begin(), sorted.end(),

@@ -67,7 +67,7 @@ struct Dedupe {
   Dedupe(tf::OpKernelConstruction* setup) : tables(Attr<int>(setup, "N")) {}
 
   void Run(const Call& call) const {
-    Deduper deduper(last_size);
+    Deduper deduper;
     for (int table = 0; table < tables; ++table) {
       const auto ids = call.In<int64_t>(table);
       const auto salts = call.In<int64_t>(2 * tables + table);
@@ -76,14 +76,13 @@ struct Dedupe {
       deduper.Add(lists, ids.data(), salts.data(), repeats.data(),
                   call.Out<int32_t>(3 + table, {ids.size()}).data());
     }
-    last_size = deduper.keys().size();
-    call.Out(0, deduper.keys());
-    call.Out(1, deduper.counts());
-    call.Out(2, deduper.features());
+    deduper.Run(call.parallel());
+    call.Out(0, deduper.keys);
+    call.Out(1, deduper.counts);
+    call.Out(2, deduper.features);
   }
 
   int tables;
-  mutable std::atomic<int64_t> last_size{0};  // Batches are alike, so this spares regrowing.
 };
 
 ZOO_OP(Dedupe)
