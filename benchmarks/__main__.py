@@ -14,6 +14,9 @@ NAMES = (
     "skipgram",
     "skipgram_scale",
     "graphs",
+    "checkpoint",
+    "online",
+    "serving",
 )
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import zoo
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.shard_file import ShardWriter
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import salt_of
 from zoo.ops.library import has_tfra
 from zoo.ops.lists import IdLists
 
@@ -141,3 +141,9 @@ def topic_sentences(count=8000):
     random = np.random.RandomState(0)
     numbers = 100 * random.randint(10, size=[count, 1]) + random.randint(20, size=[count, 12])
     return [[f"{'ab'[number % 2]}:{number:03}" for number in one] for one in numbers.tolist()]
+
+
+def zoo_process(words, *wrapper, **flags):
+    command = [*wrapper, sys.executable, "-m", "zoo", *words.split()]
+    command += [f"--{name}={value}" for name, value in flags.items()]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

@@ -42,7 +42,7 @@ def test_an_interrupted_run_resumes_exactly(cli, clicks_csv, tmp_path, monkeypat
     flags = {"train": clicks_csv, "batch_size": 200, "checkpoint_steps": 7}
     cli("deepctr train", model_dir=tmp_path / "whole", **flags)
     with monkeypatch.context() as patch:
-        patch.setattr(ModelDir, "prune", lambda _: sys.exit(1))
+        patch.setattr(ModelDir, "prune", lambda *_: sys.exit(1))
         cli("deepctr train", model_dir=tmp_path / "cut", fails=True, **flags)
     assert "Resuming from step 7" in cli("deepctr train", model_dir=tmp_path / "cut", **flags).err
     assert_same_model(zoo.load_model(tmp_path / "whole"), zoo.load_model(tmp_path / "cut"))

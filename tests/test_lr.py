@@ -158,7 +158,7 @@ def test_an_interrupted_solver_resumes_exactly(cli, clicks_csv, tmp_path, monkey
     flags = {"train": clicks_csv, "solver": "owlqn", "checkpoint_steps": 7, "valid": clicks_csv}
     whole = cli("lr train", model_dir=tmp_path / "whole", **flags)
     with monkeypatch.context() as patch:
-        patch.setattr(ModelDir, "prune", lambda _: sys.exit(1))
+        patch.setattr(ModelDir, "prune", lambda *_: sys.exit(1))
         cli("lr train", model_dir=tmp_path / "cut", fails=True, **flags)
     resumed = cli("lr train", model_dir=tmp_path / "cut", store="flat", **flags)
     assert "pass 7 " not in resumed.err and "pass 8  objective" in resumed.err

@@ -8,7 +8,7 @@ import tf_keras as keras
 
 import zoo
 from tests.support import assert_same_model, embeddings, small_model
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.embedding.table import COUNT, LAST_STEP, VOCABULARY, Part, Table, Uses
 

@@ -9,6 +9,14 @@ class InputError(ValueError):
     """A mistake in data, settings or usage. The message says where, why and what to do."""
 
 
+class DamagedError(InputError):
+    """A file of ours is not as it was written."""
+
+
+class Stopped(KeyboardInterrupt):
+    """By the signal whose number is the first argument."""
+
+
 class TrainingError(RuntimeError):
     """Training cannot go on, as when the loss is no longer a number."""
 

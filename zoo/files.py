@@ -1,5 +1,7 @@
 """Finding users' files, and writing ours so that a crash leaves nothing half done."""
 
+import ctypes
+import fcntl
 import glob
 import os
 import shutil
@@ -45,7 +47,7 @@ def _expand(pattern: str) -> Sequence[DataPath]:
     else:
         matches = [Path(name) for name in sorted(glob.glob(str(named), recursive=True))]  # noqa: PTH207
         matches = [match for match in matches if not _is_hidden_below(match, named)]
-    files = list(dict.fromkeys(file for match in matches for file in _files_under(match)))
+    files = list(dict.fromkeys(file for match in matches for file in files_under(match)))
     if not files:
         raise InputError(f"{pattern}: {'no data files there' if matches else 'no such file'}")
     return files
@@ -61,11 +63,11 @@ def _is_hidden_below(match: Path, pattern: Path) -> bool:
     return any(_is_hidden(name) for name in match.parts if name not in pattern.parts)
 
 
-def _files_under(path: Path) -> list[Path]:
+def files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
-    return [file for child in children for file in _files_under(child)]
+    return [file for child in children for file in files_under(child)]
 
 
 @contextmanager
@@ -81,12 +83,34 @@ def atomic(target: PathLike) -> Iterator[Path]:
     try:
         yield temporary
         _sync(temporary)
-        if temporary.is_dir() and final.is_dir():
-            final.rename(displaced)
-        temporary.replace(final)
+        replaces_folder = temporary.is_dir() and final.is_dir()
+        if not (replaces_folder and _exchanged(temporary, final)):
+            if replaces_folder:
+                final.rename(displaced)
+            temporary.replace(final)
+        _sync_one(final.parent)
         remove(displaced)
     finally:
         remove(temporary)
+
+
+def _exchanged(one: Path, other: Path) -> bool:
+    """Swaps two names in one step, where the file system can."""
+    here, exchange = -100, 2  # AT_FDCWD and RENAME_EXCHANGE.
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return rename is not None and rename(here, bytes(one), here, bytes(other), exchange) == 0
+
+
+@contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Against other processes. The lock ends with this one, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(refusal) from None
+        yield
 
 
 def write_text(target: PathLike, text: str) -> None:
@@ -109,9 +133,17 @@ def require_replaceable(target: PathLike, marker: str, what: str) -> None:
 
 
 def _sync(path: Path) -> None:
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        descriptor = os.open(file, os.O_RDONLY)
+    for each in [*path.rglob("*"), path] if path.is_dir() else [path]:
+        _sync_one(each)
+
+
+def _sync_one(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError:
+        if not path.is_dir():  # Some file systems cannot sync a folder.
+            raise

@@ -1,27 +1,29 @@
 """A checkpoint is a folder:
 
-checkpoint.json   the format's version, what the model is, and which files hold what
+checkpoint.json   the format's version, what the model is, which files hold what, and a checksum
 dense.npz         named arrays
 table-16.npz      keys_0, rows_0, keys_1, ...: the whole rows of one Table, in chunks
-
-The archives are zip files, so every array has a CRC-32, and none is ever unpickled.
 """
 
 import json
-import os
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import logging
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zoo.embedding.table import Table
-from zoo.errors import InputError
+from zoo.artifacts.archive import check_archive, reading, write_arrays
+from zoo.artifacts.model_dir import ModelDir
+from zoo.errors import DamagedError, InputError
 from zoo.files import PathLike, atomic, require_replaceable
 from zoo.settings import check_version
 
+if TYPE_CHECKING:
+    from zoo.embedding.table import Table
+
+log = logging.getLogger(__name__)
 VERSION = 1
 MANIFEST = "checkpoint.json"
 _DENSE = "dense.npz"
@@ -31,34 +33,40 @@ def write_checkpoint(
     path: PathLike,
     about: Mapping[str, Any],
     dense: Mapping[str, np.ndarray],
-    tables: Mapping[int, Table],
+    tables: Mapping[int, "Table"],
 ) -> None:
     require_replaceable(path, MANIFEST, "a checkpoint")
     with atomic(path) as folder:
         folder.mkdir()
-        _write_arrays(folder / _DENSE, dense.items())
+        write_arrays(folder / _DENSE, dense.items())
         listed = {}
         for dim, table in tables.items():
-            name = f"table-{dim}.npz"
-            _write_arrays(folder / name, _chunks(table))
-            listed[str(dim)] = {"parts": table.layout(), "rows": len(table), "files": [name]}
-        manifest = {"version": VERSION, **about, "tables": listed}
+            name, counts = f"table-{dim}.npz", list[np.ndarray]()
+            write_arrays(folder / name, _chunks(table, counts, len(about["vocabularies"])))
+            listed[str(dim)] = {
+                "parts": table.layout(),
+                "rows": len(table),
+                "row_bytes": 4 * table.words + 8,
+                "rows_by_vocabulary": np.sum(counts, axis=0).tolist(),
+                "files": [name],
+            }
+        manifest = json.loads(json.dumps({"version": VERSION, **about, "tables": listed}))
+        manifest["checksum"] = _checksum(manifest)
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
-def _chunks(table: Table) -> Iterator[tuple[str, np.ndarray]]:
+def _chunks(
+    table: "Table", counts: list[np.ndarray], vocabularies: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    counts.append(np.zeros(vocabularies, np.int64))
     for number, (keys, rows) in enumerate(chunk for chunk in table.scan() if len(chunk[0])):
+        counts.append(np.bincount(rows[:, 0], minlength=vocabularies))
         yield f"keys_{number}", keys
         yield f"rows_{number}", rows
 
 
-def _write_arrays(path: Path, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
-    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-            # This starts the disk on what is written so far, and frees its copy in memory.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def _checksum(manifest: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
 
 
 class Checkpoint:
@@ -66,40 +74,78 @@ class Checkpoint:
         self.path = Path(path)
         manifest = self.path / MANIFEST
         if not manifest.exists():
-            raise InputError(f"{path} is not a checkpoint: it has no {MANIFEST}")
-        with _reading(manifest):
+            raise DamagedError(f"{path} is not a checkpoint: it has no {MANIFEST}")
+        with reading(manifest):
             self.about: dict[str, Any] = json.loads(manifest.read_bytes())
             version = self.about["version"]
+            may_lack_one = "vocabularies" not in self.about
+            stored = self.about.pop("checksum", None)
+            if stored != _checksum(self.about) and not (stored is None and may_lack_one):
+                raise ValueError("wrong checksum")
         check_version(manifest, version, VERSION)
+
+    def verified(self) -> "Checkpoint":
+        tables = [name for entry in self.about["tables"].values() for name in entry["files"]]
+        for name in (_DENSE, *tables):
+            check_archive(self.path / name)
+        return self
 
     def dense(self, prefix: str) -> dict[str, np.ndarray]:
         """The arrays whose names start with `prefix`, by the rest of their names."""
-        with _reading(self.path / _DENSE), np.load(self.path / _DENSE) as archive:
+        with reading(self.path / _DENSE), np.load(self.path / _DENSE) as archive:
             names = [name for name in archive if name.startswith(prefix)]
             return {name.removeprefix(prefix): archive[name] for name in names}
 
-    def restore_tables(self, tables: Mapping[int, Table]) -> None:
-        """Replaces the tables' rows. Nothing changes unless the files fit and are whole."""
-        listed = self.about["tables"]
-        stored = {dim: entry["parts"] for dim, entry in listed.items()}
+    def chunks(self, dim: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Keys and whole rows, as a Table's `scan` gave them."""
+        listed, rows = self.about["tables"][str(dim)], 0
+        for name in listed["files"]:
+            with reading(self.path / name), np.load(self.path / name) as archive:
+                for number in range(len(archive.files) // 2):
+                    keys = archive[f"keys_{number}"]
+                    rows += len(keys)
+                    yield keys, archive[f"rows_{number}"]
+        if rows != listed["rows"]:
+            raise DamagedError(f"{self.path} is damaged: table {dim} has lost rows")
+
+    def require_layouts(self, tables: Mapping[int, "Table"], *, exactly: bool = True) -> None:
+        stored = {dim: entry["parts"] for dim, entry in self.about["tables"].items()}
         wanted = {str(dim): table.layout() for dim, table in tables.items()}
-        if stored != wanted:
+        compared = stored.keys() | wanted.keys() if exactly else stored.keys() & wanted.keys()
+        if any(stored.get(dim) != wanted.get(dim) for dim in compared):
             raise InputError(
                 f"{self.path} holds rows of {_describe(stored)}, but this model's are "
                 f"{_describe(wanted)}; give it the same sizes and optimizers"
             )
-        for name in (name for entry in listed.values() for name in entry["files"]):
-            with _reading(self.path / name), zipfile.ZipFile(self.path / name) as archive:
-                if member := archive.testzip():
-                    raise zipfile.BadZipFile(f"wrong checksum in {member}")
+
+    def restore_tables(self, tables: Mapping[int, "Table"]) -> None:
+        """Replaces the tables' rows. Nothing changes unless the files fit and are whole."""
+        self.require_layouts(tables)
+        self.verified()
         for dim, table in tables.items():
             table.clear()
-            for name in listed[str(dim)]["files"]:
-                with _reading(self.path / name), np.load(self.path / name) as archive:
-                    for number in range(len(archive.files) // 2):
-                        table.write(archive[f"keys_{number}"], archive[f"rows_{number}"])
-            if len(table) != listed[str(dim)]["rows"]:
-                raise InputError(f"{self.path} is damaged: table {dim} has lost rows")
+            for keys, rows in self.chunks(dim):
+                table.write(keys, rows)
+
+
+def open_checkpoint(path: PathLike) -> Checkpoint:
+    """Of a `model_dir`: its chosen one, or if that is damaged, the one before it."""
+    run = ModelDir(path)
+    return first_whole(run.by_preference()) if run.has_run else Checkpoint(path)
+
+
+def first_whole(paths: list[Path]) -> Checkpoint:
+    problems: list[DamagedError] = []
+    for path in paths:
+        try:
+            checkpoint = Checkpoint(path).verified()
+        except DamagedError as error:
+            problems.append(error)
+            continue
+        for problem in problems:
+            log.warning("warning: %s; using %s", problem, path)
+        return checkpoint
+    raise DamagedError("; ".join(map(str, problems)))
 
 
 def _describe(layouts: Mapping[str, list[dict[str, Any]]]) -> str:
@@ -107,11 +153,3 @@ def _describe(layouts: Mapping[str, list[dict[str, Any]]]) -> str:
     return (
         ", ".join("{name} {width} under {optimizer}".format(**part) for part in parts) or "nothing"
     )
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged or missing ({error})") from None

@@ -2,18 +2,16 @@
 
 run.json             the format's version, what was asked for, and how far the run has come
 schema.yaml          an editable copy of the schema, for `--config`
-checkpoints/step-N/  the latest, and the best if that is another
+checkpoints/step-N/  the latest few, and the best
 """
 
-import fcntl
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from zoo.errors import InputError
-from zoo.files import PathLike, remove, write_text
+from zoo.files import PathLike, locked, remove, write_text
 from zoo.settings import check_version
 
 VERSION = 1
@@ -59,21 +57,25 @@ class ModelDir:
             raise InputError(f"{self.path} has no checkpoint yet; run its `train` command again")
         return self.checkpoint(best["step"] if best else self.steps()[-1])
 
-    def prune(self) -> None:
-        """Keeps the latest and the best checkpoints, and clears what a crash left half written."""
-        keep = {self.checkpoint(self.steps()[-1]), self.chosen_checkpoint()}
-        for path in {
-            *map(self.checkpoint, self.steps()),
-            *self._checkpoints.glob(".step-*"),
-        } - keep:
+    def by_preference(self) -> list[Path]:
+        """The chosen checkpoint, then the earlier ones from the latest back, then the later."""
+        chosen = int(self.chosen_checkpoint().name.removeprefix("step-"))
+        steps = sorted(
+            {chosen, *self.steps()}, key=lambda step: (step > chosen, abs(step - chosen))
+        )
+        return [self.checkpoint(step) for step in steps]
+
+    def set_aside(self, checkpoint: Path) -> None:
+        aside = checkpoint.with_name(f"damaged-{checkpoint.name}")
+        remove(aside)
+        checkpoint.rename(aside)
+
+    def prune(self, latest: int) -> None:
+        """Keeps that many checkpoints and the best, and clears what a crash left half written."""
+        paths = [self.checkpoint(step) for step in self.steps()]
+        leftovers = self._checkpoints.glob(".step-*")
+        for path in {*paths[:-latest], *leftovers} - {self.chosen_checkpoint()}:
             remove(path)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another process is training in {self.path}") from None
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, f"another process is training in {self.path}")

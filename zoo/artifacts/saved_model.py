@@ -8,33 +8,32 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
+from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
+from zoo.artifacts.export import EXTRA, GRAPH, write_manifest
 from zoo.data.batch import Batch
 from zoo.data.schema import Feature, Schema
 from zoo.data.tensors import encode_shared, encode_table
 from zoo.embedding.frozen import FrozenTable
-from zoo.embedding.table import HOST, Table
+from zoo.embedding.table import HOST
 from zoo.errors import InputError
 from zoo.files import PathLike, atomic, require_replaceable
 from zoo.ops.library import stock_ops
 
 Scorer = Callable[[Batch, Mapping[int, FrozenTable]], tf.Tensor]
 Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
+WARM_UP = "tf_serving_warmup_requests"
 _WARM_UP_SIZES = (1, 64)
 
 
-def export_model(
-    path: PathLike,
-    schema: Schema,
-    tables: Mapping[int, Table],
-    variables: Sequence[tf.Variable],
-    score: Scorer,
-) -> None:
-    specs = input_specs(schema.features)
+def export_model(path: PathLike, contents: Contents, score: Scorer) -> None:
+    schema, specs = contents.schema, input_specs(contents.schema.features)
     with tf.device(HOST):
-        frozen = {dim: FrozenTable(table) for dim, table in tables.items()}
+        frozen = {
+            dim: FrozenTable(contents.rows(dim), one) for dim, one in contents.formats.items()
+        }
     root = tf.Module()
-    root.tables, root.dense = list(frozen.values()), list(variables)
+    root.tables, root.dense = list(frozen.values()), contents.variables
 
     def from_columns(columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         return {"score": score(Batch.of(encode_table(columns, schema.flat_layout)), frozen)}
@@ -51,21 +50,26 @@ def export_model(
     }
     if len(schema.layouts) > 1:
         signatures["rank"] = (from_shared, specs)
-    write_saved_model(path, root, signatures, schema)
+    write_saved_model(path, root, signatures, schema, contents.manifest())
 
 
 def write_saved_model(
-    path: PathLike, root: tf.Module, signatures: Signatures, schema: Schema | None = None
+    path: PathLike,
+    root: tf.Module,
+    signatures: Signatures,
+    schema: Schema,
+    manifest: Mapping[str, Any] | None = None,
 ) -> None:
     """A signature is a function of its inputs by name, and their specs."""
-    require_replaceable(path, "saved_model.pb", "a SavedModel")
+    require_replaceable(path, GRAPH, "a SavedModel")
     with stock_ops(), atomic(path) as folder:
         traced = {name: _trace(*signature) for name, signature in signatures.items()}
         tf.saved_model.save(root, str(folder), traced)
-        extra = folder / "assets.extra"
+        extra = folder / EXTRA
         extra.mkdir()
-        if schema:
-            schema.save(extra / "schema.yaml")
+        schema.save(extra / "schema.yaml")
+        if manifest:
+            write_manifest(folder, manifest)
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
 
 
@@ -104,7 +108,7 @@ def _trace(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> 
 
 def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.TensorSpec]]) -> None:
     """Requests that TensorFlow Serving replays at load, so that no user's is the slow first one."""
-    with tf.io.TFRecordWriter(str(folder / "tf_serving_warmup_requests")) as writer:
+    with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
         for signature, specs in signatures.items():
             for size in _WARM_UP_SIZES:
                 request = predict_pb2.PredictRequest(model_spec={"signature_name": signature})

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo.cli.flags import HELP_FLAGS, describe_flags, parse_flags
+from zoo.cli.flags import read_flags
 from zoo.cli.model_commands import model_program
 from zoo.errors import InputError, TrainingError
 from zoo.models.registry import MODELS
@@ -27,10 +27,9 @@ class DemoSettings(Settings):
 
 
 def demo(arguments: Sequence[str]) -> None:
-    if set(arguments) & set(HELP_FLAGS):
-        print(f"{__doc__}\n\n{describe_flags([DemoSettings])}", end="")
+    summary = "the whole road, from a generated click log to a served score"
+    if not (settings := read_flags("zoo demo", summary, arguments, DemoSettings)):
         return
-    settings = DemoSettings(**parse_flags(arguments, [DemoSettings]))
     with contextlib.ExitStack() as stack:
         folder = Path(settings.output or stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)

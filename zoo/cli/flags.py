@@ -3,13 +3,14 @@
 import dataclasses
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from absl import flags
 
 from zoo.errors import InputError, unknown
 from zoo.settings import Settings, field_types
 
+_S = TypeVar("_S", bound=Settings)
 HELP_FLAGS = ("--help", "-h", "--helpfull", "--helpshort")
 
 
@@ -80,6 +81,16 @@ def choose_command(
         print(f"{program} {name}: {summary}\n\n{describe_flags(groups)}", end="")
         return None
     return name, parse_flags(rest, groups)
+
+
+def read_flags(
+    program: str, summary: str | None, arguments: Sequence[str], kind: type[_S]
+) -> _S | None:
+    """For a program without commands. None if help was asked for."""
+    if set(arguments) & set(HELP_FLAGS):
+        print(f"{program}: {summary}\n\n{describe_flags([kind])}", end="")
+        return None
+    return kind(**parse_flags(arguments, [kind]))
 
 
 def describe_commands(commands: dict[str, str]) -> str:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 from zoo.cli import skipgram_commands
 from zoo.cli.flags import HELP_FLAGS, describe_commands
 from zoo.cli.model_commands import model_program
-from zoo.errors import InputError, InstallError, NotLearningWarning, TrainingError, unknown
+from zoo.errors import InputError, InstallError, NotLearningWarning, Stopped, TrainingError, unknown
 from zoo.models.registry import MODELS
 from zoo.runtime import import_name
 
@@ -22,6 +23,9 @@ _TOOLS = {
         "zoo.cli.data_commands:data",
         "make shards, histories or walks, or verify a corpus",
     ),
+    "inspect": ("zoo.cli.tools:inspect", "show a model's rows, memory, admissions and evictions"),
+    "serve": ("zoo.cli.tools:serve", "serve exports and their deltas over REST and gRPC"),
+    "fold": ("zoo.cli.tools:fold", "fold an export's deltas into a new version"),
     "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
 }
 
@@ -84,8 +88,8 @@ def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | No
     except (InputError, InstallError, TrainingError, OSError) as error:
         log.error("error: %s", error)
         sys.exit(1)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         log.error("\ninterrupted")
-        sys.exit(130)
+        sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))
     finally:
         log.removeHandler(handler)

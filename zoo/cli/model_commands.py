@@ -14,14 +14,16 @@ from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
 from zoo.files import find_files
-from zoo.models.settings import CommonSettings
-from zoo.runtime import limit_threads
+from zoo.models.registry import load_model
+from zoo.models.settings import CommonSettings, CoreSettings
+from zoo.runtime import import_name, limit_threads
 from zoo.settings import Settings, read_config, setting
 from zoo.training.settings import (
     EvalSettings,
     ExportSettings,
     PredictSettings,
     ProcessSettings,
+    RowExportSettings,
     RunSettings,
     ScoringSettings,
     TrainSettings,
@@ -62,7 +64,7 @@ def model_program(
 
 def print_json(result: dict[str, Any]) -> None:
     """JSON has no NaN, so a metric that does not exist is null."""
-    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
+    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)), flush=True)
 
 
 def read_train_flags(
@@ -81,11 +83,24 @@ def read_train_flags(
             schema = Schema.from_dict(config.pop("schema")) if "schema" in config else None
             for group in (kind, model.settings):
                 group.check_each(config)
-    settings, model_settings = kind.pick(config | given), model.settings.pick(config | given)
+    settings = kind.pick(config | given)
+    chosen = _inherited(settings) | config | given
+    model_settings = model.settings.pick(chosen)
     require(settings, "train", "model_dir")
-    find_files([*settings.train, *getattr(settings, "valid", ())])
+    if not getattr(settings, "follow", False):
+        find_files([*settings.train, *getattr(settings, "valid", ())])
     limit_threads(settings.threads)
-    return settings, model_settings, schema
+    return kind.pick(chosen), model_settings, schema
+
+
+def _inherited(settings: RunSettings) -> dict[str, Any]:
+    """Once the run has a checkpoint, that has them too, and the first may be gone."""
+    if not settings.init_checkpoint:
+        return {}
+    own = ModelDir(settings.model_dir)
+    origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
+    stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(origin.path).about["settings"]
+    return stored | {"format": origin.read()["request"].get("format") if origin.has_run else None}
 
 
 def _train(model: ModelSpec, given: dict[str, Any]) -> None:
@@ -93,16 +108,33 @@ def _train(model: ModelSpec, given: dict[str, Any]) -> None:
     settings, model_settings, schema = read_train_flags(TrainSettings, model, given)
     from zoo.training.run import train
 
-    print_json(train(model.get_class(), model_settings, settings, schema))
+    print_json(train(model.get_class(), model_settings, settings, schema, print_json))
 
 
 def load(model: ModelSpec, settings: ProcessSettings) -> Any:
     require(settings, "model_dir")
     run = ModelDir(settings.model_dir)
+    if _is_export(settings.model_dir):
+        raise InputError(f"{run.path} is an export, which only `predict` and --baseline take")
     if run.has_run and not run.read().get("finished"):
         log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
     limit_threads(settings.threads)
     return model.get_class().load(run.path, device=settings.device, store=settings.store)
+
+
+def _is_export(path: str) -> bool:
+    return any(Path(path).glob("saved_model.pb")) or any(Path(path).glob("[0-9]*/saved_model.pb"))
+
+
+def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
+    """An export, or a run of this model or of another built-in one."""
+    limit_threads(settings.threads)
+    if _is_export(path):
+        return import_name("zoo.inspection.exported:ExportedModel")(path)
+    stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(path)
+    is_own = stored.about["model"] == model.get_class().__name__
+    loader = model.get_class().load if is_own else load_model
+    return loader(stored.path, device=settings.device, store=settings.store)
 
 
 def _data(settings: ScoringSettings | WeightsSettings) -> Files:
@@ -126,6 +158,12 @@ def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
             if not exact_metric(name.lower()):
                 raise unknown("metric", name, METRIC_NAMES)
         loaded.compile(metrics=list(settings.metrics))
+    if settings.baseline or settings.slice:
+        others = [_load_any(model, settings, settings.baseline)] if settings.baseline else []
+        loaded.compile_by_default()
+        compare = import_name("zoo.inspection.comparing:compare")
+        print_json(compare([loaded, *others], data, loaded.exact_metrics, settings.slice))
+        return
     result = loaded.evaluate(data, batch_size=settings.batch_size, verbose=0, return_dict=True)
     del result["loss"]
     print_json(result)
@@ -136,15 +174,22 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
     settings = PredictSettings(**given)
     data = _data(settings)
     _require_other_file(settings.output, settings.data)
-    loaded = load(model, settings)
+    if settings.trace and settings.explain:
+        raise InputError("give --trace or --explain, not both")
+    is_export = _is_export(settings.model_dir)
+    loaded = _load_any(model, settings, settings.model_dir) if is_export else load(model, settings)
+    from zoo.inspection.tracing import trace_names, traced_columns
     from zoo.models.explaining import score_names, scored_columns
 
     names = [*settings.keep, *score_names(settings.explain)]
+    names += trace_names(loaded.schema) if settings.trace else []
     for name in settings.keep:
         if names.count(name) > 1:
             raise InputError(f"--keep would give the output two columns named {name!r}")
-    batches = scored_columns(loaded, data, settings.batch_size, settings.keep, settings.explain)
-    write_csv(settings.output, names, batches, numbers=["score"])
+    job = loaded, data, settings.batch_size, settings.keep
+    batches = traced_columns(*job) if settings.trace else scored_columns(*job, settings.explain)
+    ours = [name for name in names[len(settings.keep) :] if name.endswith((".key", ".scaled"))]
+    write_csv(settings.output, names, batches, numbers=["score", *ours])
 
 
 def _weights(model: ModelSpec, given: dict[str, Any]) -> None:
@@ -166,8 +211,13 @@ def _export(model: ModelSpec, given: dict[str, Any]) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
     require(settings, "output")
-    load(model, settings).export(settings.output)
-    log.info("Exported to %s", settings.output)
+    options = RowExportSettings.pick(given).to_dict(defaults=False)
+    options |= {"delta": True} if settings.publish == "delta" else {}
+    if options and not issubclass(model.settings, CoreSettings):
+        raise InputError(f"this model's export has no {min(options)}")
+    loaded = load(model, settings)
+    write = loaded.publish if settings.publish else loaded.export
+    log.info("Exported to %s", write(settings.output, **options) or settings.output)
 
 
 _COMMANDS: Commands = {

@@ -43,14 +43,14 @@ class Files:
         if self.format and self.format not in FORMATS:
             raise unknown("format", self.format, FORMATS)
         paths = find_files(self.paths)
-        name = _evident_format(paths[0]) or self.format or "csv"
+        name = evident_format(paths[0]) or self.format or "csv"
         for path in paths:
             if name != "parquet" and not isinstance(path, Path):
                 raise InputError(f"{path}: only Parquet is read from there; copy this file here")
         return import_name(FORMATS[name])(paths)
 
 
-def _evident_format(path: DataPath) -> str | None:
+def evident_format(path: DataPath) -> str | None:
     """These win over a given format, so that a model trained on text also scores them."""
     with path.open("rb") as stream:
         head = stream.read(64)

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from zoo.data.limits import LIMITS, RowLimits
 from zoo.errors import InputError, unknown, within
 from zoo.files import PathLike, write_text
 from zoo.runtime import import_name
@@ -16,18 +17,10 @@ from zoo.settings import CONFIG_VERSION, Settings, read_config, setting
 MAIN = "main"
 _EMBEDDED = ("vocabulary", "dim")
 START_OPTIONS = ("init_from", "init_type", "frozen")
-_LISTED = (
-    *_EMBEDDED,
-    *START_OPTIONS,
-    "combiner",
-    "length",
-    "weights",
-    "separator",
-    "padding",
-    "scale",
-)
+_OF_IDS = (*_EMBEDDED, *START_OPTIONS, *LIMITS, "statistics", "padding")
+_LISTED = (*_OF_IDS, "combiner", "length", "weights", "separator", "scale")
 _OPTIONS_BY_KIND = {
-    "id": (*_EMBEDDED, *START_OPTIONS, "padding"),
+    "id": _OF_IDS,
     "ids": _LISTED,
     "sequence": _LISTED,
     "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
@@ -42,7 +35,7 @@ class _InMemory(str):
 
 
 @dataclass(frozen=True)
-class Feature(Settings):
+class Feature(RowLimits):
     """One input column, and how the model is to read it."""
 
     name: str
@@ -70,6 +63,9 @@ class Feature(Settings):
     )
     init_type: str | None = setting(None, "Takes only their tokens `TYPE:id`, as the id.")
     frozen: bool = setting(False, "Training leaves the vocabulary's embeddings as they are.")
+    statistics: float | None = setting(
+        None, "Adds each id's shows and clicks, which halve in this many steps.", minimum=1
+    )
 
     def __post_init__(self) -> None:
         origin: Any = self.init_from

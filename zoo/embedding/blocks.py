@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,12 @@ from zoo.data.schema import Feature, Schema, TableLayout
 from zoo.ops.crosses import cross
 from zoo.ops.ids import text_to_ids
 from zoo.ops.lists import IdLists, concat_lists, take_lists
+
+
+def salt_of(vocabulary: str) -> int:
+    """A key is id ^ salt, which keeps the vocabularies of one Table apart."""
+    digest = hashlib.blake2b(vocabulary.encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 @dataclass(frozen=True)

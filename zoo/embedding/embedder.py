@@ -1,35 +1,34 @@
 """The sparse half of a step: dedupe the keys, pull their rows once, push their gradient once."""
 
 import dataclasses
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.limits import RowLimits
 from zoo.data.schema import Feature, Schema
-from zoo.embedding.blocks import Block, id_blocks
+from zoo.embedding import statistics
+from zoo.embedding.blocks import Block, id_blocks, salt_of
 from zoo.embedding.frozen import FrozenTable
-from zoo.embedding.table import HOST, Part, Table, Uses
+from zoo.embedding.table import HOST, Admission, Part, Table, Uses
+from zoo.embedding.upkeep import STATISTICS, Upkeep, limits_by_vocabulary
 from zoo.errors import InputError
 from zoo.ops.dedupe import dedupe
 
 
-def salt_of(vocabulary: str) -> int:
-    """A key is id ^ salt, which keeps the vocabularies of one Table apart."""
-    digest = hashlib.blake2b(vocabulary.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
-
-
 class Pulled(NamedTuple):
+    batch: Batch  # With the numbers of its statistics, which the schema has too.
+    schema: Schema
+    reading: statistics.Reading | None
     blocks: list[Block]
     rows: dict[int, list[tf.Tensor]]  # By Table: what the gradient tape watches.
     uses: dict[int, Uses]
 
 
 class Embedder:
-    """A model's Tables, one for each embedding width."""
+    """A model's Tables, one for each embedding width, and one for statistics."""
 
     def __init__(
         self,
@@ -37,8 +36,7 @@ class Embedder:
         dim: int,
         parts: Callable[[int], Sequence[Part]],
         seed: int,
-        expected_rows: int = 0,
-        store: str | None = None,
+        settings: Any,
     ) -> None:
         """`parts` gives the layout of a row for a width; `dim` is the default width."""
         self.dims: dict[str, int] = {}  # By vocabulary, in the order that numbers them.
@@ -48,15 +46,28 @@ class Embedder:
             if len(given) > 1:
                 raise InputError(f"the vocabulary {name!r} is given the dims {sorted(given)}")
             self.dims[name] = given.pop() if given else dim
-        widths = sorted({*self.dims.values()})
         self.frozen = {feature.vocabulary_name for feature in embedded if feature.frozen}
-        frozen = [number for number, name in enumerate(self.dims) if name in self.frozen]
+        self.started: set[str] = set()  # The vocabularies that need their `init_from` no more.
+        with_ids = [*(f for f in schema.features if f.holds_ids), *schema.cross_features]
+        limited = limits_by_vocabulary(
+            with_ids, settings if isinstance(settings, RowLimits) else RowLimits()
+        )
+        limits = {name: limited.get(name) for name in self.dims}
+        layouts = {width: parts(width) for width in sorted({*self.dims.values()})}
+        if any(feature.statistics for feature in schema.features):
+            layouts[STATISTICS] = [statistics.PART]
         self.tables = {
             width: Table(
-                parts(width), seed, expected_rows // len(widths), store=store, frozen=frozen
+                layout,
+                seed,
+                getattr(settings, "expected_rows", 0) // len(layouts),
+                store=settings.store,
+                frozen=[n for n, name in enumerate(self.dims) if name in self.frozen and width],
+                admission=_admission(list(limits.values()), settings),
             )
-            for width in widths
+            for width, layout in layouts.items()
         }
+        self.upkeep = Upkeep(self.tables, limits)
         with tf.device(HOST):
             self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="steps")
 
@@ -68,7 +79,7 @@ class Embedder:
 
     @property
     def num_rows(self) -> int:
-        return sum(len(table) for table in self.tables.values())
+        return sum(len(table) for dim, table in self.tables.items() if dim != STATISTICS)
 
     def _locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""
@@ -93,14 +104,29 @@ class Embedder:
         training: bool,
         frozen: Mapping[int, FrozenTable] | None = None,
     ) -> Pulled:
-        all_blocks, pulled = self.blocks(batch, schema), Pulled([], {}, {})
+        pulled = self.read_statistics(batch, schema, frozen)
+        all_blocks = self.blocks(pulled.batch, pulled.schema)
         for dim, table in self.tables.items():
+            if dim == STATISTICS:
+                continue
             blocks, uses = self._locate(self._of_width(all_blocks, dim))
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)
             pulled.rows[dim], pulled.uses[dim] = rows, uses
         return pulled
+
+    def read_statistics(
+        self, batch: Batch, schema: Schema, frozen: Mapping[int, FrozenTable] | None = None
+    ) -> Pulled:
+        """The start of a pull."""
+        reading = None
+        if STATISTICS in self.tables:
+            table = (frozen or self.tables)[STATISTICS]
+            batch, reading = statistics.read_statistics(
+                batch, schema, table, [*self.dims], self.steps
+            )
+        return Pulled(batch, statistics.with_statistics(schema), reading, [], {}, {})
 
     def _of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
         chosen = [block.select(lambda f: self.dims[f.vocabulary_name] == dim) for block in blocks]
@@ -110,6 +136,19 @@ class Embedder:
         """Takes the gradients of the summed loss, like `pulled.rows`; returns the movement."""
         step = self.steps.assign_add(1)
         moved = tf.constant(0.0)
-        for dim, table in self.tables.items():
-            moved += table.push(pulled.uses[dim], gradients[dim], step)
+        for dim, uses in pulled.uses.items():
+            moved += self.tables[dim].push(uses, gradients[dim], step)
+        self.count_statistics(pulled, step)
         return tf.reshape(moved, [])
+
+    def count_statistics(self, pulled: Pulled, step: tf.Tensor) -> None:
+        if pulled.reading:
+            statistics.count_batch(pulled.batch, pulled.reading, self.tables[STATISTICS], step)
+
+
+def _admission(limits: Sequence[RowLimits | None], settings: Any) -> Admission | None:
+    if not any(limits):
+        return None
+    counts = [(one and one.admit_count) or 1 for one in limits]
+    probabilities = [(one and one.admit_probability) or 1.0 for one in limits]
+    return Admission(counts, probabilities, (max(counts) > 1) * settings.admit_memory_mb << 20)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.embedding.embedder import Embedder, salt_of
+from zoo.embedding.blocks import salt_of
+from zoo.embedding.embedder import Embedder
 from zoo.embedding.table import VOCABULARY, Table, Uses
 from zoo.errors import InputError, unknown
 from zoo.ops.ids import text_to_ids
@@ -22,6 +23,7 @@ class Vocabulary:
             raise unknown("vocabulary", name, embedder.dims)
         self.name, self.dim = name, embedder.dims[name]
         self._table: Table = embedder.tables[self.dim]
+        self._upkeep = embedder.upkeep
         self._number, self._steps = list(embedder.dims).index(name), embedder.steps
 
     def read(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -39,6 +41,7 @@ class Vocabulary:
             state[:, : part.words] = part.state_at(weights[start : start + _CHUNK])
             ones = np.ones(len(keys), np.int32)
             self._table.push_state(Uses(keys, self._number * ones, ones), state, self._steps)
+        self._upkeep.recount()
 
     def fill_from(self, variable: Any) -> int:
         self._require_fit(variable)

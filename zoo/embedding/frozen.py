@@ -1,35 +1,86 @@
 """The twin of a Table's pull: a read-only copy that stock TensorFlow ops can search."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
-from zoo.embedding.table import Table
+Rows = tuple[np.ndarray, np.ndarray]  # Keys, and their weights as float32.
+LAST_KEY = np.iinfo(np.int64).max
+_INT8_TOP = np.float32(127)
+
+
+class RowFormat(NamedTuple):
+    """How an export stores a row. In int8, each part has a scale of its own."""
+
+    widths: list[int]
+    precision: str
+
+    def pack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        if self.precision != "int8":
+            limit = np.finfo(self.precision).max
+            return {"weights": np.clip(weights, -limit, limit).astype(self.precision, copy=False)}
+        starts = np.cumsum([0, *self.widths[:-1]])
+        scales = np.maximum.reduceat(np.abs(weights), starts, axis=1) / _INT8_TOP
+        steps = np.repeat(np.where(scales > 0, scales, 1), self.widths, axis=1)
+        whole = np.clip(np.rint(weights / steps), -_INT8_TOP, _INT8_TOP)
+        return {"weights": whole.astype(np.int8), "scales": scales}
+
+    def unpack(self, packed: Mapping[str, np.ndarray]) -> np.ndarray:
+        weights = packed["weights"].astype(np.float32, copy=False)
+        if self.precision != "int8":
+            return weights
+        return weights * np.repeat(packed["scales"], self.widths, axis=1)
+
+    def arrays(self, chunks: Iterable[Rows]) -> dict[str, np.ndarray]:
+        """Sorted by key, and without the rows of zeros, as an absent key reads so anyway."""
+        found = []
+        for keys, weights in chunks:
+            kept = weights.any(axis=1)
+            found.append({"keys": keys[kept], **self.pack(weights[kept])})
+        keys, weights = self.last_row()
+        found.append({"keys": keys, **self.pack(weights)})
+        order = np.argsort(np.concatenate([some["keys"] for some in found]), kind="stable")
+        return {n: np.concatenate([some.pop(n) for some in found])[order] for n in list(found[0])}
+
+    def last_row(self) -> Rows:
+        """It ends every search inside the arrays. A real row with its key sorts before it."""
+        return np.array([LAST_KEY]), np.zeros([1, sum(self.widths)], np.float32)
+
+
+def resizable(array: np.ndarray) -> tf.Variable:
+    return tf.Variable(array, trainable=False, shape=[None, *array.shape[1:]])
+
+
+def search(known: tf.Tensor, keys: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where the keys are, or else the last row; and whether they were found."""
+    last = tf.size(known, tf.int64) - 1
+    at = tf.searchsorted(known[None], keys[None], out_type=tf.int64)[0]
+    found = (tf.gather(known, at) == keys) & (at < last)
+    return tf.where(found, at, last), found
 
 
 class FrozenTable(tf.Module):
-    """Sorted keys and their weights, in variables, which keeps them out of the 2 GB graph limit."""
+    """Sorted keys and their weights, in variables, which keeps them out of the 2 GB graph limit.
 
-    def __init__(self, table: Table) -> None:
+    A server puts the rows of deltas in `new_keys` and `new_weights`, which are searched first.
+    """
+
+    def __init__(self, chunks: Iterable[Rows], format: RowFormat) -> None:
         super().__init__()
-        self._widths = tuple(part.width for part in table.parts)
-        found = []
-        for keys, rows in table.scan():
-            weights = np.concatenate(table.weights_in(rows), axis=1)
-            kept = weights.any(axis=1)  # An absent key reads as zeros anyway.
-            found.append((keys[kept], weights[kept]))
-        # A last row of zeros, under the largest key, ends every search inside the arrays and
-        # answers for absent keys. A real row with that key sorts before it.
-        found.append(([np.iinfo(np.int64).max], np.zeros([1, sum(self._widths)], np.float32)))
-        keys, weights = map(np.concatenate, zip(*found, strict=True))
-        del found
-        order = np.argsort(keys, kind="stable")
-        weights = weights[order]
-        self.keys = tf.Variable(keys[order], trainable=False, name="keys")
-        self.weights = tf.Variable(weights, trainable=False, name="weights")
+        self._widths, arrays = tuple(format.widths), format.arrays(chunks)
+        self.keys, self.weights = resizable(arrays["keys"]), resizable(arrays.pop("weights"))
+        self.scales = resizable(arrays["scales"]) if "scales" in arrays else None
+        self.new_keys, self.new_weights = map(resizable, format.last_row())
 
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         # Gathering from the variable as well as reading it would copy it on every request.
-        known = self.keys.read_value()
-        at = tf.searchsorted(known[None], keys[None], out_type=tf.int64)[0]
-        at = tf.where(tf.gather(known, at) == keys, at, tf.size(known, tf.int64) - 1)
-        return tf.split(tf.gather(self.weights.read_value(), at), list(self._widths), axis=1)
+        at, _ = search(self.keys.read_value(), keys)
+        weights = tf.cast(tf.gather(self.weights.read_value(), at), tf.float32)
+        if self.scales is not None:
+            part_of = np.repeat(np.arange(len(self._widths)), self._widths)
+            weights *= tf.gather(tf.gather(self.scales.read_value(), at), part_of, axis=1)
+        at, is_new = search(self.new_keys.read_value(), keys)
+        weights = tf.where(is_new[:, None], tf.gather(self.new_weights.read_value(), at), weights)
+        return tf.split(weights, list(self._widths), axis=1)

@@ -51,6 +51,14 @@ class Uses(NamedTuple):
     counts: tf.Tensor  # Of the samples that held each.
 
 
+class Admission(NamedTuple):
+    """By vocabulary: the uses that earn a key its row, and the chance that a use does."""
+
+    counts: Sequence[int]
+    probabilities: Sequence[float]
+    filter_bytes: int
+
+
 class Table:
     """Rows that come into being when first pushed to. A row is 4-byte words:
 
@@ -68,10 +76,12 @@ class Table:
         partitions: int = PARTITIONS,
         store: str | None = None,
         frozen: Sequence[int] = (),
+        admission: Admission | None = None,
     ) -> None:
         """In the rows of the `frozen` vocabularies, a push leaves the first part as it is."""
         self.store = store or ("tfra" if has_tfra() else "flat")
         flat = partitions if self.store == "flat" else 0
+        self.admission = admission or Admission([], [], 0)
         self.parts, self.partitions = tuple(parts), partitions
         *self._starts, self.words = itertools.accumulate(
             (part.words for part in parts), initial=_HEADER_WORDS
@@ -89,6 +99,9 @@ class Table:
                 settings=[value for part in parts for value in part.optimizer.kernel_settings()],
                 seed=seed,
                 frozen=frozen,
+                admit_counts=self.admission.counts,
+                admit_probabilities=self.admission.probabilities,
+                filter_bytes=self.admission.filter_bytes,
             )
 
     def _new_hash_table(self, rows: int) -> tf.Tensor:
@@ -128,6 +141,24 @@ class Table:
     def erase(self, keys: tf.Tensor) -> None:
         """Frees the rows of these keys for others."""
         kernels().zoo_erase_rows(self.handle, keys)
+
+    def has(self, keys: np.ndarray) -> np.ndarray:
+        return kernels().zoo_has_rows(self.handle, keys).numpy()
+
+    def admissions(self) -> np.ndarray:
+        """[vocabularies, 2]: the rows admitted, and the uses refused one, in this Table's life."""
+        return kernels().zoo_admissions(self.handle).numpy()
+
+    def swap_filter(self, counters: np.ndarray | None = None) -> np.ndarray:
+        """The counters by which keys are admitted, which then become `counters` if given."""
+        given = np.zeros(0, np.uint8) if counters is None else counters
+        return np.asarray(memoryview(kernels().zoo_swap_filter(self.handle, given)))
+
+    def count_nonzeros(self) -> int:
+        """The rows whose first weight is not 0."""
+        if self.store == "flat":
+            return int(np.sum(kernels().zoo_count_flat_nonzeros(self.handle)))
+        return sum(np.count_nonzero(self.weights_in(rows)[0][:, 0]) for _, rows in self.scan())
 
     def __len__(self) -> int:
         return int(np.sum(kernels().zoo_table_sizes(self.handle)))

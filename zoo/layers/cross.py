@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.layers.dense import SharedDense
-from zoo.layers.features import Features
+from zoo.layers.features import Features, name_axis
 
 
 class CrossNetwork(keras.layers.Layer):
@@ -28,4 +28,7 @@ class CrossNetwork(keras.layers.Layer):
         for level, up in enumerate(self.up):
             inputs = crossed if level else features
             crossed = first * up(self.down[level](inputs) if self.rank else inputs) + crossed
+            reader = self.down[level] if self.rank else up
+            for weight, axis in ((reader.kernel, 0), (up.kernel, 1), (up.bias, 0)):
+                name_axis(weight, axis, features.column_names)
         return crossed

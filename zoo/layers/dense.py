@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.layers.activations import activation_layer
-from zoo.layers.features import Features, rows_of
+from zoo.layers.features import Features, name_axis, rows_of
 
 Inputs: TypeAlias = Features | tf.Tensor | Sequence[Features | tf.Tensor]
 
@@ -31,6 +31,13 @@ class SharedDense(keras.layers.Layer):
         if self.kernel is None:  # Keras cannot tell `build` the shape of Features.
             self.kernel = self.add_weight("kernel", [sum(widths), self.units])
             self.bias = self.add_weight("bias", [self.units], initializer="zeros")
+            if any(isinstance(part, Features) for part in parts):
+                each = [
+                    getattr(p, "column_names", range(n)) for p, n in zip(parts, widths, strict=True)
+                ]
+                name_axis(
+                    self.kernel, 0, [f"{at} {n}" for at, some in enumerate(each) for n in some]
+                )
         kernels = tf.split(self.kernel, widths) if len(parts) > 1 else [self.kernel]
         products = [self._multiply(*pair) for pair in zip(parts, kernels, strict=True)]
         return tf.nn.bias_add(tf.add_n(products), self.bias)

@@ -12,8 +12,7 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Feature, Schema
 from zoo.data.tensors import checked
-from zoo.embedding.blocks import Block
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import Block, salt_of
 from zoo.errors import InputError
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
@@ -117,6 +116,12 @@ class Features:
     def width(self) -> int:
         return sum(map(len, self._columns.values()))
 
+    @property
+    def column_names(self) -> list[str]:
+        """Of `concat()`."""
+        named = self._columns.items()
+        return [f"{key} {place}" for key, columns in named for place in range(len(columns))]
+
     def concat(self) -> tf.Tensor:
         """The ids' embeddings, then the buckets', then the numbers; each in the schema's order."""
         return self._side_by_side(self.pieces)
@@ -191,6 +196,11 @@ class Features:
         if not by_start:
             return tf.zeros([self.num_samples, 0])
         return tf.concat([by_start[start] for start in sorted(by_start)], axis=1)
+
+
+def name_axis(weight: tf.Variable, axis: int, names: Sequence[str]) -> None:
+    """Says which input each entry belongs to, so that a warm start can add and remove features."""
+    weight.axis_names = {**getattr(weight, "axis_names", {}), axis: tuple(names)}
 
 
 def rows_of(kernel: tf.Tensor, pieces: Sequence[Piece]) -> list[tf.Tensor]:

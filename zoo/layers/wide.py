@@ -1,5 +1,6 @@
 """The linear part of Wide & Deep."""
 
+import itertools
 from typing import Any
 
 import tensorflow as tf
@@ -7,7 +8,7 @@ import tf_keras as keras
 
 from zoo.data.batch import SampleTable
 from zoo.errors import InputError
-from zoo.layers.features import WIDE, Features, rows_of
+from zoo.layers.features import WIDE, Features, name_axis, rows_of
 from zoo.ops.pool import Combiner, pool
 
 
@@ -25,6 +26,8 @@ class Wide(keras.layers.Layer):
         if self.kernel is None:
             numbers = sum(len(piece.columns) for piece in features.numbers)
             self.kernel = self.add_weight("kernel", [numbers, 1], initializer="zeros")
+            names, columns = features.column_names, [p.columns for p in features.numbers]
+            name_axis(self.kernel, 0, [names[at] for at in sorted(itertools.chain(*columns))])
             self.bias = self.add_weight("bias", [1], initializer="zeros")
         pairs = zip(features.numbers, rows_of(self.kernel, features.numbers), strict=True)
         terms = [(piece.table, tf.matmul(piece.values, rows)) for piece, rows in pairs]

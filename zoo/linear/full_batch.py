@@ -14,7 +14,7 @@ import tensorflow as tf
 from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import Uses
 from zoo.errors import InputError, NotLearningWarning, TrainingError
 from zoo.linear.quasi_newton import Penalty, QuasiNewton

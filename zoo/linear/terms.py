@@ -8,8 +8,8 @@ import tensorflow as tf
 from zoo.data.batch import Batch
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Feature, Schema
-from zoo.embedding.blocks import Block
-from zoo.embedding.embedder import Embedder, salt_of
+from zoo.embedding.blocks import Block, salt_of
+from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import HOST, Part
 from zoo.errors import InputError
@@ -41,7 +41,7 @@ class LinearEmbedder(Embedder):
     ) -> None:
         self.optimizer, self.intercept = optimizer, intercept
         parts = [Part(WIDE, 1, optimizer)]
-        super().__init__(schema, 1, lambda _: parts, 0, settings.expected_rows, settings.store)
+        super().__init__(schema, 1, lambda _: parts, 0, settings)
         if self.frozen:
             raise InputError("`frozen` is for embeddings, and a linear model has none")
         self.table = self.tables[1]
@@ -75,27 +75,24 @@ class LinearEmbedder(Embedder):
         self, batch: Batch, schema: Schema, loss: str, rate: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         """Updates the rows where they stand, sample by sample or group by group."""
+        pulled, step = self.read_statistics(batch, schema), self.steps.assign_add(1)
         learned = kernels().zoo_learn_online(
-            **self.sample_inputs(batch, schema),
+            **self.sample_inputs(pulled.batch, pulled.schema),
             table=self.table.handle,
             groups=batch.groups,
-            step=self.steps.assign_add(1),
+            step=step,
             updates_done=self.updates.read_value(),
             loss=loss,
             learning_rate=rate,
             intercept=self.intercept,
         )
+        self.count_statistics(pulled, step)
         self.updates.assign_add(tf.reshape(learned.updates, []))
         return {
             "logits": tf.reshape(learned.scores, [-1, 1]),
             "loss": learned.summed_loss / tf.cast(tf.maximum(batch.size, 1), tf.float32),
             "moved": learned.moved,
         }
-
-    def count_nonzeros(self) -> int:
-        """The intercept counts too."""
-        scanned = (self.table.weights_in(rows)[0] for _, rows in self.table.scan())
-        return sum(int((weights != 0).sum()) for weights in scanned)
 
     def sample_inputs(self, batch: Batch, schema: Schema) -> dict[str, Any]:
         """A batch as the ops on linear samples take it."""

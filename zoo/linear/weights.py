@@ -12,7 +12,8 @@ from zoo.data.formats import open_source
 from zoo.data.numbers import MISSING_BUCKET
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Feature, Schema
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import salt_of
+from zoo.embedding.statistics import with_statistics
 from zoo.embedding.table import VOCABULARY
 from zoo.linear.terms import INTERCEPT, NUMBERS, LinearEmbedder, number_names
 from zoo.ops.ids import text_to_ids
@@ -30,7 +31,7 @@ def weight_frames(embedder: LinearEmbedder, schema: Schema, data: Any) -> Iterat
     keys, numbers, weights = map(np.concatenate, zip(*found, strict=True))
     names = np.array(list(embedder.dims), object)
     ids = keys ^ np.array([salt_of(name) for name in names])[numbers]
-    spelling = _own_spelling(schema)
+    spelling = _own_spelling(with_statistics(schema))
     if data is not None:
         spelling |= _spelling_in(data, schema, pd.Index(keys))
     order = np.lexsort((ids, numbers, -np.abs(weights)))

@@ -4,18 +4,16 @@ when epochs differ in their number of batches."""
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import tf_keras as keras
 
 from zoo.data.batch import Batch
-from zoo.data.cells import missing_id
 from zoo.data.reader import BatchReader
 from zoo.data.units import Position
 from zoo.errors import InputError, TrainingError
-from zoo.loop.metrics import exact_metric, needs_groups
+from zoo.loop.metrics import exact_metrics, needs_groups
 from zoo.loop.scored import Scored
 from zoo.loop.state import EpochTally, FitState, MeanLoss
 
@@ -54,7 +52,8 @@ def fit_loop(
         epoch = state.epoch
         model.reset_metrics()
         callbacks.on_epoch_begin(epoch)
-        state.tally = EpochTally()
+        state.tally = state.resumed_tally or EpochTally()
+        state.resumed_tally = None
         if steps_per_epoch:
             batches: Iterator[Batch] = itertools.islice(endless, steps_per_epoch - state.step)
         else:
@@ -97,7 +96,7 @@ def _train_epoch(
         if model.stop_training:
             break
     names = [name for name in getattr(model, "exact_metrics", ()) if not needs_groups(name)]
-    return {"loss": tally.loss.value} | _exact_metrics(tally.scores.scored(), names) | logs
+    return {"loss": tally.loss.value} | exact_metrics(tally.scores.scored(), names) | logs
 
 
 def evaluate_loop(
@@ -121,7 +120,7 @@ def evaluate_loop(
         callbacks.on_test_batch_end(number, logs)
     if not loss.samples:
         raise InputError(f"{reader.source.name}: there are no samples")
-    logs = {"loss": loss.value} | _exact_metrics(Scored.join(parts), model.exact_metrics) | logs
+    logs = {"loss": loss.value} | exact_metrics(Scored.join(parts), model.exact_metrics) | logs
     callbacks.on_test_end(logs)
     return logs, loss.samples
 
@@ -145,17 +144,3 @@ def _scored(batch: Batch, outputs: dict[str, Any]) -> Scored:
 
 def _keras_metrics(outputs: dict[str, Any]) -> Logs:
     return {name: value.numpy().tolist() for name, value in outputs["metrics"].items()}
-
-
-def _exact_metrics(scored: Scored, names: Sequence[str]) -> Logs:
-    logs = {}
-    for name in names:
-        counted = scored
-        if needs_groups(name):  # Samples without a group key are not one large group.
-            counted = scored._replace(
-                weights=np.where(scored.groups == missing_id(), 0, scored.weights)
-            )
-        metric = exact_metric(name)
-        assert metric
-        logs[name] = metric(counted)
-    return logs

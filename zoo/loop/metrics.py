@@ -3,10 +3,11 @@
 import functools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from zoo.data.cells import missing_id
 from zoo.loop.ranking_metrics import mean_average_precision, mean_reciprocal_rank, ndcg
 from zoo.loop.scored import Scored
 
@@ -73,6 +74,20 @@ def needs_groups(name: str) -> bool:
     return name not in OF_SAMPLES
 
 
+def exact_metrics(scored: Scored, names: Sequence[str]) -> dict[str, float]:
+    logs = {}
+    for name in names:
+        counted = scored
+        if needs_groups(name):  # Samples without a group key are not one large group.
+            counted = scored._replace(
+                weights=np.where(scored.groups == missing_id(), 0, scored.weights)
+            )
+        metric = exact_metric(name)
+        assert metric
+        logs[name] = metric(counted)
+    return logs
+
+
 class ScoreHistogram:
     """Stands in for the samples of a training epoch, which may be too many to keep.
 
@@ -100,6 +115,11 @@ class ScoreHistogram:
             cells = (2 * bins + (labels > 0)).astype(np.intp)
             self._weights += np.bincount(cells, weights, len(self._weights))
         self._pending, self._pending_samples = [], 0
+
+    def counts(self) -> np.ndarray:
+        """Its own array, to be stored or filled."""
+        self._flush()
+        return self._weights
 
     def scored(self) -> Scored:
         self._flush()

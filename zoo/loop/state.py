@@ -2,8 +2,11 @@
 
 import dataclasses
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from zoo.data.units import Position
 from zoo.loop.metrics import ScoreHistogram
@@ -57,10 +60,22 @@ class FitState:
     position: Position = field(default_factory=Position)
     tally: EpochTally = field(default_factory=EpochTally)
     is_solving: bool = False  # A full-batch solver has more passes to come.
+    resumed_tally: EpochTally | None = None
+
+    def tally_so_far(self) -> dict[str, np.ndarray]:
+        """For a checkpoint within an epoch, whose metrics then cover all of it."""
+        counts, loss = self.tally.scores.counts(), self.tally.loss
+        used, sums = np.flatnonzero(counts), [loss.total, loss.samples, self.tally.moved]
+        return {"sums": np.array(sums), "cells": used, "counts": counts[used]} if self.step else {}
 
     def bookmark(self) -> dict[str, Any]:
         return {"epoch": self.epoch, "step": self.step, "data": dataclasses.asdict(self.position)}
 
-    def restore(self, bookmark: dict[str, Any]) -> None:
+    def restore(self, bookmark: dict[str, Any], so_far: Mapping[str, np.ndarray]) -> None:
+        if so_far:
+            tally = self.resumed_tally = EpochTally()
+            tally.loss.total, samples, tally.moved = so_far["sums"].tolist()
+            tally.loss.samples = int(samples)
+            tally.scores.counts()[so_far["cells"]] = so_far["counts"]
         self.epoch, self.step = bookmark["epoch"], bookmark["step"]
         self.position = Position(**bookmark["data"])

@@ -1,9 +1,11 @@
 """The base class: fill in `call`, and get training, checkpoints, export and flags."""
 
+import functools
 import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,15 @@ import tensorflow as tf
 import tf_keras as keras
 from tf_keras.src import backend as keras_backend
 
+from zoo.artifacts.checkpoint import open_checkpoint
+from zoo.artifacts.contents import Contents
+from zoo.artifacts.publishing import Publisher
 from zoo.artifacts.saved_model import export_model
 from zoo.data.batch import Batch
+from zoo.data.formats import open_source
+from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.embedder import Embedder, Pulled
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.frozen import FrozenTable
@@ -22,10 +30,12 @@ from zoo.embedding.table import HOST, Part
 from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.layers.features import EMBEDDING, WIDE, Features
+from zoo.layers.randomness import seed_by_step
 from zoo.models.devices import find_device
 from zoo.models.explaining import scored_columns
 from zoo.models.fitting import Fitting
 from zoo.models.settings import CoreSettings, ModelSettings
+from zoo.models.warm_start import check_scores, warm_start
 from zoo.ops.library import stock_ops
 
 
@@ -40,6 +50,7 @@ class Model(Fitting):
     Settings: type[CoreSettings] = ModelSettings
     graded = False  # Whether its labels are grades.
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
+    _publisher: Publisher | None = None
 
     def __init__(
         self,
@@ -68,9 +79,7 @@ class Model(Fitting):
             embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
             return [embedding, Part(WIDE, 1, chosen.for_wide())] if wide else [embedding]
 
-        return Embedder(
-            schema, chosen.embed_size, parts, chosen.seed, chosen.expected_rows, chosen.store
-        )
+        return Embedder(schema, chosen.embed_size, parts, chosen.seed, chosen)
 
     def call(self, features: Features) -> tf.Tensor:
         if self.tower is None:
@@ -124,16 +133,60 @@ class Model(Fitting):
         text = frame.map(lambda cell: cell.decode(errors="replace") or None)
         return text.astype({name: float for name in text if not name.startswith("attended")})
 
-    def export(self, filepath: PathLike) -> None:
-        """Writes a SavedModel that needs only stock TensorFlow."""
-        self.build_weights()
+    def export(
+        self, filepath: PathLike, *, precision: str = "float32", drop_below: int = 0
+    ) -> None:
+        """Writes a SavedModel that needs only stock TensorFlow.
+
+        Rows may be stored as `float16` or `int8`, and without the ids that fewer than `drop_below`
+        samples have held.
+        """
 
         def score(batch: Batch, frozen: Mapping[int, FrozenTable]) -> tf.Tensor:
             pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
             return self.to_scores(self._logits(batch, pulled, training=False)[0])[:, 0]
 
+        export_model(filepath, self._contents(precision, drop_below), score)
+
+    def publish(
+        self,
+        folder: PathLike,
+        *,
+        delta: bool = False,
+        precision: str = "float32",
+        drop_below: int = 0,
+    ) -> Path:
+        """Exports as the folder's next numbered version, or as a `delta` to its newest one."""
+        if not self._publisher or self._publisher.folder != Path(folder):
+            self._publisher = Publisher(folder)
+        export = functools.partial(self.export, precision=precision, drop_below=drop_below)
+        return self._publisher.publish(
+            export, self._contents(precision, drop_below) if delta else None
+        )
+
+    def _contents(self, precision: str, drop_below: int) -> Contents:
+        self.build_weights()
+        made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
         variables = list(self.named_weights().values())
-        export_model(filepath, self.schema, self.embedder.tables, variables, score)
+        return Contents(self.schema, self.embedder, variables, made_by, precision, drop_below)
+
+    def warm_start(self, filepath: PathLike, data: Any = None) -> None:
+        """Like `load_weights`, but features may have been added or removed.
+
+        An added one gets outgoing weights of zero. On `data`, it checks that scores stay the same.
+        """
+        old = warm_start(self, open_checkpoint(filepath))
+        if old and data is not None:
+            source = open_source(data)
+            self._measure_numbers(source)
+            batches = [
+                next(BatchReader(source, one.schema, 256).read(), None) for one in (self, old)
+            ]
+            if batches[0] and batches[1]:
+                check_scores(old, self, batches[0], batches[1])
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        return self.embedder.tables[self.embedder.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
 
     def fill_from_tfra(self, vocabulary: str, variable: Any) -> int:
         """Takes the rows of a `tfra.dynamic_embedding.Variable`, and returns how many.
@@ -152,7 +205,9 @@ class Model(Fitting):
     def _logits(
         self, batch: Batch, pulled: Pulled, *, training: bool
     ) -> tuple[tf.Tensor, dict[str, Any]]:
-        features = Features(self.schema, batch, pulled.blocks)
+        features = Features(pulled.schema, pulled.batch, pulled.blocks)
+        if training:
+            seed_by_step(self, self.settings.seed, self.embedder.steps)
         with stock_ops(self.dense_device != HOST):
             logits = self(features, training=training)
         if not tf.is_tensor(logits) or logits.shape[1:].as_list() not in ([], [1]):

@@ -14,7 +14,7 @@ import tf_keras as keras
 
 from zoo.data.schema import Schema
 from zoo.layers import MLP, CrossNetwork, FactorizationMachine, Wide
-from zoo.layers.features import Features
+from zoo.layers.features import Features, name_axis
 from zoo.models.base import Model
 from zoo.models.settings import DeepCTRSettings
 
@@ -54,4 +54,5 @@ class DeepCTR(Model):
             logits.append(self.head(self.tower(features)))
         if self.crosses and self.cross_head:
             logits.append(self.cross_head(self.crosses(features)))
+            name_axis(self.cross_head.kernel, 0, features.column_names)
         return tf.add_n(logits)

@@ -110,6 +110,8 @@ class Fitting(Compiling, RowModel):
         samples = source.estimate_samples()
         batch_size = self.default_batch_size(samples) if batch_size is None else batch_size
         epochs = self.default_epochs(samples) if epochs is None else epochs
+        if epochs - initial_epoch > 1 and any(f.statistics for f in self.schema.features):
+            raise InputError("in a second epoch, `statistics` would hold each sample's own label")
         listed = [*self.keeping_rows(callbacks), StartVocabularies(source)]
         is_monitored = any(str(getattr(one, "monitor", "")).startswith("val_") for one in listed)
 
@@ -125,7 +127,7 @@ class Fitting(Compiling, RowModel):
 
         schema = schema.replace(features=self.schema.features)
         plan = Plan(
-            BatchReader(source, schema, batch_size, batching=self.batching),
+            self._training_reader(source, schema, batch_size),
             range(initial_epoch, epochs),
             steps_per_epoch,
             shuffle,
@@ -212,7 +214,7 @@ class Fitting(Compiling, RowModel):
         self.compile_by_default()
         self.prepare_optimizer()
         start_vocabularies(self, source)
-        reader = BatchReader(source, schema, 2**31 - 1, batching=self.batching)
+        reader = self._training_reader(source, schema, 2**31 - 1)
         train = self.traced_step("train", reader)
         return float(np.mean([train(batch)["loss"] for batch in reader.read()]))
 
@@ -230,6 +232,13 @@ class Fitting(Compiling, RowModel):
             schema = schema.replace(group=None)
         reader = BatchReader(source, schema, batch_size or SCORING_BATCH, batching=self.batching)
         return evaluate_loop(self, reader, self.traced_step("test", reader), hooks, steps)
+
+    def _training_reader(self, source: Source, schema: Schema, batch_size: int) -> BatchReader:
+        needs_time = self.embedder.upkeep.needs_time
+        if needs_time and not self.settings.time:
+            raise InputError("expire_time needs --time, the column of the event time")
+        keep = [self.settings.time] if needs_time else []
+        return BatchReader(source, schema, batch_size, keep, self.batching)
 
     def _open(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Source, Schema]:
         source, schema = open_source(x), self.schema
@@ -277,7 +286,13 @@ class Fitting(Compiling, RowModel):
                 # An ordinary call would spend a millisecond on checking the tensors' specs.
                 return traced[mode]._call_flat(batch.tensors(), traced[mode].captured_inputs)
 
-        return run
+        def run_and_keep_up(batch: Batch) -> dict[str, Any]:
+            outputs = run(batch)
+            self.embedder.upkeep.after_step(self.steps, batch.kept.numpy().reshape(-1))
+            return outputs
+
+        keeps_up = mode == "train" and self.trainable and self.embedder.upkeep.is_active
+        return run_and_keep_up if keeps_up else run
 
 
 def _split(source: Source, fraction: float) -> tuple[Source, Source]:

@@ -60,6 +60,8 @@ class LinearModel(Model):
 
     def default_epochs(self, samples: int | None) -> int:
         """One pass over a small set leaves the weights well short of their optimum."""
+        if any(feature.statistics for feature in self.schema.features):
+            return 1
         return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), self.most_epochs)
 
     def train_step(self, batch: Batch) -> dict[str, Any]:
@@ -98,7 +100,7 @@ class LinearModel(Model):
             return {}
         # From the second epoch on, a sample has been trained on before it is scored.
         first = {"progressive_loss": logs["loss"]} if self.fit_state.epoch == 1 else {}
-        return first | {"nonzeros": self.embedder.count_nonzeros()}
+        return first | {"nonzeros": self.embedder.table.count_nonzeros()}
 
     def coefficients(self, data: Any = None) -> pd.DataFrame:
         """The weights other than 0, as `feature`, `id` and `weight`, the largest first.

@@ -34,6 +34,8 @@ class LogisticRegression(LinearModel):
         super().__init__(schema, device=device, **settings)
         self.full_batch = None
         if self.settings.is_full_batch:
+            if self.embedder.upkeep.is_active or len(self.embedder.tables) > 1:
+                raise InputError("admission, expiry and statistics need a solver such as ftrl")
             self.full_batch = FullBatchSolver(self.embedder, self.settings)
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:

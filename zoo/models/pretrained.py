@@ -34,10 +34,9 @@ class StartVocabularies(keras.callbacks.Callback):
 
 def start_vocabularies(model: Any, source: Source) -> None:
     """Before the first step. `model.coverage` gets each one's share of ids with a vector."""
-    if model.steps:
-        return
     given = {f.vocabulary_name: f for f in model.schema.features if f.init_from}
-    for name, feature in given.items():
+    for name in [name for name in given if name not in model.embedder.started]:
+        feature = given[name]
         with within(f"init_from of {feature.name!r}"):
             vocabulary = Vocabulary(model.embedder, name)
             tokens, vectors = _read(feature)
@@ -51,6 +50,7 @@ def start_vocabularies(model: Any, source: Source) -> None:
             share = _coverage(ids, _used_ids(model.schema, name, source), tokens, feature)
         vocabulary.write(ids, vectors)
         model.coverage[name] = share
+        model.embedder.started.add(name)
 
 
 def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:

@@ -1,6 +1,5 @@
 """The built-in models by name, without loading TensorFlow."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from zoo.errors import InputError
@@ -46,10 +45,11 @@ MODELS = {
 
 def load_model(path: PathLike, device: str = "auto", store: str | None = None) -> "Model":
     """A built-in model from `model.save`'s folder or from a `model_dir`."""
-    from zoo.models.saving import open_checkpoint
+    from zoo.artifacts.checkpoint import open_checkpoint
 
-    name = open_checkpoint(Path(path)).about["model"]
+    checkpoint = open_checkpoint(path)
+    name = checkpoint.about["model"]
     for entry in MODELS.values():
         if entry.target.endswith(f":{name}"):
-            return import_name(entry.target).load(path, device=device, store=store)
+            return import_name(entry.target).load(checkpoint.path, device=device, store=store)
     raise InputError(f"{path} holds a {name}, which is not built in; load it with {name}.load")

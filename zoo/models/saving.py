@@ -8,19 +8,15 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.artifacts.checkpoint import Checkpoint, write_checkpoint
-from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint, write_checkpoint
+from zoo.data.limits import LIMITS
 from zoo.data.schema import START_OPTIONS, Feature, Schema
+from zoo.embedding.statistics import with_statistics
 from zoo.errors import InputError
 from zoo.files import PathLike
 
 _LOSSY_SUFFIXES = (".h5", ".hdf5", ".keras")
-_STATISTICS = ("scale", "center", "spread", "buckets")
-
-
-def open_checkpoint(path: PathLike) -> Checkpoint:
-    run = ModelDir(path)
-    return Checkpoint(run.chosen_checkpoint() if run.has_run else path)
+_SCALES = ("scale", "center", "spread", "buckets")
 
 
 def refuse_lossy(way: str) -> NoReturn:
@@ -49,6 +45,10 @@ class Saving(keras.Model):
         check_save_path(filepath, save_format)
         if not overwrite and Path(filepath).exists():
             raise InputError(f"{filepath} exists, and overwrite is False")
+        self.write(filepath)
+
+    def write(self, filepath: PathLike, notes: Mapping[str, Any] | None = None) -> None:
+        """A checkpoint, with the `notes` of a run."""
         self.build_weights()
         state = self._stored_optimizer or _OptimizerState.of(self.optimizer)
         store = "flat" if self.settings.store == "flat" else None  # It must open without TFRA.
@@ -59,11 +59,19 @@ class Saving(keras.Model):
             "steps": self.steps,
             "optimizer": state.kind,
             "bookmark": self.fit_state.bookmark() if self.fit_state else None,
+            "notes": notes,
+            **self.embedder.upkeep.state(),
         }
         arrays = {f"weights/{name}": one.numpy() for name, one in self.named_weights().items()}
         arrays |= {f"optimizer/{number}": array for number, array in enumerate(state.arrays)}
         arrays |= {f"solver/{name}": array for name, array in self.solver_state().items()}
         arrays |= {f"own/{name}": array for name, array in self.own_arrays().items()}
+        so_far = self.fit_state.tally_so_far() if self.fit_state else {}
+        arrays |= {f"tally/{name}": array for name, array in so_far.items()}
+        tables = self.embedder.tables.items()
+        arrays |= {
+            f"filter/{dim}": t.swap_filter() for dim, t in tables if t.admission.filter_bytes
+        }
         write_checkpoint(filepath, about, arrays, self.embedder.tables)
 
     save_weights = save
@@ -93,22 +101,43 @@ class Saving(keras.Model):
     @classmethod
     def load(cls, filepath: PathLike, **arguments: Any) -> Any:
         """The model that `save` wrote, or a `model_dir` holds. `arguments` go to the class."""
-        about = open_checkpoint(filepath).about
+        checkpoint = open_checkpoint(filepath)
+        about = checkpoint.about
         if about["model"] != cls.__name__:
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
         if arguments.get("store") is None:
             arguments.pop("store", None)
         model = cls.from_schema(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
-        model.load_weights(filepath)
+        model.load_weights(checkpoint.path)
         return model
 
     def load_weights(self, filepath: PathLike, options: Any = None) -> None:
         """Restores everything, the numbers' scales too, even before the model's first call."""
         checkpoint = open_checkpoint(filepath)
         self.check_stored(checkpoint)
-        schema = _with_statistics(
-            self.schema, Schema.from_dict(checkpoint.about["schema"]), filepath
-        )
+        self.load_dense(checkpoint, with_rows=True)
+        self.restore_own(checkpoint)
+        self.restore_progress(checkpoint)
+        self.embedder.started = set(self.embedder.dims)
+
+    def restore_progress(self, checkpoint: Checkpoint) -> None:
+        """The step, and what admission and expiry have seen."""
+        about, filters = checkpoint.about, checkpoint.dense("filter/")
+        self.embedder.steps.assign(about["steps"])
+        self.embedder.upkeep.restore(about)
+        for dim, table in self.embedder.tables.items():
+            if size := table.admission.filter_bytes:
+                stored = filters.get(str(dim), np.zeros(0))
+                table.swap_filter(stored if len(stored) == size else np.zeros(size, np.uint8))
+
+    def load_dense(self, checkpoint: Checkpoint, *, with_rows: bool = False) -> None:
+        filepath, stored_schema = checkpoint.path, Schema.from_dict(checkpoint.about["schema"])
+        if not is_same_shape(self.schema, stored_schema):
+            raise InputError(
+                f"{filepath} was trained on other features or other crosses, or on another order "
+                "of them; `warm_start` takes such a checkpoint"
+            )
+        schema = inherit_scales(self.schema, stored_schema, filepath)
         self.build_weights()
         arrays, weights = checkpoint.dense("weights/"), self.named_weights()
         wanted = {name: tuple(weight.shape) for name, weight in weights.items()}
@@ -119,12 +148,11 @@ class Saving(keras.Model):
                     f"{filepath} does not fit this model: {name} is {stored.get(name, 'absent')} "
                     f"there and {wanted.get(name, 'absent')} here"
                 )
-        checkpoint.restore_tables(self.embedder.tables)
+        if with_rows:
+            checkpoint.restore_tables(self.embedder.tables)
         for name, weight in weights.items():
             weight.assign(arrays[name])
         self.use_schema(schema)
-        self.restore_own(checkpoint)
-        self.embedder.steps.assign(checkpoint.about["steps"])
         numbered = checkpoint.dense("optimizer/")
         slots = [numbered[str(number)] for number in range(len(numbered))]
         self._stored_optimizer = _OptimizerState(checkpoint.about["optimizer"], slots)
@@ -135,7 +163,7 @@ class Saving(keras.Model):
         self.prepare_optimizer()
         checkpoint = Checkpoint(filepath)
         self.resume_solver(checkpoint.dense("solver/"))
-        self.fit_state.restore(checkpoint.about["bookmark"])
+        self.fit_state.restore(checkpoint.about["bookmark"], checkpoint.dense("tally/"))
 
     def prepare_optimizer(self) -> None:
         """Makes the dense optimizer's variables, with the loaded state if it is of their kind."""
@@ -182,6 +210,7 @@ class Saving(keras.Model):
         for table, keys, rows in zip(tables, rest[::2], rest[1::2], strict=True):
             table.clear()
             table.write(keys, rows)
+        self.embedder.upkeep.recount()
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> NoReturn:
         refuse_lossy("tf.train.Checkpoint or tf.saved_model.save")
@@ -229,22 +258,25 @@ def _variables_under(
             yield from _variables_under(below, f"{prefix}{name}/", seen | {id(child)})
 
 
-def _with_statistics(schema: Schema, stored: Schema, path: PathLike) -> Schema:
+def is_same_shape(schema: Schema, stored: Schema) -> bool:
+    """Whether they give a model the same inputs, in the same order."""
+    ours, theirs = ([f.name for f in with_statistics(s).features] for s in (schema, stored))
+    return ours == theirs and schema.crosses == stored.crosses
+
+
+def inherit_scales(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     """`schema`, with the scales and buckets under which the stored weights were learned."""
 
     def meaning(feature: Feature) -> dict[str, Any]:
-        free = ["table", "separator", *START_OPTIONS]
-        free += _STATISTICS if feature.kind == "number" else ()
+        free = ["table", "separator", "statistics", *START_OPTIONS, *LIMITS]
+        free += _SCALES if feature.kind == "number" else ()
         return {key: value for key, value in feature.to_dict().items() if key not in free}
 
-    if [f.name for f in schema.features] != [f.name for f in stored.features]:
-        raise InputError(f"{path} was trained on other features, or on another order of them")
-    if schema.crosses != stored.crosses:
-        raise InputError(f"{path} was trained with other crosses")
-    for ours, theirs in zip(schema.features, stored.features, strict=True):
+    by_name = {feature.name: feature for feature in stored.features}
+    for ours in schema.features:
+        theirs = by_name.get(ours.name, ours)
         if meaning(ours) != meaning(theirs) or ours.is_embedded != theirs.is_embedded:
             raise InputError(f"{path} was trained with other options for {ours.name!r}")
         if ours.kind == "number":
-            statistics = {key: getattr(theirs, key) for key in _STATISTICS}
-            schema = schema.with_feature(ours.name, **statistics)
+            schema = schema.with_feature(ours.name, **{n: getattr(theirs, n) for n in _SCALES})
     return schema

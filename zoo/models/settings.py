@@ -1,8 +1,9 @@
 """The models' settings. They live apart from the models so that `--help` needs no TensorFlow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
+from zoo.data.limits import RowLimits
 from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
 from zoo.errors import InputError, within
 from zoo.settings import Settings, setting
@@ -51,7 +52,7 @@ class CommonSettings(StoreSettings):
 
 
 @dataclass(frozen=True)
-class CoreSettings(CommonSettings):
+class CoreSettings(RowLimits, CommonSettings):
     """What every model of labelled samples has."""
 
     compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
@@ -63,6 +64,11 @@ class CoreSettings(CommonSettings):
     negative_rate: float = setting(
         1.0, "The share of the negatives that the training data kept; scores are corrected for it."
     )
+    _: KW_ONLY
+    admit_memory_mb: int = setting(
+        32, "For admit_count; each remembers about 100,000 ids.", minimum=1
+    )
+    time: str | None = setting(None, "The column of the event time, for expire_time.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -42,9 +42,7 @@ class SkipGram(TokenVectors):
         super().__init__()
         chosen = self.settings = self.Settings.from_dict(settings)
         self.schema = Schema((Feature(TOKEN), Feature("context", vocabulary=TOKEN)))
-        self.embedder = Embedder(
-            self.schema, chosen.embed_size, row_parts, chosen.seed, store=chosen.store
-        )
+        self.embedder = Embedder(self.schema, chosen.embed_size, row_parts, chosen.seed, chosen)
         self.lexicon = Lexicon.from_arrays()
         self.compile()
 

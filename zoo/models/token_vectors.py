@@ -1,18 +1,20 @@
 """What a model of token vectors answers, once it is trained."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.artifacts.publishing import Publisher
 from zoo.data.batch import Batch
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.sentences import token_bytes
 from zoo.data.word_vectors import write_word2vec
-from zoo.embedding.embedder import salt_of
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import Table
 from zoo.errors import InputError, unknown
 from zoo.files import PathLike, find_files
@@ -127,7 +129,13 @@ class TokenVectors(RowModel):
         """Writes a SavedModel that needs only stock TensorFlow."""
         vectors = self.vectors_at(slice(None))
         outputs = self.vectors_at(slice(None), outputs=True) if self.lexicon.is_typed else None
-        export_vectors(filepath, self.lexicon, vectors, outputs, self.settings.lowercase)
+        export_vectors(
+            filepath, self.schema, self.lexicon, vectors, outputs, self.settings.lowercase
+        )
+
+    def publish(self, folder: PathLike) -> Path:
+        """Exports as the folder's next numbered version."""
+        return Publisher(folder).publish(self.export)
 
     def find(self, tokens: Iterable[Any]) -> np.ndarray:
         """Their places in the lexicon, or -1."""

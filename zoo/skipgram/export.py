@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.saved_model import write_saved_model
+from zoo.data.schema import Schema
 from zoo.files import PathLike
 from zoo.ops.ids import text_to_ids
 from zoo.skipgram.lexicon import Lexicon, folded
@@ -71,6 +72,7 @@ class _Served(tf.Module):
 
 def export_vectors(
     path: PathLike,
+    schema: Schema,
     lexicon: Lexicon,
     vectors: np.ndarray,
     outputs: np.ndarray | None,
@@ -83,4 +85,4 @@ def export_vectors(
         "embed": (served.embed, {"token": text}),
         "top_k": (served.top_k, {"token": text} | options),
     }
-    write_saved_model(path, served, signatures)
+    write_saved_model(path, served, signatures, schema)

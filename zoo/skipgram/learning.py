@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.embedding.embedder import Embedder, salt_of
+from zoo.embedding.blocks import salt_of
+from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import Part, Table, Uses
 from zoo.layers.features import EMBEDDING

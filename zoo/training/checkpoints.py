@@ -1,58 +1,122 @@
 """When a run saves, which epoch it keeps, and when it has gone on long enough."""
 
 import logging
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tf_keras as keras
 
+from zoo.artifacts.checkpoint import Checkpoint, first_whole
 from zoo.artifacts.model_dir import ModelDir
+from zoo.errors import Stopped
 from zoo.training.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
 
 class KeepCheckpoints(keras.callbacks.Callback):
-    def __init__(self, run: ModelDir, settings: RunSettings, patience: int = 1) -> None:
+    """Make it with the run locked. It may serve several calls of `fit`.
+
+    `notes` go into each checkpoint, and from there into the run's record. So after a crash between
+    the two, or a fall back to an earlier checkpoint, the record agrees with the model again.
+    """
+
+    def __init__(
+        self, run: ModelDir, settings: RunSettings, patience: int = 1, *, by_epoch: bool = True
+    ) -> None:
         super().__init__()
         self._supports_tf_logs = True
-        self._run, self._settings, self._patience = run, settings, patience
-        self._saved_at = time.monotonic()
+        self._run, self._settings = run, settings
+        self._patience, self._by_epoch = patience, by_epoch
+        self._saved_at, self._signal = time.monotonic(), 0
+        self.resumed = self._latest_whole()
+        self._saved_step = self.resumed.about["steps"] if self.resumed else None
+        self.notes: dict[str, Any] = {"best": None, "figures": {}}
+        if self.resumed:
+            recorded = {name: run.read().get(name, self.notes[name]) for name in self.notes}
+            self.notes = self.resumed.about.get("notes") or recorded
+            run.update(best=self.notes["best"], figures=self.notes["figures"])
+            log.info("Resuming from step %d", self._saved_step)
+
+    def _latest_whole(self) -> Checkpoint | None:
+        if not (paths := [self._run.checkpoint(step) for step in reversed(self._run.steps())]):
+            return None
+        checkpoint = first_whole(paths)
+        for damaged in paths[: paths.index(checkpoint.path)]:
+            self._run.set_aside(damaged)
+        return checkpoint
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """The first SIGTERM or Ctrl-C waits for the step to end and be saved. A second does not."""
+
+        def note(number: int, frame: Any) -> None:
+            if self._signal:
+                raise Stopped(number)
+            self._signal = number
+
+        is_main = threading.current_thread() is threading.main_thread()
+        usual = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+        try:
+            yield
+        finally:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if steps := self._run.steps():
-            log.info("Resuming from step %d", steps[-1])
-            self.model.resume_from(self._run.checkpoint(steps[-1]))
+        if self.resumed:
+            self.model.resume_from(self.resumed.path)
+            self.resumed = None
             self._stop_if_past_best(self.model.fit_state.epoch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        overdue = time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds
-        if overdue or self.model.steps % self._settings.checkpoint_steps == 0:
+        self.save_if_due()
+
+    def save_if_due(self) -> None:
+        steps, chosen = self.model.steps, self._settings
+        overdue = time.monotonic() - self._saved_at >= chosen.checkpoint_seconds
+        if self._signal or overdue or steps % chosen.checkpoint_steps == 0:
+            self.save_if_changed()
+        if self._signal:
+            log.info("Saved step %d; the same command goes on from there.", steps)
+            raise Stopped(self._signal)
+
+    def save_if_changed(self) -> None:
+        if self.model.steps != self._saved_step:
             self._save()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self.model.fit_state.is_solving:
+        if self.model.fit_state.is_solving or not self._by_epoch:
             return
-        best, by = self._run.read().get("best"), self.model.best_by
+        best, by = self.notes["best"], self.model.best_by
         validation = {name: value for name, value in logs.items() if name.startswith("val_")}
         sign = 1 if by == "val_loss" else -1
         is_best = validation and (not best or sign * validation[by] < sign * best[by])
-        entries = {}
         if is_best:
-            entries["best"] = {"step": self.model.steps, "epoch": epoch + 1, **validation}
+            self.notes["best"] = {"step": self.model.steps, "epoch": epoch + 1, **validation}
         if is_best or not best:
-            entries["figures"] = self._run.read().get("figures", {}) | self.model.reported(logs)
-        self._save(**entries)
+            self.notes["figures"] |= self.model.reported(logs)
+        self._save()
         self._stop_if_past_best(epoch + 1)
 
-    def _save(self, **entries: Any) -> None:
-        self.model.save(self._run.checkpoint(self.model.steps))
-        self._run.update(**entries)
-        self._run.prune()
-        self._saved_at = time.monotonic()
+    def _save(self) -> None:
+        path = self._run.checkpoint(self.model.steps)
+        try:
+            self.model.write(path, self.notes)
+        except OSError as error:
+            raise OSError(
+                f"cannot write {path} ({error}); the earlier checkpoints are whole"
+            ) from None
+        self._run.update(best=self.notes["best"], figures=self.notes["figures"])
+        self._run.prune(self._settings.keep_checkpoints)
+        self._saved_at, self._saved_step = time.monotonic(), self.model.steps
 
     def _stop_if_past_best(self, epochs_done: int) -> None:
-        best = self._run.read().get("best")
+        best = self.notes["best"]
         if best and epochs_done - best["epoch"] >= self._patience:
             log.info(
                 "%s has stopped improving; keeping epoch %d", self.model.best_by, best["epoch"]

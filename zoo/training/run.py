@@ -1,25 +1,29 @@
 """`train`: starts the run in a `model_dir`, or resumes it."""
 
+import contextlib
 import logging
-import shlex
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.formats import Files
-from zoo.data.grouping import find_grouping, with_shared_tables
-from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Schema
-from zoo.data.sharing import compress
-from zoo.data.source import Source, require_columns
+from zoo.data.source import Source
 from zoo.data.units import Order
+from zoo.errors import InputError
 from zoo.models.base import Model
 from zoo.models.settings import CoreSettings
+from zoo.training.arrivals import Arrivals
 from zoo.training.checkpoints import KeepCheckpoints
+from zoo.training.follow import follow, wait_for_file
+from zoo.training.publishing import KeepPublishing
 from zoo.training.record import fingerprint, finish, finished_summary, make_request
+from zoo.training.schemas import first_schema, report_sharing
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
-_DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
 
 
 def train(
@@ -27,9 +31,10 @@ def train(
     model_settings: CoreSettings,
     settings: TrainSettings,
     given_schema: Schema | None,
+    report: Callable[[dict[str, Any]], None],
 ) -> dict[str, Any]:
-    """Returns a summary of the finished run."""
-    run = ModelDir(settings.model_dir)
+    """Returns a summary of the run. With `follow`, `report` gets each file's metrics."""
+    run, publishing = ModelDir(settings.model_dir), KeepPublishing(settings)
     given = {
         "schema": given_schema and given_schema.to_dict(),
         "valid": fingerprint(settings.valid),
@@ -37,81 +42,83 @@ def train(
     request = make_request(model_class, model_settings, settings, **given)
     if settings.epochs == 1 and model_class.default_epochs is Model.default_epochs:
         del request["epochs"]
-    if summary := finished_summary(run, request):
-        return summary
+    with contextlib.ExitStack() as stack:
+        if had_run := run.has_run:  # A new folder is made only once the data has been checked.
+            stack.enter_context(run.locked())
+        if summary := finished_summary(run, request):
+            return summary
+        is_new = not run.steps()
+        source = _first_data(settings) if is_new or not settings.follow else None
+        valid = Files(settings.valid, settings.format).open() if settings.valid else None
+        if source and is_new:
+            start = open_checkpoint(settings.init_checkpoint) if settings.init_checkpoint else None
+            schema = first_schema(source, settings, given_schema, start, model_settings.time)
+            schema = schema.replace(graded=model_class.graded)
+        else:
+            schema = Schema.from_dict(run.read()["schema"])
+        for data in filter(None, (source, valid)):
+            data.units(schema, Order(), ())
+        model = model_class(schema, device=settings.device, **model_settings.to_dict())
+        model.build_weights()
+        if settings.follow and getattr(model, "full_batch", None):
+            raise InputError("--follow needs a solver that updates for each sample, such as ftrl")
+        if not had_run:
+            stack.enter_context(run.locked())
+            if run.has_run:
+                raise InputError(f"another process has begun a run in {run.path}")
+        if source and is_new:
+            _begin(run, model, schema, source, settings, request)
 
-    source = Files(settings.train, settings.format).open()
-    valid = Files(settings.valid, settings.format).open() if settings.valid else None
-    if run.steps():
-        schema = Schema.from_dict(run.read()["schema"])
-    else:
-        schema = _schema(source, settings, given_schema)
-        schema = schema.replace(
-            crosses=[*schema.crosses, *settings.crosses], graded=model_class.graded
-        )
-    for data in filter(None, (source, valid)):
-        data.units(schema, Order(), ())  # Checks the columns before anything is written.
-    model = model_class(schema, device=settings.device, **model_settings.to_dict())
-    model.build_weights()
-    if run.steps():
+        keeper = KeepCheckpoints(run, settings, settings.patience, by_epoch=not settings.follow)
         batch_size = run.read()["batch_size"]
-    else:
-        batch_size = settings.batch_size or model.default_batch_size(source.estimate_samples())
-        log.info("%s\n", model.schema)
-        if model_settings.compress:
-            _report_sharing(model.schema, source, settings)
-
-    with run.locked():
-        if not run.steps():
-            schema.save(run.schema_path)
-            run.update(request=request, schema=schema.to_dict(), batch_size=batch_size)
-            log.info(
-                "The schema is saved in %s; edit a copy and pass it as --config.", run.schema_path
+        with keeper.catching_signals():
+            if settings.follow:
+                summary = follow(model, settings, batch_size, valid, (keeper, publishing), report)
+                publishing.publish()
+                return {"model_dir": str(run.path), **summary}
+            model.fit(
+                source,
+                batch_size=batch_size,
+                epochs=settings.epochs,
+                validation_data=valid,
+                shuffle=settings.shuffle,
+                callbacks=[keeper, publishing],
             )
-        model.fit(
-            source,
-            batch_size=batch_size,
-            epochs=settings.epochs,
-            validation_data=valid,
-            shuffle=settings.shuffle,
-            callbacks=[KeepCheckpoints(run, settings, settings.patience)],
-        )
+        if settings.publish and run.chosen_checkpoint() != run.checkpoint(model.steps):
+            model.load_weights(run.path)
+        publishing.publish()
         return finish(run, model.steps)
 
 
-def _schema(source: Source, settings: TrainSettings, given: Schema | None) -> Schema:
-    if given is None:
-        return Schema.infer(
-            source,
-            settings.label,
-            features=settings.features,
-            ignore=settings.ignore,
-            weight=settings.weight,
-            group=settings.group,
-        )
-    chosen = [given[name] for name in settings.features] or given.features
-    require_columns(settings.ignore, list(source.sample().columns))
-    schema = given.with_only([f for f in chosen if f.name not in settings.ignore]).replace(
-        labels=[settings.label] if settings.label else given.labels,
-        weight=settings.weight or given.weight,
-        group=settings.group or given.group,
-    )
-    return with_shared_tables(measure_numbers(schema, source), source)
+def _first_data(settings: TrainSettings) -> Source:
+    if not settings.follow:
+        return Files(settings.train, settings.format).open()
+    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
+    for output in filter(None, (settings.model_dir, settings.publish)):
+        if any(
+            Path(output).resolve().is_relative_to(Path(one).resolve()) for one in settings.train
+        ):
+            raise InputError(f"{output} is inside a folder that is followed; name another place")
+    log.info("Following %s", ", ".join(settings.train))
+    if not (name := wait_for_file(arrivals, {}, settings.idle_seconds)):
+        raise InputError(f"no whole file has arrived in {', '.join(settings.train)}")
+    return Files([arrivals.path(name)], settings.format).open()
 
 
-def _report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> None:
-    if len(schema.layouts) > 1 and (window := source.first_window(schema)):
-        window = compress(window, schema)
-        for table, layout in zip(window.tables[1:], schema.layouts[1:], strict=True):
-            each = int(window.size) / max(int(table.num_rows), 1)
-            log.info("A row of the shared table %r serves %.1f samples.", layout.name, each)
-    if settings.group and (grouping := find_grouping(schema, source)).is_scattered:
-        given = settings.to_dict(defaults=False)
-        flags = {"input": given["train"], "output": "shards"}
-        flags |= {name: given[name] for name in _DATA_FLAGS if name in given}
-        words = [f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items()]
-        log.info(
-            "Little is shared: a run of one %s averages %.2f samples, and would average %.1f or "
-            "more if the log were regrouped. To regroup it:\n  zoo data convert %s\n",
-            *(settings.group, grouping.run, grouping.regrouped_run, shlex.join(words)),
-        )
+def _begin(
+    run: ModelDir,
+    model: Model,
+    schema: Schema,
+    source: Source,
+    settings: TrainSettings,
+    request: dict[str, Any],
+) -> None:
+    log.info("%s\n", model.schema)
+    if model.settings.compress:
+        report_sharing(model.schema, source, settings)
+    if settings.init_checkpoint:
+        model.warm_start(settings.init_checkpoint, source)
+    batch_size = settings.batch_size or model.default_batch_size(source.estimate_samples())
+    schema.save(run.schema_path)
+    run.update(request=request, schema=schema.to_dict(), batch_size=batch_size)
+    log.info("The schema is saved in %s; edit a copy and pass it as --config.", run.schema_path)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from zoo.data.formats import FORMATS, VOCABULARY_HELP
+from zoo.errors import InputError
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS, StoreSettings
 from zoo.settings import Settings, setting
 
@@ -13,7 +14,7 @@ FILES = "Paths, globs or folders, joined by commas."
 class ProcessSettings(StoreSettings):
     """These may differ each time that a run is resumed or used."""
 
-    model_dir: str = setting("", "The folder that holds the run.")
+    model_dir: str = setting("", "The folder that holds the run; for `predict`, or an export.")
     threads: int = setting(0, "Threads to compute with; 0 uses every core.", minimum=0)
     device: str = setting("auto", "Where the dense part runs.", choices=["auto", "cpu", "gpu"])
 
@@ -22,12 +23,40 @@ class ProcessSettings(StoreSettings):
 class CheckpointSettings(Settings):
     checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
     checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
+    keep_checkpoints: int = setting(2, "The latest ones to keep, beside the best.", minimum=1)
+
+
+@dataclass(frozen=True)
+class RowExportSettings(Settings):
+    precision: str = setting(
+        "float32", "Of an export's rows.", choices=["float32", "float16", "int8"]
+    )
+    drop_below: int = setting(0, "Leave out the ids that fewer samples have held.", minimum=0)
+
+
+@dataclass(frozen=True)
+class OnlineSettings(RowExportSettings):
+    settle_seconds: float = setting(
+        5.0, "With --follow, a file must be unchanged for this long.", minimum=0
+    )
+    idle_seconds: float | None = setting(
+        None, "With --follow, end after this long without a file.", minimum=0
+    )
+    publish: str = setting("", "A folder to export versions and deltas to, for `zoo serve`.")
+    publish_seconds: float = setting(300.0, "From one to the next; also at the end.", minimum=0)
+    deltas_per_version: int = setting(
+        100, "Then comes a full version; 0 for TensorFlow Serving.", minimum=0
+    )
+    keep_versions: int = setting(3, "Older ones are removed.", minimum=1)
 
 
 @dataclass(frozen=True)
 class RunSettings(CheckpointSettings, ProcessSettings):
     train: tuple[str, ...] = setting((), f"The training data. {FILES}")
     shuffle: bool = setting(True, "False trains in the order of the files.")
+    init_checkpoint: str = setting(
+        "", "A run or checkpoint to start from, with its settings and schema."
+    )
 
 
 @dataclass(frozen=True)
@@ -37,16 +66,16 @@ class CorpusSettings(RunSettings):
     batch_size: int | None = setting(
         None, "Tokens in a block of work. It changes only speed and memory.", minimum=1
     )
-    init_checkpoint: str = setting("", "A run to go on from, on new text with new tokens.")
 
 
 @dataclass(frozen=True)
-class TrainSettings(RunSettings):
+class TrainSettings(OnlineSettings, RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
     format: str | None = setting(None, "Of the data; csv by default.", choices=list(FORMATS))
     label: str | None = setting(None, "The label's column.")
     features: tuple[str, ...] = setting((), "The columns to use; all by default.")
     ignore: tuple[str, ...] = setting((), "Columns not to use.")
+    add_features: tuple[str, ...] = setting((), "Columns to add to --init_checkpoint's features.")
     weight: str | None = setting(None, "The column of the sample weights.")
     group: str | None = setting(None, "The column of the group key, such as the user's id.")
     crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
@@ -59,6 +88,12 @@ class TrainSettings(RunSettings):
     batch_size: int | None = setting(
         None, "By default as suits the model and the data's size.", minimum=1
     )
+    follow: bool = setting(False, "Train once on each file that arrives in the --train folders.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.follow and (self.epochs or 1) > 1:
+            raise InputError("--follow makes one pass over each file, and takes no --epochs")
 
 
 @dataclass(frozen=True)
@@ -76,6 +111,10 @@ class EvalSettings(ScoringSettings):
     metrics: tuple[str, ...] = setting(
         (), "Others than the model's usual ones, such as ndcg@5,map,gauc."
     )
+    baseline: str = setting("", "Another run or an export, to compare with on the same rows.")
+    slice: str | None = setting(
+        None, "A column for each of whose values the metrics are given too."
+    )
 
 
 @dataclass(frozen=True)
@@ -83,11 +122,19 @@ class PredictSettings(ScoringSettings):
     output: str = setting("", "The CSV file to write; standard output by default.")
     keep: tuple[str, ...] = setting((), "Columns to copy into the output.")
     explain: int = setting(0, "Also show this many history items that drew attention.", minimum=0)
+    trace: bool = setting(
+        False, "Also show each feature's value, key or bucket, and if it has a row."
+    )
 
 
 @dataclass(frozen=True)
-class ExportSettings(ProcessSettings):
+class ExportSettings(RowExportSettings, ProcessSettings):
     output: str = setting("", "The folder to write the SavedModel to.")
+    publish: str | None = setting(
+        None,
+        "Add the next numbered version to that folder instead, or a delta to its newest.",
+        choices=["version", "delta"],
+    )
 
 
 @dataclass(frozen=True)

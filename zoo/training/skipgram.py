@@ -31,11 +31,13 @@ def train_skipgram(model_settings: SkipGramSettings, settings: CorpusSettings) -
         log.info("%s holds %s tokens.", corpus.index, f"{corpus.size:,}")
         if not run.steps():
             run.update(request=request)
-        model.fit(
-            corpus,
-            batch_size=settings.batch_size,
-            epochs=settings.epochs,
-            shuffle=settings.shuffle,
-            callbacks=[KeepCheckpoints(run, settings)],
-        )
+        keeper = KeepCheckpoints(run, settings)
+        with keeper.catching_signals():
+            model.fit(
+                corpus,
+                batch_size=settings.batch_size,
+                epochs=settings.epochs,
+                shuffle=settings.shuffle,
+                callbacks=[keeper],
+            )
         return finish(run, model.steps)

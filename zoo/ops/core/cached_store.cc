@@ -110,7 +110,14 @@ HashTable& CachedStore::Flushed() {
   return *table_;
 }
 
+void CachedStore::Refilter(Span<const int64_t> keys) {
+  if (erased_ <= keys.size()) return;
+  written_ = {}, erased_ = 0;
+  for (int64_t key : keys) written_.Add(key);
+}
+
 void CachedStore::Erase(Span<const int64_t> keys) {
+  erased_ += keys.size();
   table_->Erase(keys);
   for (int64_t key : keys) {
     const int32_t slot = index_.Find(key);

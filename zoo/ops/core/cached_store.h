@@ -42,6 +42,8 @@ class CachedStore : public Store {
 
   // The hash table, brought up to date.
   HashTable& Flushed();
+  // Takes all of its keys, to rid the filter of the erased ones once those are many.
+  void Refilter(Span<const int64_t> keys);
 
  private:
   struct Use {
@@ -65,7 +67,7 @@ class CachedStore : public Store {
   Pages rows_;
   std::vector<Use> uses_;
   std::vector<int32_t> loaded_;  // The slots of the last keys asked for.
-  int64_t unwritten_ = 0;
+  int64_t unwritten_ = 0, erased_ = 0;
 };
 
 }  // namespace zoo

@@ -47,6 +47,12 @@ std::array<Span<char>, 2> FlatStore::NextPages() {
   return {arena_.PageAfter(BytesOf(used_)), index_.NextPage()};
 }
 
+int64_t FlatStore::CountNonzero(int word) const {
+  int64_t count = 0;
+  for (int64_t number = 1; number <= used_; ++number) count += Row(number)[word] != 0;
+  return count;
+}
+
 void FlatStore::Export(int64_t* keys, float* rows) const {
   std::vector<bool> is_free(used_ + 1);
   for (uint32_t number : free_) is_free[number] = true;

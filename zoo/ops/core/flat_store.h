@@ -25,6 +25,9 @@ class FlatStore final : public Store {
   // Copies out every key and row.
   void Export(int64_t* keys, float* rows) const;
 
+  // Of the rows whose word number `word` is a float other than 0.
+  int64_t CountNonzero(int word) const;
+
   // Like Open, by number. While nothing is erased, rows are numbered from 1 as they arrive.
   void OpenNumbered(Span<const int64_t> keys, uint32_t* numbers);
   // Until that many keys have been inserted, no row moves.

@@ -11,31 +11,52 @@ namespace {
 // Any store: each partition's share of the keys is opened by itself, on any thread.
 class ByPartition : public OpenRows {
  public:
-  ByPartition(Table::Locked table, int64_t step, const ParallelFor& parallel)
-      : table_(std::move(table)), step_(step), parallel_(parallel) {}
+  ByPartition(Table::Locked table, Admission* admission, int words, int64_t step,
+              const ParallelFor& parallel)
+      : table_(std::move(table)),
+        admission_(admission),
+        words_(words),
+        step_(step),
+        parallel_(parallel) {}
 
   int64_t stretch() const override { return 1 << 19; }
 
   void Open(const Terms& terms, std::vector<float*>& states) override {
     states.resize(terms.size());
+    if (admission_) {  // A term that is refused a row gets zeros of its own, which are thrown away.
+      spare_.assign(terms.size() * words_, 0.f);
+      for (int64_t i = 0; i < terms.size(); ++i) states[i] = &spare_[i * words_];
+    }
     const Shares shares({terms.keys.data(), terms.size()}, table_.stores.size());
+    std::vector<Selection> admitted(table_.stores.size());
     std::vector<float*> rows(terms.size());
+    std::vector<Span<const int32_t>> positions(table_.stores.size());
     parallel_(table_.stores.size(), [&](int64_t partition) {
-      const int32_t begin = shares.starts[partition], end = shares.starts[partition + 1];
-      if (begin < end)
-        table_.stores[partition]->Open({&shares.keys[begin], end - begin}, &rows[begin]);
-      for (int32_t at = begin; at < end; ++at) {
-        CountUse(rows[at], terms.vocabularies[shares.positions[at]], 1, step_);
+      Store& store = *table_.stores[partition];
+      const int32_t begin = shares.starts[partition], size = shares.starts[partition + 1] - begin;
+      Span<const int64_t> keys(shares.keys.data() + begin, size);
+      Span<const int32_t>& own = positions[partition] = {shares.positions.data() + begin, size};
+      if (admission_) {
+        admitted[partition] =
+            admission_->Select(store, keys, own.data(), terms.vocabularies.data(), nullptr, step_);
+        keys = admitted[partition].keys, own = admitted[partition].positions;
       }
+      if (!keys.empty()) store.Open(keys, &rows[begin]);
+      for (int64_t i = 0; i < own.size(); ++i)
+        CountUse(rows[begin + i], terms.vocabularies[own[i]], 1, step_);
     });
-    for (size_t at = 0; at < rows.size(); ++at)
-      states[shares.positions[at]] = rows[at] + kHeaderWords;
+    for (size_t partition = 0; partition < positions.size(); ++partition) {
+      float* const* row = rows.data() + shares.starts[partition];
+      for (int32_t term : positions[partition]) states[term] = *row++ + kHeaderWords;
+    }
   }
 
  private:
   const Table::Locked table_;
-  const int64_t step_;
+  Admission* const admission_;
+  const int64_t words_, step_;
   const ParallelFor parallel_;
+  std::vector<float> spare_;
 };
 
 // The flat store: the keys are taken as they come, and a row is updated while it is in the cache.
@@ -121,10 +142,11 @@ class Flat : public OpenRows {
 std::unique_ptr<OpenRows> OpenRows::Of(Table& table, int64_t terms, int64_t step,
                                        const ParallelFor& parallel) {
   Table::Locked locked = table.Lock();
-  if (dynamic_cast<FlatStore*>(locked.stores[0])) {
+  if (!table.admission() && dynamic_cast<FlatStore*>(locked.stores[0])) {
     return std::make_unique<Flat>(std::move(locked), terms, step);
   }
-  return std::make_unique<ByPartition>(std::move(locked), step, parallel);
+  return std::make_unique<ByPartition>(std::move(locked), table.admission(),
+                                       table.layout().state_words(), step, parallel);
 }
 
 }  // namespace zoo

@@ -41,8 +41,9 @@ void RowLayout::Initialize(int64_t key, int part, float* weights) const {
   }
 }
 
-Table::Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores)
-    : layout_(std::move(layout)), partitions_(stores.size()) {
+Table::Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores,
+             std::unique_ptr<Admission> admission)
+    : layout_(std::move(layout)), partitions_(stores.size()), admission_(std::move(admission)) {
   Require(!stores.empty(), "a table needs a partition");
   for (size_t i = 0; i < stores.size(); ++i) partitions_[i].store = std::move(stores[i]);
 }
@@ -95,6 +96,12 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
   Require(gradients.step > 0, "steps count from 1, not from ", gradients.step);
   std::vector<double> moved(partitions());
   const auto push = [&](int partition, Store& store, auto share, const int32_t* positions) {
+    Selection admitted;
+    if (admission_) {
+      admitted = admission_->Select(store, share, positions, gradients.vocabularies,
+                                    gradients.counts, gradients.step);
+      share = admitted.keys, positions = admitted.positions.data();
+    }
     std::vector<float*> rows(share.size());
     store.Open(share, rows.data());
     Vectorized([&] {
@@ -191,6 +198,14 @@ Table::Locked Table::Lock() {
     locked.stores.push_back(partition.store.get());
   }
   return locked;
+}
+
+void Table::Has(Span<const int64_t> keys, bool* found, const ParallelFor& parallel) {
+  ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    const float* rows[kKeysAtOnce];
+    store.Find(share, rows);
+    for (int64_t i = 0; i < share.size(); ++i) found[positions[i]] = !IsBlank(rows[i]);
+  });
 }
 
 void Table::Erase(Span<const int64_t> keys, const ParallelFor& parallel) {

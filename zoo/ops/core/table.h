@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "zoo/ops/core/admission.h"
 #include "zoo/ops/core/optimizer.h"
 #include "zoo/ops/core/store.h"
 
@@ -57,9 +58,12 @@ struct Gradients : Uses {
 
 class Table {
  public:
-  Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores);
+  // Without an `admission`, every key gets a row.
+  Table(RowLayout layout, std::vector<std::unique_ptr<Store>> stores,
+        std::unique_ptr<Admission> admission = nullptr);
 
   const RowLayout& layout() const { return layout_; }
+  Admission* admission() const { return admission_.get(); }
   int partitions() const { return partitions_.size(); }
 
   // Copies each key's weights into `parts`, and never inserts. An absent key reads as the
@@ -67,8 +71,8 @@ class Table {
   // lie `stride` floats after the last one's; 0 stands for the part's width.
   void Pull(Span<const int64_t> keys, bool training, const std::vector<float*>& parts,
             const ParallelFor& parallel, int64_t stride = 0);
-  // Runs the optimizers, making rows for absent keys. As a sign of life, returns how far the first
-  // weight of each part moved, summed over the rows.
+  // Runs the optimizers, making rows for the keys admitted. As a sign of life, returns how far the
+  // first weight of each part moved, summed over the rows.
   double Push(const Gradients& gradients, const ParallelFor& parallel);
   // Stores weights that were pulled and changed, and returns the movement as Push does.
   double PushWeights(const Uses& uses, const std::vector<float*>& parts,
@@ -77,6 +81,7 @@ class Table {
   // as its row would start.
   void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);
   void PushState(const Uses& uses, const float* state, const ParallelFor& parallel);
+  void Has(Span<const int64_t> keys, bool* found, const ParallelFor& parallel);
   void Erase(Span<const int64_t> keys, const ParallelFor& parallel);
   // Stores whole rows, as a checkpoint holds them.
   void Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel);
@@ -102,6 +107,7 @@ class Table {
 
   RowLayout layout_;
   std::vector<Partition> partitions_;
+  std::unique_ptr<Admission> admission_;
 };
 
 }  // namespace zoo

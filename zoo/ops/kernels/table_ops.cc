@@ -8,7 +8,16 @@ namespace {
 
 struct CreateTable {
   CreateTable(tf::OpKernelConstruction* setup)
-      : layout(ReadLayout(setup)), flat(Attr<int>(setup, "flat_partitions")) {}
+      : layout(ReadLayout(setup)),
+        flat(Attr<int>(setup, "flat_partitions")),
+        seed(Attr<int64_t>(setup, "seed")),
+        filter_bytes(Attr<int64_t>(setup, "filter_bytes")) {
+    const auto counts = Attr<std::vector<int>>(setup, "admit_counts");
+    const auto probabilities = Attr<std::vector<float>>(setup, "admit_probabilities");
+    Require(counts.size() == probabilities.size(),
+            "each vocabulary needs a count and a probability");
+    for (size_t i = 0; i < counts.size(); ++i) rules.push_back({counts[i], probabilities[i]});
+  }
 
   static RowLayout ReadLayout(tf::OpKernelConstruction* setup) {
     const auto widths = Attr<std::vector<int>>(setup, "widths");
@@ -41,11 +50,16 @@ struct CreateTable {
       stores.push_back(std::make_unique<CachedStore>(std::move(rows), layout.words()));
     }
     for (int i = 0; i < flat; ++i) stores.push_back(std::make_unique<FlatStore>(layout.words()));
-    call.Own(0, new TableResource(layout, std::move(stores)));
+    Require(!stores.empty(), "a table needs a partition");
+    std::unique_ptr<Admission> admission;
+    if (!rules.empty()) admission.reset(new Admission(rules, filter_bytes, stores.size(), seed));
+    call.Own(0, new TableResource(layout, std::move(stores), std::move(admission)));
   }
 
   RowLayout layout;
   int flat;
+  int64_t seed, filter_bytes;
+  std::vector<AdmissionRule> rules;
 };
 
 // A partition for each of TFRA's hash tables, or else flat ones.
@@ -59,6 +73,9 @@ ZOO_OP(CreateTable)
     .Attr("settings: list(float)")
     .Attr("seed: int")
     .Attr("frozen: list(int) = []")
+    .Attr("admit_counts: list(int) = []")
+    .Attr("admit_probabilities: list(float) = []")
+    .Attr("filter_bytes: int = 0")
     .Output("table: resource");
 
 struct Pull {
@@ -145,6 +162,62 @@ struct EraseRows : NoAttrs {
 
 ZOO_OP(EraseRows).Input("table: resource").Input("keys: int64");
 
+struct HasRows : NoAttrs {
+  void Run(const Call& call) const {
+    const auto keys = call.In<int64_t>(1);
+    call.Find<TableResource>(0)->Has(keys, call.Out<bool>(0, {keys.size()}).data(),
+                                     call.parallel());
+  }
+};
+
+ZOO_OP(HasRows).Input("table: resource").Input("keys: int64").Output("found: bool");
+
+Admission& AdmissionOf(const Table& table) {
+  Require(table.admission() != nullptr, "this table admits every key");
+  return *table.admission();
+}
+
+struct Admissions : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const auto& tallies = AdmissionOf(*table).tallies();
+    int64_t* out = call.Out<int64_t>(0, {int64_t(tallies.size()), 2}).data();
+    for (const Admission::Tally& tally : tallies)
+      *out++ = tally.admitted, *out++ = tally.refused_uses;
+  }
+};
+
+ZOO_OP(Admissions).Input("table: resource").Output("tallies: int64");
+
+struct SwapFilter : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const Table::Locked locked = table->Lock();
+    const Span<uint8_t> filter = AdmissionOf(*table).filter();
+    const auto given = call.In<uint8_t>(1);
+    Require(given.empty() || given.size() == filter.size(), "the filter has another size");
+    std::copy(filter.begin(), filter.end(), call.Out<uint8_t>(0, {filter.size()}).begin());
+    std::copy(given.begin(), given.end(), filter.begin());
+  }
+};
+
+// Gives the admission's counters, and sets them unless `counters` is empty.
+ZOO_OP(SwapFilter).Input("table: resource").Input("counters: uint8").Output("before: uint8");
+
+struct CountFlatNonzeros : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const auto counts = call.Out<int64_t>(0, {table->partitions()});
+    call.parallel()(counts.size(), [&](int64_t partition) {
+      table->WithStore(partition, [&](Store& store) {
+        counts[partition] = dynamic_cast<FlatStore&>(store).CountNonzero(kHeaderWords);
+      });
+    });
+  }
+};
+
+ZOO_OP(CountFlatNonzeros).Input("table: resource").Output("counts: int64");
+
 struct TableSizes : NoAttrs {
   void Run(const Call& call) const {
     const auto table = call.Find<TableResource>(0);
@@ -165,7 +238,9 @@ struct ScanPartition : NoAttrs {
         flat->Export(call.Out<int64_t>(0, {store.size()}).data(),
                      call.Out<float>(1, {store.size(), table->layout().words()}).data());
       } else {
-        static_cast<TfraTable&>(static_cast<CachedStore&>(store).Flushed()).Export();
+        CachedStore& cached = static_cast<CachedStore&>(store);
+        static_cast<TfraTable&>(cached.Flushed()).Export();
+        cached.Refilter(Values<int64_t>(*call.context()->mutable_output(0)));
       }
     });
   }

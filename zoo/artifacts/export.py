@@ -1,0 +1,178 @@
+"""An export on disk, and the numbered versions of a published folder:
+
+served/1/saved_model.pb, variables/    a SavedModel
+served/1/assets.extra/export.json      our format's version, the export's id, and its tables
+served/1/deltas/000001.npz, ...        each changes the model from where the last one left it
+served/2/...
+
+A delta holds `about` (JSON: version, export, number), and for each table `keys_N`, their
+`weights_N` and `deleted_N`, and all the dense weights as `dense_N`.
+"""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.artifacts.archive import check_archive, reading, write_arrays
+from zoo.embedding.frozen import RowFormat, Rows
+from zoo.errors import InputError
+from zoo.files import PathLike, atomic
+from zoo.settings import check_version
+
+VERSION = DELTA_VERSION = 1
+GRAPH, EXTRA, MANIFEST = "saved_model.pb", "assets.extra", "export.json"
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+class Delta(NamedTuple):
+    number: int
+    rows: Mapping[int, Rows]  # By table, with sorted keys. A deleted row is all zeros.
+    dense: list[np.ndarray]
+
+
+def versions(folder: PathLike) -> dict[int, Path]:
+    """The folder's numbered exports, the newest last. An export by itself is its only version."""
+    path = Path(folder)
+    if (path / GRAPH).exists():
+        return {int(path.name) if path.name.isdecimal() else 1: path}
+    found = [one.parent for one in path.glob(f"*/{GRAPH}") if one.parent.name.isdecimal()]
+    return dict(sorted((int(one.name), one) for one in found))
+
+
+def newest(folder: PathLike) -> Path:
+    if not (found := versions(folder)):
+        raise InputError(f"{folder} holds no export; make one with `zoo MODEL export`")
+    return found[max(found)]
+
+
+def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
+    manifest = {**entries, "version": VERSION, "id": uuid.uuid4().hex}
+    (folder / EXTRA / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def merged(old: Rows, new: Rows) -> Rows:
+    """Both have sorted keys. The new rows win, and `old` may be changed."""
+    at = np.searchsorted(old[0], new[0])
+    known = at < len(old[0])
+    known[known] = old[0][at[known]] == new[0][known]
+    old[1][at[known]] = new[1][known]
+    keys, values = (np.insert(a, at[~known], b[~known], 0) for a, b in zip(old, new, strict=True))
+    return keys, values
+
+
+class Export:
+    """One without a manifest, such as skip-gram's, takes no deltas."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, file = path, path / EXTRA / MANIFEST
+        self.about: dict[str, Any] = {}
+        self.formats: dict[int, RowFormat] = {}
+        if file.exists():
+            with reading(file):
+                self.about = json.loads(file.read_bytes())
+                check_version(file, self.about["version"], VERSION)
+                self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
+
+    def delta_path(self, number: int) -> Path:
+        return self.path / "deltas" / f"{number:06}.npz"
+
+    def last_delta(self) -> int:
+        names = [path.stem for path in (self.path / "deltas").glob("*.npz")]
+        return max((int(name) for name in names if name.isdecimal()), default=0)
+
+    def deltas(self, after: int = 0) -> Iterator[Delta]:
+        """In order, until one is missing, repeated or damaged, which is an error."""
+        for number in range(after + 1, self.last_delta() + 1):
+            path = self.delta_path(number)
+            if not path.exists():
+                raise InputError(f"{path} is missing, so the later deltas cannot be applied")
+            check_archive(path)
+            with reading(path), np.load(path) as archive:
+                delta = self._read_delta(path, number, archive)
+            yield delta
+
+    def _read_delta(self, path: Path, number: int, archive: Any) -> Delta:
+        about = json.loads(archive["about"].tobytes())
+        check_version(path, about["version"], DELTA_VERSION)
+        if about["export"] != self.about.get("id"):
+            raise InputError(f"{path} is a delta of another export")
+        if about["number"] != number:
+            raise InputError(f"{path} is a copy of delta {about['number']}, not delta {number}")
+        rows = {}
+        for dim, format in self.formats.items():
+            keys, weights, deleted = (archive[f"{n}_{dim}"] for n in ("keys", "weights", "deleted"))
+            fits = weights.shape == (len(keys), sum(format.widths)) and weights.dtype == np.float32
+            keys = np.concatenate([keys, deleted], dtype=np.int64)
+            order = np.argsort(keys)
+            if not fits or not np.diff(keys[order]).all():
+                raise ValueError("its rows do not fit the export")
+            rows[dim] = keys[order], np.pad(weights, [(0, len(deleted)), (0, 0)])[order]
+        dense = [archive[f"dense_{at}"] for at in range(len(self.about["dense"]))]
+        if [[one.dtype.name, list(one.shape)] for one in dense] != self.about["dense"]:
+            raise ValueError("its dense weights do not fit the export")
+        return Delta(number, rows, dense)
+
+    def write_delta(self, delta: Delta) -> Path:
+        about = {"version": DELTA_VERSION, "export": self.about["id"], "number": delta.number}
+        arrays = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
+        for dim, (keys, weights) in delta.rows.items():
+            kept = weights.any(axis=1)
+            arrays |= {f"keys_{dim}": keys[kept], f"weights_{dim}": weights[kept]}
+            arrays[f"deleted_{dim}"] = keys[~kept]
+        arrays |= {f"dense_{at}": array for at, array in enumerate(delta.dense)}
+        with atomic(self.delta_path(delta.number)) as temporary:
+            write_arrays(temporary, arrays.items())
+        return self.delta_path(delta.number)
+
+    def combined_deltas(self, after: int = 0) -> Delta | None:
+        whole = None
+        for delta in self.deltas(after):
+            rows = {d: merged(whole.rows[d], r) if whole else r for d, r in delta.rows.items()}
+            whole = delta._replace(rows=rows)
+        return whole
+
+    def base_rows(self, dim: int) -> Rows:
+        names = ["keys", "weights", *["scales"] * (self.formats[dim].precision == "int8")]
+        stored = {name: self._variable(self._table_name(dim, name))[:-1] for name in names}
+        return stored["keys"], self.formats[dim].unpack(stored)
+
+    def write_folded(self, path: Path) -> None:
+        """An export with the same graph, whose variables hold the deltas too."""
+        if not (delta := self.combined_deltas()):
+            raise InputError(f"{self.path} has no deltas to fold")
+        values = {f"dense/{at}{_VALUE}": array for at, array in enumerate(delta.dense)}
+        for dim, format in self.formats.items():
+            arrays = format.arrays([merged(self.base_rows(dim), delta.rows[dim])])
+            values |= {self._table_name(dim, name): array for name, array in arrays.items()}
+        names = [name for name, _ in tf.train.list_variables(self._variables())]
+        tensors = [values.pop(name) if name in values else self._variable(name) for name in names]
+        assert not values
+        with atomic(path) as folder:
+            shutil.copytree(self.path / EXTRA, folder / EXTRA)
+            shutil.copy(self.path / GRAPH, folder)
+            prefix = str(folder / "variables/variables")
+            tf.raw_ops.SaveV2(
+                prefix=prefix,
+                tensor_names=names,
+                shape_and_slices=[""] * len(names),
+                tensors=tensors,
+            )
+            write_manifest(folder, self.about)
+
+    def _table_name(self, dim: int, name: str) -> str:
+        return f"tables/{list(self.formats).index(dim)}/{name}{_VALUE}"
+
+    def _variables(self) -> str:
+        return str(self.path / "variables/variables")
+
+    def _variable(self, name: str) -> Any:
+        try:
+            return tf.train.load_variable(self._variables(), name)
+        except (tf.errors.OpError, ValueError, IndexError) as error:
+            raise InputError(f"{self.path} is damaged ({error})") from None

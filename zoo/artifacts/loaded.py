@@ -1,0 +1,65 @@
+"""An export in memory, with the deltas that have been applied to it."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.artifacts.export import Delta, Export, merged
+from zoo.embedding.frozen import resizable, search
+from zoo.errors import InputError
+
+
+class LoadedExport:
+    """It never changes. `with_delta` gives another, which shares its graph and its base rows, so a
+    request needs no lock to see one whole state."""
+
+    def __init__(self, path: Path) -> None:
+        self.export, self.delta = Export(path), 0
+        try:
+            self._root = tf.saved_model.load(str(path))
+        except Exception as error:  # Its loader raises many kinds.
+            raise InputError(f"{path} does not load ({str(error)[:300]})") from None
+        self._functions = dict(self._root.signatures)
+        self.inputs: dict[str, dict[str, tf.TensorSpec]] = {
+            name: one.structured_input_signature[1] for name, one in self._functions.items()
+        }
+        self._stand_ins: dict[int, tf.Variable] = {}  # By the id of a loaded variable's handle.
+
+    def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The inputs must fit their specs."""
+        function, stand_ins = self._functions[signature], self._stand_ins
+        handles = [
+            stand_ins[id(one)].handle if id(one) in stand_ins else one
+            for one in function.captured_inputs
+        ]
+        return function._call_flat([inputs[name] for name in function._arg_keywords], handles)
+
+    def with_delta(self, delta: Delta) -> "LoadedExport":
+        changed = copy.copy(self)
+        changed.delta, changed._stand_ins = delta.number, {}
+        for variable, array in zip(self._root.dense, delta.dense, strict=True):
+            changed._stand_ins[id(variable.handle)] = tf.Variable(array, trainable=False)
+        for (dim, format), table in zip(
+            self.export.formats.items(), self._root.tables, strict=True
+        ):
+            overlay = table.new_keys, table.new_weights
+            keys, weights = (self._current(variable).numpy()[:-1] for variable in overlay)
+            arrays = zip(merged((keys, weights), delta.rows[dim]), format.last_row(), strict=True)
+            for variable, pair in zip(overlay, arrays, strict=True):
+                changed._stand_ins[id(variable.handle)] = resizable(np.concatenate(pair))
+        return changed
+
+    def holds(self, dim: int, keys: np.ndarray) -> np.ndarray:
+        table = self._root.tables[list(self.export.formats).index(dim)]
+        at, is_new = search(self._current(table.new_keys).read_value(), keys)
+        is_kept = tf.reduce_any(
+            tf.gather(self._current(table.new_weights).read_value(), at) != 0, 1
+        )
+        return np.where(is_new, is_kept, search(table.keys.read_value(), keys)[1])
+
+    def _current(self, variable: Any) -> tf.Variable:
+        return self._stand_ins.get(id(variable.handle), variable)

@@ -1,0 +1,136 @@
+"""Adds versions and deltas to a folder that a server watches."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.artifacts.contents import Contents
+from zoo.artifacts.export import GRAPH, MANIFEST, Delta, Export, merged, newest, versions
+from zoo.embedding.frozen import Rows
+from zoo.errors import InputError
+from zoo.files import PathLike, locked, remove
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Head:
+    """What a server now has: for each table, its sorted keys and a hash of each row."""
+
+    export: Export
+    number: int
+    hashes: dict[int, Rows]
+
+
+class Publisher:
+    """A delta is the difference from what was published, whatever became of the model since: it
+    may have been resumed from an earlier step, or have dropped rows."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        self._head: _Head | None = None
+        if (self.folder / GRAPH).exists() or self.folder.is_file():
+            raise InputError(
+                f"{folder} cannot hold versions; name the folder above the numbered ones"
+            )
+
+    def publish(self, write: Callable[[Path], None], contents: Contents | None = None) -> Path:
+        """A delta if there are `contents` and one can follow; else `write` makes a new version."""
+        with locked(self.folder, f"another process is publishing to {self.folder}"):
+            if contents and (head := self._head_for(contents)):
+                self._head = None  # Until the delta is written.
+                path = _write_delta(head, contents)
+                self._head = head
+                return path
+            taken = [int(one.name) for one in self.folder.iterdir() if one.name.isdecimal()]
+            path = self.folder / str(max(taken, default=0) + 1)
+            write(path)
+            return path
+
+    def fold(self) -> Path:
+        newest(self.folder)
+        return self.publish(lambda path: Export(newest(self.folder)).write_folded(path))
+
+    def deltas_so_far(self) -> int:
+        return Export(newest(self.folder)).last_delta() if versions(self.folder) else 0
+
+    def prune(self, keep: int) -> None:
+        """Removes the older versions, and what a crash left half written."""
+        with locked(self.folder, f"another process is publishing to {self.folder}"):
+            old = [
+                one
+                for one in list(versions(self.folder).values())[:-keep]
+                if any(one.glob(f"*/{MANIFEST}"))
+            ]
+            for path in (*old, *self.folder.glob(".[0-9]*.tmp")):
+                remove(path)
+
+    def _head_for(self, contents: Contents) -> _Head | None:
+        if not versions(self.folder):
+            return None
+        try:
+            export, head = Export(newest(self.folder)), self._head
+            wanted = contents.manifest()
+            if {name: export.about.get(name) for name in wanted} != wanted:
+                raise InputError(f"{export.path} has another schema or other settings")
+            if head and (head.export.about, head.number) == (export.about, export.last_delta()):
+                return head
+            return _read_head(export)
+        except InputError as error:
+            log.warning("warning: %s; publishing a full version instead of a delta", error)
+            return None
+
+
+def _hashed(weights: np.ndarray) -> np.ndarray:
+    """A row of zeros, like an absent one, gets 0."""
+    factors: Any = np.random.RandomState(0).randint(2**63, size=weights.shape[1], dtype=np.uint64)
+    bits = (weights + np.float32(0)).view(np.uint32)  # -0 becomes 0.
+    return np.einsum("ij,j->i", bits, 2 * factors + 1, dtype=np.uint64)
+
+
+def _advance(head: _Head, delta: Delta) -> None:
+    for dim, (keys, weights) in delta.rows.items():
+        keys, hashes = merged(head.hashes[dim], (keys, _hashed(weights)))
+        head.hashes[dim] = keys[hashes != 0], hashes[hashes != 0]
+    head.number = delta.number
+
+
+def _read_head(export: Export) -> _Head:
+    head = _Head(export, 0, {})
+    for dim in export.formats:
+        keys, weights = export.base_rows(dim)
+        head.hashes[dim] = keys, _hashed(weights)
+    if delta := export.combined_deltas():
+        _advance(head, delta)
+    return head
+
+
+def _write_delta(head: _Head, contents: Contents) -> Path:
+    rows = {dim: _changed_rows(head.hashes[dim], contents, dim) for dim in contents.formats}
+    delta = Delta(head.number + 1, rows, [np.asarray(one) for one in contents.variables])
+    path = head.export.write_delta(delta)
+    _advance(head, delta)
+    return path
+
+
+def _changed_rows(published: Rows, contents: Contents, dim: int) -> Rows:
+    (old_keys, old_hashes), format = published, contents.formats[dim]
+    is_gone, changed = np.ones(len(old_keys), bool), []
+    for keys, weights in contents.rows(dim):
+        weights, order = format.unpack(format.pack(weights)), np.argsort(keys)
+        at = np.searchsorted(old_keys, keys[order])
+        known = at < len(old_keys)
+        known[known] = old_keys[at[known]] == keys[order[known]]
+        is_gone[at[known]] = False
+        before = np.zeros(len(keys), np.uint64)
+        before[order[known]] = old_hashes[at[known]]
+        differs = _hashed(weights) != before
+        changed.append((keys[differs], weights[differs]))
+    changed.append((old_keys[is_gone], np.zeros([is_gone.sum(), sum(format.widths)], np.float32)))
+    keys, weights = map(np.concatenate, zip(*changed, strict=True))
+    order = np.argsort(keys)
+    return keys[order], weights[order]

@@ -1,0 +1,49 @@
+"""Event time. A row knows only the step of its last use, so the clock remembers when steps were."""
+
+import datetime
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zoo.errors import InputError
+
+_SAMPLED = 15
+_TICKS_PER_LIFE = 64
+
+
+@dataclass
+class EventClock:
+    now: float | None = None
+    ticks: list[list[float]] = field(default_factory=list)  # Steps, each with its time.
+
+    def advance(self, step: int, cells: np.ndarray, lives: list[float]) -> None:
+        """By the median, so that one wrong time cannot expire everything. It never goes back."""
+        sampled = cells[np.linspace(0, len(cells) - 1, _SAMPLED).astype(int)]
+        time = float(np.median([_parse(cell) for cell in sampled]))
+        self.now = time if self.now is None else max(self.now, time)
+        if not self.ticks or self.now >= self.ticks[-1][1] + min(lives) / _TICKS_PER_LIFE:
+            self.ticks.append([step, self.now])
+        while len(self.ticks) > 2 and self.ticks[1][1] < self.now - 2 * max(lives):
+            del self.ticks[0]
+
+    def last_step_before(self, life: float, shortest_life: float) -> int:
+        """The last step that is surely more than `life` ago, or -1."""
+        limit = (self.now or 0) - life - shortest_life / _TICKS_PER_LIFE
+        pairs = zip(self.ticks, self.ticks[1:], strict=False)
+        return max((int(step) - 1 for (_, time), (step, _) in pairs if time <= limit), default=-1)
+
+
+def _parse(cell: bytes) -> float:
+    text = cell.decode(errors="replace").strip()
+    try:
+        time = float(text)
+    except ValueError:
+        try:
+            moment = datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
+            time = moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
+        except ValueError:
+            time = math.nan
+    if not math.isfinite(time):
+        raise InputError(f"the --time column holds {text[:40]!r}, not a number or an ISO date")
+    return time

@@ -1,0 +1,66 @@
+"""An export and its deltas, as a model that `predict` can use."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.artifacts.export import EXTRA, newest
+from zoo.artifacts.loaded import LoadedExport
+from zoo.artifacts.saved_model import input_name
+from zoo.data.batch import Batch
+from zoo.data.formats import open_source
+from zoo.data.reader import BatchReader
+from zoo.data.schema import Schema
+from zoo.embedding.blocks import salt_of
+from zoo.errors import InputError
+from zoo.files import PathLike
+from zoo.models.rows import SCORING_BATCH
+from zoo.ops.library import plain_errors
+
+
+class ExportedModel:
+    def __init__(self, folder: PathLike) -> None:
+        self._loaded = LoadedExport(path := newest(folder))
+        if delta := self._loaded.export.combined_deltas():
+            self._loaded = self._loaded.with_delta(delta)
+        self.schema = Schema.load(path / EXTRA / "schema.yaml").flattened()
+
+    def predict_batches(
+        self, x: Any, batch_size: int | None = None, *, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, dict[str, tf.Tensor]]]:
+        """Single ids go in as they were spelled, as they would in a request."""
+        source, schema = open_source(x), self.schema.replace(labels=(), weight=None, group=None)
+        spelled = [f.name for f in schema.features if f.kind == "id" and source.keeps(f.name)]
+        reader = BatchReader(source, schema, batch_size or SCORING_BATCH, [*keep, *spelled])
+        for batch in reader.read(scoring=True):
+            columns = _as_request(batch, schema)
+            columns |= {name: batch.kept[:, at] for at, name in enumerate(spelled, len(keep))}
+            with plain_errors():
+                request = {input_name(name): column for name, column in columns.items()}
+                yield (
+                    batch,
+                    {"score": self._loaded.call("serving_default", request)["score"][:, None]},
+                )
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        if not (about := self._loaded.export.about):
+            raise InputError("this export does not list its tables; trace the model_dir instead")
+        return self._loaded.holds(about["dims"][vocabulary], ids ^ salt_of(vocabulary))
+
+
+def _as_request(batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:
+    table, layout, columns = batch.tables[0], schema.flat_layout, {}
+    for slot, feature in enumerate(layout.id_features):
+        ids, offsets, weights = table.lists.select([slot], len(layout.id_features), batch.size)
+        text = tf.RaggedTensor.from_row_splits(tf.strings.as_string(ids), offsets)
+        columns[feature.name] = (
+            text.to_tensor("") if feature.is_list else text.to_tensor("", shape=[None, 1])[:, 0]
+        )
+        if feature.weights:
+            columns[feature.weights] = text.with_values(weights).to_tensor(0.0)
+    for feature in layout.number_features:
+        numbers = tf.gather(table.numbers, layout.number_columns([feature]), axis=1)
+        columns[feature.name] = numbers if feature.is_list else numbers[:, 0]
+    return columns

@@ -1,0 +1,1 @@
+"""`zoo serve`: TensorFlow Serving's REST and gRPC protocols, over exports and their deltas."""

@@ -1,0 +1,115 @@
+"""TensorFlow Serving's JSON, in row form (`instances`) and column form (`inputs`)."""
+
+import base64
+import binascii
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.errors import InputError
+from zoo.serving.service import require_inputs
+
+
+def parse_body(body: bytes) -> dict[str, Any]:
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the body is not JSON ({error})") from None
+    if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
+        raise InputError("the body must be an object with either `instances` or `inputs`")
+    return request
+
+
+def read_inputs(
+    request: Mapping[str, Any],
+    specs: Mapping[str, tf.TensorSpec],
+    require_size: Callable[[str, int], None],
+) -> dict[str, np.ndarray]:
+    def named(value: Any) -> dict[str, Any]:
+        """A signature with one input needs no name for it."""
+        if len(specs) == 1 and (not isinstance(value, dict) or "b64" in value):
+            return dict.fromkeys(specs, value)
+        if not isinstance(value, dict):
+            raise InputError(f"expected an object with the inputs {', '.join(sorted(specs))}")
+        if value.keys() != specs.keys():
+            require_inputs(value, specs)
+        return value
+
+    if "inputs" in request:
+        columns = named(request["inputs"])
+    elif isinstance(request["instances"], list) and request["instances"]:
+        rows = [named(instance) for instance in request["instances"]]
+        columns = {name: [row[name] for row in rows] for name in specs}
+    else:
+        raise InputError("`instances` must be a list that is not empty")
+    return {name: _array(name, columns[name], spec, require_size) for name, spec in specs.items()}
+
+
+def _array(
+    name: str, value: Any, spec: tf.TensorSpec, require_size: Callable[[str, int], None]
+) -> np.ndarray:
+    """Lists of unequal length are filled up with missing values, and null is one too."""
+    rank, dtype = spec.shape.rank, spec.dtype.as_numpy_dtype
+    convert = _text if spec.dtype == tf.string else _float if spec.dtype.is_floating else _integer
+    try:
+        if rank == 0:
+            return np.array(convert(value), dtype)
+        if not isinstance(value, list):
+            raise InputError("expected a list, with an entry for each row")
+        if rank == 1:
+            return np.array([convert(one) for one in value], dtype)
+        rows: list[Any] = [[] if row is None else row for row in value]
+        if not all(isinstance(row, list) for row in rows):
+            raise InputError("expected a list for each row")
+        width = spec.shape[1] or max(map(len, rows), default=0)
+        if spec.shape[1] and any(len(row) not in (0, width) for row in rows):
+            raise InputError(f"each row must have {width} numbers")
+        require_size(name, len(rows) * width)
+        array = np.full([len(rows), width], convert(None), dtype)
+        for at, row in enumerate(rows):
+            array[at, : len(row)] = [convert(one) for one in row]
+        return array
+    except (InputError, UnicodeError, OverflowError, binascii.Error) as error:
+        raise InputError(f"input {name!r}: {error}") from None
+
+
+def _text(value: Any) -> bytes:
+    if isinstance(value, str):
+        return value.encode()
+    if value is None:
+        return b""
+    if isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**53):
+        return str(value).encode()  # As a DataFrame's cell would be spelled.
+    if isinstance(value, dict) and isinstance(value.get("b64"), str) and value["b64"].isascii():
+        return base64.b64decode(value["b64"], validate=True)
+    raise InputError(f"{value!r:.40} is not an id; send text, or an integer with all its digits")
+
+
+def _float(value: Any) -> float:
+    if value is None:
+        return np.nan
+    if not isinstance(value, int | float) or abs(value) > np.finfo(np.float32).max:
+        raise InputError(f"{value!r:.40} is not a finite number")
+    return value
+
+
+def _integer(value: Any) -> int:
+    if type(value) is not int or not -(2**31) <= value < 2**31:
+        raise InputError(f"{value!r:.40} is not an integer")
+    return value
+
+
+def write_outputs(outputs: Mapping[str, np.ndarray], *, by_row: bool) -> bytes:
+    columns = {name: array.tolist() for name, array in outputs.items()}
+    answer: Any = columns
+    if len(columns) == 1:
+        (answer,) = columns.values()
+    elif by_row:
+        answer = [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ]
+    body = {"predictions" if by_row else "outputs": answer}
+    return json.dumps(body, default=lambda text: text.decode(errors="replace")).encode()

@@ -1,0 +1,98 @@
+"""TensorFlow Serving's REST routes, health and metrics, on aiohttp."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import prometheus_client as prometheus
+from aiohttp import web
+from google.protobuf.json_format import MessageToDict
+
+from zoo.serving.json_tensors import parse_body, read_inputs, write_outputs
+from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, specs_for
+from zoo.serving.watcher import Served
+
+_UPLOAD_SECONDS = 30  # A stalled client must not keep its place.
+
+
+def rest_app(service: Service) -> web.Application:
+    routes, app = _Routes(service), web.Application(client_max_size=service.max_bytes)
+    app.middlewares.append(_json_errors)
+    for model in ("/v1/models/{name:[^/:]+}", r"/v1/models/{name}/versions/{version:\d{1,18}}"):
+        app.router.add_get(model, routes.status)
+        app.router.add_get(f"{model}/metadata", routes.metadata)
+        app.router.add_post(f"{model}:predict", routes.predict)
+    app.router.add_get("/health", routes.health)
+    for path in ("/metrics", "/monitoring/prometheus/metrics"):
+        app.router.add_get(path, routes.metrics)
+    return app
+
+
+@web.middleware
+async def _json_errors(request: web.Request, handler: Any) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return web.json_response({"error": str(refusal)}, status=refusal.status)
+    except web.HTTPClientError as error:
+        cause = f"{error.reason}; predictions are POSTed to /v1/models/NAME:predict"
+        return web.json_response({"error": cause}, status=error.status)
+
+
+class _Routes:
+    def __init__(self, service: Service) -> None:
+        self._service, self._workers = service, ThreadPoolExecutor(service.threads)
+
+    def _served(self, request: web.Request) -> Served:
+        version = request.match_info.get("version")
+        return self._service.find(request.match_info["name"], int(version) if version else None)
+
+    async def predict(self, request: web.Request) -> web.Response:
+        with self._service.admitted("rest"):
+            try:
+                body = await asyncio.wait_for(request.read(), _UPLOAD_SECONDS)
+            except web.HTTPRequestEntityTooLarge:
+                limit = self._service.max_bytes
+                raise Refusal(413, f"the request is over the limit of {limit:,} bytes") from None
+            except asyncio.TimeoutError:
+                raise Refusal(408, "the request's body did not arrive in time") from None
+            except (web.RequestPayloadError, ConnectionError):
+                raise Refusal(400, "the request's body is cut short or badly encoded") from None
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._workers, self._answer, request, body)
+
+    def _answer(self, request: web.Request, body: bytes) -> web.Response:
+        served, parsed = self._served(request), parse_body(body)
+        signature = parsed.get("signature_name") or DEFAULT_SIGNATURE
+        inputs = read_inputs(parsed, specs_for(served, signature), self._service.require_size)
+        outputs = self._service.score(served, signature, inputs)
+        return web.Response(
+            body=write_outputs(outputs, by_row="instances" in parsed),
+            content_type="application/json",
+            headers={"Zoo-Model": f"{served.version}.{served.model.delta}"},
+        )
+
+    async def status(self, request: web.Request) -> web.Response:
+        status = {"error_code": "OK", "error_message": ""}
+        entry = {"version": str(self._served(request).version), "state": "AVAILABLE"}
+        return web.json_response({"model_version_status": [entry | {"status": status}]})
+
+    async def metadata(self, request: web.Request) -> web.Response:
+        served = self._served(request)
+        signatures = {
+            name: MessageToDict(one, True, preserving_proto_field_name=True)
+            for name, one in served.signature_defs.items()
+        }
+        spec = {"name": self._service.name, "signature_name": "", "version": str(served.version)}
+        described = {"signature_def": {"signature_def": signatures}}
+        return web.json_response({"model_spec": spec, "metadata": described})
+
+    async def health(self, request: web.Request) -> web.Response:
+        watcher = self._service.watcher
+        served = watcher.served
+        state = {"version": served.version, "delta": served.model.delta}
+        return web.json_response({"status": "ok", **state, "refused": watcher.problems})
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        text = prometheus.generate_latest(self._service.registry)
+        return web.Response(body=text, headers={"Content-Type": prometheus.CONTENT_TYPE_LATEST})

@@ -1,0 +1,136 @@
+"""What both protocols share: finding the model, admitting a request, scoring it, and counting."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import prometheus_client as prometheus
+import tensorflow as tf
+
+from zoo.errors import InputError, unknown
+from zoo.ops.library import plain_errors
+from zoo.runtime import compute_threads
+from zoo.serving.settings import ServeSettings
+from zoo.serving.watcher import Served, Watcher
+
+log = logging.getLogger(__name__)
+DEFAULT_SIGNATURE = "serving_default"
+_SECONDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
+
+
+class Refusal(Exception):
+    """An answer other than a score, with its HTTP status."""
+
+    def __init__(self, status: int, cause: object) -> None:
+        super().__init__(str(cause)[:1000])
+        self.status = status
+
+
+class Service:
+    def __init__(self, settings: ServeSettings) -> None:
+        folder = Path(settings.model).resolve()
+        self.name = settings.name or (folder.parent if folder.name.isdecimal() else folder).name
+        self.max_bytes = int(settings.max_request_mb * 2**20)
+        self.threads = compute_threads()
+        self.capacity = self.threads + settings.max_waiting
+        self._places = threading.Semaphore(self.capacity)
+        self._scorers = threading.Semaphore(self.threads)
+
+        at = self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=at)
+        by = ["protocol", "status"]
+        self._requests = prometheus.Counter("zoo_requests", "Predictions.", by, registry=at)
+        self._seconds = prometheus.Histogram(
+            "zoo_request_seconds", "Of those answered.", by[:1], buckets=_SECONDS, registry=at
+        )
+        refusals = prometheus.Counter("zoo_refused_updates", "Deltas and versions.", registry=at)
+        self.watcher = Watcher(folder, refusals.inc)
+        version = prometheus.Gauge("zoo_model_version", "The version served.", registry=at)
+        version.set_function(lambda: self.watcher.served.version)
+        delta = prometheus.Gauge("zoo_model_delta", "The last delta applied to it.", registry=at)
+        delta.set_function(lambda: self.watcher.served.model.delta)
+
+    @contextmanager
+    def admitted(self, protocol: str) -> Iterator[None]:
+        """Around a prediction. Whatever goes wrong inside comes out as a Refusal."""
+        began, status = time.perf_counter(), 499  # Unless the client goes away.
+        has_place = self._places.acquire(blocking=False)
+        try:
+            if not has_place:
+                raise Refusal(503, "the server is at its limit of waiting requests; try again")
+            yield
+            status = 200
+            self._seconds.labels(protocol).observe(time.perf_counter() - began)
+        except Exception as error:
+            refusal = _as_refusal(error)
+            status = refusal.status
+            raise refusal from None
+        finally:
+            if has_place:
+                self._places.release()
+            self._requests.labels(protocol, status).inc()
+
+    def find(self, name: str, version: int | None) -> Served:
+        served = self.watcher.served
+        if name != self.name:
+            raise Refusal(404, f"no model {name[:80]!r}; this server has {self.name!r}")
+        if version not in (None, served.version):
+            raise Refusal(404, f"no version {version}; version {served.version} is being served")
+        return served
+
+    def require_size(self, name: str, values: int) -> None:
+        """Padding, or a proto that repeats its last value, can make much out of a small request."""
+        if values > self.max_bytes // 4:
+            raise Refusal(413, f"input {name!r} has {values:,} values, which is past the limit")
+
+    def score(
+        self, served: Served, signature: str, inputs: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        specs = served.model.inputs[signature]
+        for name, array in inputs.items():
+            if not specs[name].shape.is_compatible_with(array.shape):
+                raise InputError(
+                    f"input {name!r} has the shape {list(array.shape)}, and must have "
+                    f"{specs[name].shape.as_list()}"
+                )
+        rows = {len(array): name for name, array in inputs.items() if array.ndim}
+        if len(rows.keys() - ({1} if signature == "rank" else set())) > 1:
+            sizes = ", ".join(f"{name!r} has {size}" for size, name in rows.items())
+            raise InputError(f"the inputs differ in their number of rows: {sizes}")
+        tensors = {name: tf.constant(array, specs[name].dtype) for name, array in inputs.items()}
+        with self._scorers, plain_errors():
+            outputs = served.model.call(signature, tensors)
+        return {name: np.asarray(tensor) for name, tensor in outputs.items()}
+
+
+def specs_for(served: Served, signature: object) -> dict[str, tf.TensorSpec]:
+    if not isinstance(signature, str) or signature not in served.model.inputs:
+        raise unknown("signature", str(signature)[:80], served.model.inputs)
+    return served.model.inputs[signature]
+
+
+def require_inputs(given: Collection[str], specs: Mapping[str, tf.TensorSpec]) -> None:
+    for name in given:
+        if name not in specs:
+            raise unknown("input", name[:80], specs)
+    if absent := [name for name in specs if name not in given]:
+        raise InputError(f"the request lacks the inputs {', '.join(sorted(absent))}")
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, InputError):
+        return Refusal(400, error)
+    if isinstance(error, tf.errors.InvalidArgumentError | tf.errors.DataLossError):
+        lines = [line for line in error.message.splitlines() if line.strip()]
+        causes = [
+            line for line in lines if not line.lstrip().startswith(("[[", "Detected", "<", "Graph"))
+        ]
+        return Refusal(400, f"the inputs do not fit the model: {(causes or lines)[-1]}")
+    log.error("error: a request failed", exc_info=error)
+    return Refusal(500, f"the request failed ({type(error).__name__})")

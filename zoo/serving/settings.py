@@ -1,0 +1,22 @@
+"""The settings of `zoo serve`."""
+
+from dataclasses import dataclass
+
+from zoo.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class ServeSettings(Settings):
+    model: str = setting(
+        "", "An export, or a folder of numbered ones, of which the newest is served."
+    )
+    name: str = setting("", "The model's name in requests; by default its folder's.")
+    host: str = setting("127.0.0.1", "The address to listen on. There is no authentication.")
+    port: int = setting(8500, "For gRPC; 0 takes a free one.", minimum=0)
+    rest_api_port: int = setting(
+        8501, "For REST, health and metrics; 0 takes a free one.", minimum=0
+    )
+    threads: int = setting(0, "Requests that are scored at once; 0 is one a core.", minimum=0)
+    max_waiting: int = setting(64, "Requests that may wait; any more are refused.", minimum=0)
+    max_request_mb: float = setting(16.0, "Larger requests are refused.", minimum=0.001)
+    poll_seconds: float = setting(0.5, "How often to look for deltas and versions.", minimum=0.01)

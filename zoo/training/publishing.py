@@ -1,0 +1,42 @@
+"""`train --publish`: a version, and then deltas, while the run goes on."""
+
+import logging
+import time
+from typing import Any
+
+import tf_keras as keras
+
+from zoo.artifacts.publishing import Publisher
+from zoo.training.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+
+
+class KeepPublishing(keras.callbacks.Callback):
+    def __init__(self, settings: TrainSettings) -> None:
+        super().__init__()
+        self._supports_tf_logs = True
+        self._settings = settings
+        self._folder = Publisher(settings.publish) if settings.publish else None
+        self._published_at, self._published_step = time.monotonic(), 0
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.publish_if_due()
+
+    def publish_if_due(self) -> None:
+        if time.monotonic() - self._published_at >= self._settings.publish_seconds:
+            self.publish()
+
+    def publish(self) -> None:
+        chosen = self._settings
+        if not self._folder or self.model.steps == self._published_step:
+            return
+        path = self.model.publish(
+            chosen.publish,
+            delta=self._folder.deltas_so_far() < chosen.deltas_per_version,
+            precision=chosen.precision,
+            drop_below=chosen.drop_below,
+        )
+        self._folder.prune(chosen.keep_versions)
+        log.info("Published step %d as %s", self.model.steps, path)
+        self._published_at, self._published_step = time.monotonic(), self.model.steps

@@ -1,0 +1,76 @@
+"""The schema of a new run: inferred, from a config, or from the checkpoint that it starts from."""
+
+import logging
+import shlex
+
+from zoo.artifacts.checkpoint import Checkpoint
+from zoo.data.grouping import find_grouping, with_shared_tables
+from zoo.data.numbers import measure_numbers
+from zoo.data.schema import Schema
+from zoo.data.sharing import compress
+from zoo.data.source import Source, require_columns
+from zoo.errors import InputError
+from zoo.models.saving import inherit_scales
+from zoo.training.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+_DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
+
+
+def first_schema(
+    source: Source,
+    settings: TrainSettings,
+    given: Schema | None,
+    start: Checkpoint | None,
+    time: str | None,
+) -> Schema:
+    if start:
+        stored = Schema.from_dict(start.about["schema"])
+        given = inherit_scales(given or stored, stored, start.path)
+    if settings.add_features and not given:
+        raise InputError("--add_features adds to the schema of --init_checkpoint or --config")
+    if given:
+        schema = _with_flags(given, source, settings)
+    else:
+        ignore = [*settings.ignore, *([time] if time and time not in settings.features else [])]
+        roles = {"weight": settings.weight, "group": settings.group}
+        schema = Schema.infer(
+            source, settings.label, features=settings.features, ignore=ignore, **roles
+        )
+    crosses = [*schema.crosses, *(tuple(one.split(":")) for one in settings.crosses)]
+    return schema.replace(crosses=list(dict.fromkeys(crosses)))
+
+
+def _with_flags(given: Schema, source: Source, settings: TrainSettings) -> Schema:
+    known = [feature.name for feature in given.features]
+    label = settings.label or next(iter(given.labels), None)
+    chosen = [given[name] for name in settings.features] or list(given.features)
+    if added := [name for name in settings.add_features if name not in known]:
+        group = settings.group or given.group
+        inferred = Schema.infer(source, label, features=added, group=group).flattened()
+        chosen += inferred.features
+    require_columns([n for n in settings.ignore if n not in known], list(source.sample().columns))
+    schema = given.with_only([f for f in chosen if f.name not in settings.ignore]).replace(
+        labels=[settings.label] if settings.label else given.labels,
+        weight=settings.weight or given.weight,
+        group=settings.group or given.group,
+    )
+    return with_shared_tables(measure_numbers(schema, source), source)
+
+
+def report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> None:
+    if len(schema.layouts) > 1 and (window := source.first_window(schema)):
+        window = compress(window, schema)
+        for table, layout in zip(window.tables[1:], schema.layouts[1:], strict=True):
+            each = int(window.size) / max(int(table.num_rows), 1)
+            log.info("A row of the shared table %r serves %.1f samples.", layout.name, each)
+    if settings.group and (grouping := find_grouping(schema, source)).is_scattered:
+        given = settings.to_dict(defaults=False)
+        flags = {"input": given["train"], "output": "shards"}
+        flags |= {name: given[name] for name in _DATA_FLAGS if name in given}
+        words = [f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items()]
+        log.info(
+            "Little is shared: a run of one %s averages %.2f samples, and would average %.1f or "
+            "more if the log were regrouped. To regroup it:\n  zoo data convert %s\n",
+            *(settings.group, grouping.run, grouping.regrouped_run, shlex.join(words)),
+        )
