@@ -18,7 +18,7 @@ from pyarrow import csv
 from benchmarks.harness import skewed_ranks
 from zoo.settings import Settings, setting
 
-FEATURES = [f"id_{number}" for number in range(8)]
+FEATURES = [f"f{number}_id" for number in range(8)]
 FILE_SAMPLES, BATCH = 500_000, 50_000
 _LASTING, _PASSING, _SKEW = 1_000_000, 1_000_000, 1.05
 _LIFE = 5_000_000  # Samples for which a passing id keeps its rank.

@@ -8,6 +8,7 @@ from tests.support import small_model, stock_scores
 from zoo.artifacts.export import Export
 from zoo.data.generated import click_log
 from zoo.inspection.exported import ExportedModel
+from zoo.serving.watcher import Watcher
 
 LOG = click_log(6000).drop(columns="chance").assign(hour=np.arange(6000) // 100)
 FEATURES = [zoo.Feature("user_id"), zoo.Feature("ad", statistics=5), zoo.Feature("hour", dim=2)]
@@ -104,6 +105,23 @@ def test_a_broken_chain_is_refused_and_ends_in_a_new_version(harm, message, orig
     with pytest.raises(zoo.InputError, match=message):
         ExportedModel(folder)
     assert original[0].publish(folder, delta=True) == folder / "2"
+
+
+def test_a_server_and_a_publisher_notice_a_changed_chain(original, tmp_path):
+    model, folder = original[0], shutil.copytree(original[1], tmp_path / "served")
+    watcher, export = Watcher(folder, lambda: None), Export(folder / "1")
+    last = export.delta_path(2).read_bytes()
+    for number in (1, 2):
+        export.delta_path(number).unlink()
+    model.publish(folder, delta=True)
+    watcher.poll()
+    assert (watcher.served.model.delta, watcher.problems) == (1, [])
+    export.delta_path(2).write_bytes(last)
+    watcher.poll()
+    assert "follows another delta 1" in watcher.problems[0]
+    export.delta_path(2).unlink()
+    flip(export.delta_path(1))
+    assert model.publish(folder, delta=True) == folder / "2"
 
 
 def test_a_delta_fits_only_its_own_export(original, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import zoo
 from tests.support import assert_same_model
 from zoo.artifacts.model_dir import ModelDir
+from zoo.files import locked
 from zoo.inspection.exported import ExportedModel
 
 
@@ -66,6 +67,22 @@ def test_a_run_stopped_within_a_file_goes_on_exactly(follow, clicks, tmp_path, m
     (found, _), _ = follow("cut")
     assert found == pytest.approx(expected)
     assert_same_model(zoo.load_model(tmp_path / "whole"), zoo.load_model(tmp_path / "cut"))
+
+
+def test_no_file_is_lost_or_repeated_around_trouble(follow, cli, clicks, tmp_path):
+    for number, part in enumerate([clicks[:0], clicks[:500], clicks[:500].assign(click="oops")]):
+        part.to_csv(tmp_path / f"in/{number}.csv", index=False)
+    with locked(tmp_path / "out", ""):
+        _, said = follow(
+            publish=tmp_path / "out", publish_seconds=0, checkpoint_steps=5, fails=True
+        )
+    assert all(words in said for words in ("holds no samples", "publishing failed", "'oops'"))
+    (tmp_path / "in/1.csv").unlink()
+    clicks[:300].to_csv(tmp_path / "in/2.csv", index=False)
+    (*_, summary), said = follow()
+    assert (summary["files"], summary["samples"], "partly" in said) == (2, 800, False)
+    clicks[:200].to_csv(tmp_path / "in/3.csv", index=False)
+    assert follow("next", init_checkpoint=tmp_path / "run", max_rows=9)[0][-1]["samples"] == 200
 
 
 def test_old_versions_are_removed(follow, clicks, tmp_path):

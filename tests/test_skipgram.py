@@ -91,6 +91,15 @@ def test_new_text_adds_tokens_and_leaves_the_absent_ones(store, model, sentences
     assert own > other + 0.2
 
 
+def test_a_little_new_text_does_not_take_over(sentences):
+    model = trained(sentences)
+    model.fit([["a:100", "b:new", "end"], ["a:102", "b:new"]] * 20, verbose=0)
+    others = [f"a:{topic}00" for topic in range(2, 10)]
+    found = model.similar(others, 1, "b")
+    assert (found["token"].str[2] == found["query"].str[2]).all()
+    assert found["score"].max() < 0.2  # Probabilities still, though `end` has no type.
+
+
 def test_tokens_keep_their_case_and_integers_their_digits():
     big = 2**53
     sentences = [["Paris", "paris", big, big + 1, "7.0", 7, 7, "two words", "É"]] * 9
@@ -124,6 +133,8 @@ def test_settings_that_cannot_learn_are_refused(settings, cause, sentences, tmp_
 def test_text_that_cannot_teach_is_refused():
     with pytest.raises(zoo.InputError, match="no line holds more than one token, such as 'a,b'"):
         trained([["a,b"], ["b,c"]] * 9)
+    with pytest.raises(zoo.InputError, match="no pair of tokens is left"):
+        trained([[f"rare{number}", "ab"[number % 2]] for number in range(99)])
     with pytest.raises(zoo.InputError, match="needs tokens like `type:id`"):
         trained([["a", "b"]] * 9, typed_negatives=True)
     with pytest.raises(zoo.InputError, match="split sentences into lists"):
@@ -137,6 +148,9 @@ def test_a_run_that_learns_nothing_says_so_in_its_first_epoch(sentences):
     with pytest.warns(zoo.NotLearningWarning, match="not yet told from random"):
         unrelated = np.random.RandomState(0).zipf(1.3, [20_000, 10]) % 200
         trained(unrelated, once, noise="uniform")  # Frequency alone must not count as learning.
+    with pytest.warns(zoo.NotLearningWarning, match="not yet told from random"):
+        pairs = np.random.RandomState(0).randint(200, size=[50_000, 2])
+        trained([[f"u:{user}", f"q:{query}"] for user, query in pairs])  # Nor must the types.
     with pytest.raises(zoo.TrainingError, match="learning rate is too high"):
         trained(sentences, once, learning_rate=30)
 

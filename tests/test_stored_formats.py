@@ -1,5 +1,6 @@
 """What each released format version stored still opens, whole. Never regenerate these files."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -58,3 +59,23 @@ def test_samples_version_1(name):
             {"user": [1], "item": [6], "history_item": [5], "y": 0},
             {"user": [2], "item": [5], "history_item": [], "y": 0},
         ]
+
+
+def test_export_and_delta_version_1(cli, tmp_path):
+    served = shutil.copytree(STORED / "served_v1", tmp_path / "served")
+    graph = gzip.decompress((served / "1/saved_model.pb.gz").read_bytes())
+    (served / "1/saved_model.pb").write_bytes(graph)
+    before = cli("lr predict", model_dir=served, data=LOG).out
+    cli("fold", model=served)
+    for found in (before, cli("lr predict", model_dir=served / "2", data=LOG).out):
+        expected = pd.read_csv(STORED / "served_scores.csv")["score"]
+        np.testing.assert_allclose(np.array(found.split()[1:], float), expected, atol=1e-6)
+
+
+def test_a_checkpoint_with_admission_and_statistics_version_1(cli):
+    model = zoo.load_model(STORED / "online_checkpoint_v1")
+    expected = pd.read_csv(STORED / "served_scores.csv")["score"]
+    np.testing.assert_allclose(model.predict(LOG)[:, 0], expected, atol=1e-6)
+    for name in ("online_checkpoint_v1", "model_dir_v1"):
+        found = json.loads(cli("inspect --json", model_dir=STORED / name).out)
+        assert found["vocabularies"]["user"]["rows"] == 2

@@ -45,6 +45,13 @@ def test_a_step_follows_the_weights(weight, shares, walk):
     assert found == pytest.approx(shares, abs=0.015)
 
 
+@pytest.mark.parametrize(
+    "text", [",source,target\n0,7,tea\n", "query,uid\ntea,7\n", "ts,user_id,query_text\n5,7,tea\n"]
+)
+def test_the_header_says_where_the_nodes_are(text, walk):
+    assert set(walk({"e": text}, edges="user:query=e")[0]) == {"user:7", "query:tea"}
+
+
 def test_ids_with_spaces_need_an_indexed_corpus(walk):
     files, edges = {"e.csv": 'user,query\nann,"red, dry wine"\n'}, "user:query=e.csv"
     assert "end --output in .idx" in walk(files, edges=edges, fails=True).err
@@ -58,6 +65,8 @@ def test_ids_with_spaces_need_an_indexed_corpus(walk):
         ("1,2\n\n3,4\n5\n", {}, "e, line 4: 1 cells, not 2"),
         ("a,b\n1,2\n\n3,\n", {}, "e, line 4: the b is missing"),
         ("1,2,1\n3,4,-1\n", {"weight": 3}, "e, line 2: '-1' is not a weight"),
+        ("ts,uid,b\n1,2,3\n", {}, "name the two columns of the nodes a and b"),
+        ('1\tx\n2\t"y\n3\tz\n', {}, "line 2: a quote is left open"),
         ("1,2\n", {"weight": "w"}, "no edge list has the column 'w'"),
         ("1,2\n", {"metapath": "a,a"}, "from a to a, and no edge does"),
         ("1,2\n", {"output": "e"}, "would overwrite the input"),

@@ -113,6 +113,15 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
         yield
 
 
+def identity(path: Path) -> tuple[int, int, int] | None:
+    """It changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def write_text(target: PathLike, text: str) -> None:
     with atomic(target) as temporary:
         temporary.write_text(text, encoding="utf-8")

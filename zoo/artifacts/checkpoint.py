@@ -134,11 +134,11 @@ def open_checkpoint(path: PathLike) -> Checkpoint:
     return first_whole(run.by_preference()) if run.has_run else Checkpoint(path)
 
 
-def first_whole(paths: list[Path]) -> Checkpoint:
+def first_whole(paths: list[Path], *, verify: bool = True) -> Checkpoint:
     problems: list[DamagedError] = []
     for path in paths:
         try:
-            checkpoint = Checkpoint(path).verified()
+            checkpoint = Checkpoint(path).verified() if verify else Checkpoint(path)
         except DamagedError as error:
             problems.append(error)
             continue

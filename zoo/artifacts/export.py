@@ -5,8 +5,8 @@ served/1/assets.extra/export.json      our format's version, the export's id, an
 served/1/deltas/000001.npz, ...        each changes the model from where the last one left it
 served/2/...
 
-A delta holds `about` (JSON: version, export, number), and for each table `keys_N`, their
-`weights_N` and `deleted_N`, and all the dense weights as `dense_N`.
+A delta holds `about` (JSON: version, export, number, id, parent); for each table `keys_N`, their
+`weights_N`, and `deleted_N`; and all the dense weights, as `dense_N`.
 """
 
 import json
@@ -32,6 +32,8 @@ _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 class Delta(NamedTuple):
     number: int
+    id: str
+    parent: str  # The id of the delta before it, or of the export.
     rows: Mapping[int, Rows]  # By table, with sorted keys. A deleted row is all zeros.
     dense: list[np.ndarray]
 
@@ -86,8 +88,9 @@ class Export:
         names = [path.stem for path in (self.path / "deltas").glob("*.npz")]
         return max((int(name) for name in names if name.isdecimal()), default=0)
 
-    def deltas(self, after: int = 0) -> Iterator[Delta]:
+    def deltas(self, after: int = 0, parent: str | None = None) -> Iterator[Delta]:
         """In order, until one is missing, repeated or damaged, which is an error."""
+        parent = parent or self.about.get("id")
         for number in range(after + 1, self.last_delta() + 1):
             path = self.delta_path(number)
             if not path.exists():
@@ -95,6 +98,9 @@ class Export:
             check_archive(path)
             with reading(path), np.load(path) as archive:
                 delta = self._read_delta(path, number, archive)
+            if delta.parent != parent:
+                raise InputError(f"{path} follows another delta {number - 1} than this one")
+            parent = delta.id
             yield delta
 
     def _read_delta(self, path: Path, number: int, archive: Any) -> Delta:
@@ -116,10 +122,11 @@ class Export:
         dense = [archive[f"dense_{at}"] for at in range(len(self.about["dense"]))]
         if [[one.dtype.name, list(one.shape)] for one in dense] != self.about["dense"]:
             raise ValueError("its dense weights do not fit the export")
-        return Delta(number, rows, dense)
+        return Delta(number, about["id"], about["parent"], rows, dense)
 
     def write_delta(self, delta: Delta) -> Path:
         about = {"version": DELTA_VERSION, "export": self.about["id"], "number": delta.number}
+        about |= {"id": delta.id, "parent": delta.parent}
         arrays = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
         for dim, (keys, weights) in delta.rows.items():
             kept = weights.any(axis=1)
@@ -130,9 +137,9 @@ class Export:
             write_arrays(temporary, arrays.items())
         return self.delta_path(delta.number)
 
-    def combined_deltas(self, after: int = 0) -> Delta | None:
+    def combined_deltas(self) -> Delta | None:
         whole = None
-        for delta in self.deltas(after):
+        for delta in self.deltas():
             rows = {d: merged(whole.rows[d], r) if whole else r for d, r in delta.rows.items()}
             whole = delta._replace(rows=rows)
         return whole

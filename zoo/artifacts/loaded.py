@@ -19,6 +19,7 @@ class LoadedExport:
 
     def __init__(self, path: Path) -> None:
         self.export, self.delta = Export(path), 0
+        self.delta_id: str | None = None
         try:
             self._root = tf.saved_model.load(str(path))
         except Exception as error:  # Its loader raises many kinds.
@@ -40,7 +41,7 @@ class LoadedExport:
 
     def with_delta(self, delta: Delta) -> "LoadedExport":
         changed = copy.copy(self)
-        changed.delta, changed._stand_ins = delta.number, {}
+        changed.delta, changed.delta_id, changed._stand_ins = delta.number, delta.id, {}
         for variable, array in zip(self._root.dense, delta.dense, strict=True):
             changed._stand_ins[id(variable.handle)] = tf.Variable(array, trainable=False)
         for (dim, format), table in zip(
@@ -52,6 +53,11 @@ class LoadedExport:
             for variable, pair in zip(overlay, arrays, strict=True):
                 changed._stand_ins[id(variable.handle)] = resizable(np.concatenate(pair))
         return changed
+
+    def without_deltas(self) -> "LoadedExport":
+        base = copy.copy(self)
+        base.delta, base.delta_id, base._stand_ins = 0, None, {}
+        return base
 
     def holds(self, dim: int, keys: np.ndarray) -> np.ndarray:
         table = self._root.tables[list(self.export.formats).index(dim)]

@@ -1,6 +1,7 @@
 """Adds versions and deltas to a folder that a server watches."""
 
 import logging
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from zoo.artifacts.contents import Contents
 from zoo.artifacts.export import GRAPH, MANIFEST, Delta, Export, merged, newest, versions
 from zoo.embedding.frozen import Rows
 from zoo.errors import InputError
-from zoo.files import PathLike, locked, remove
+from zoo.files import PathLike, identity, locked, remove
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,8 @@ class _Head:
     """What a server now has: for each table, its sorted keys and a hash of each row."""
 
     export: Export
-    number: int
+    id: str
+    files: list[Any]  # The identities of its deltas.
     hashes: dict[int, Rows]
 
 
@@ -77,12 +79,16 @@ class Publisher:
             wanted = contents.manifest()
             if {name: export.about.get(name) for name in wanted} != wanted:
                 raise InputError(f"{export.path} has another schema or other settings")
-            if head and (head.export.about, head.number) == (export.about, export.last_delta()):
+            if head and (head.export.about, head.files) == (export.about, _delta_files(export)):
                 return head
             return _read_head(export)
         except InputError as error:
             log.warning("warning: %s; publishing a full version instead of a delta", error)
             return None
+
+
+def _delta_files(export: Export) -> list[Any]:
+    return [identity(export.delta_path(number + 1)) for number in range(export.last_delta())]
 
 
 def _hashed(weights: np.ndarray) -> np.ndarray:
@@ -96,11 +102,11 @@ def _advance(head: _Head, delta: Delta) -> None:
     for dim, (keys, weights) in delta.rows.items():
         keys, hashes = merged(head.hashes[dim], (keys, _hashed(weights)))
         head.hashes[dim] = keys[hashes != 0], hashes[hashes != 0]
-    head.number = delta.number
+    head.id, head.files = delta.id, _delta_files(head.export)
 
 
 def _read_head(export: Export) -> _Head:
-    head = _Head(export, 0, {})
+    head = _Head(export, export.about["id"], [], {})
     for dim in export.formats:
         keys, weights = export.base_rows(dim)
         head.hashes[dim] = keys, _hashed(weights)
@@ -111,7 +117,8 @@ def _read_head(export: Export) -> _Head:
 
 def _write_delta(head: _Head, contents: Contents) -> Path:
     rows = {dim: _changed_rows(head.hashes[dim], contents, dim) for dim in contents.formats}
-    delta = Delta(head.number + 1, rows, [np.asarray(one) for one in contents.variables])
+    dense = [np.asarray(one) for one in contents.variables]
+    delta = Delta(len(head.files) + 1, uuid.uuid4().hex, head.id, rows, dense)
     path = head.export.write_delta(delta)
     _advance(head, delta)
     return path

@@ -100,7 +100,7 @@ def _inherited(settings: RunSettings) -> dict[str, Any]:
     own = ModelDir(settings.model_dir)
     origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
     stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(origin.path).about["settings"]
-    return stored | {"format": origin.read()["request"].get("format") if origin.has_run else None}
+    return stored | {"format": _format_of(origin)}
 
 
 def _train(model: ModelSpec, given: dict[str, Any]) -> None:
@@ -122,6 +122,12 @@ def load(model: ModelSpec, settings: ProcessSettings) -> Any:
     return model.get_class().load(run.path, device=settings.device, store=settings.store)
 
 
+def _format_of(run: ModelDir) -> str | None:
+    """What it was trained on, unless such files say so themselves."""
+    format = run.read()["request"].get("format") if run.has_run else None
+    return None if format in ("parquet", "shards") else format
+
+
 def _is_export(path: str) -> bool:
     return any(Path(path).glob("saved_model.pb")) or any(Path(path).glob("[0-9]*/saved_model.pb"))
 
@@ -139,10 +145,8 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
 
 def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     require(settings, "data", "model_dir")
-    run = ModelDir(settings.model_dir)
-    trained_on = run.read()["request"].get("format") if run.has_run else None
     find_files(settings.data)
-    return Files(settings.data, settings.format or trained_on)
+    return Files(settings.data, settings.format or _format_of(ModelDir(settings.model_dir)))
 
 
 def _eval(model: ModelSpec, given: dict[str, Any]) -> None:

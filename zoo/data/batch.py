@@ -47,7 +47,8 @@ class SampleTable(NamedTuple):
         rows, row_of = samples, None
         if self.row_of is not None:
             rows, row_of = tf.unique(tf.gather(self.row_of, samples))
-        lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows)
+        single = [at for at, feature in enumerate(layout.id_features) if not feature.is_list]
+        lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows, single)
         return SampleTable(lists, tf.gather(self.numbers, rows), row_of)
 
     def followed_by(self, other: "SampleTable", layout: TableLayout) -> "SampleTable":

@@ -91,4 +91,9 @@ def _write_index(stream: IO[bytes], kind: int, lengths: IO[bytes]) -> None:
 def is_corpus(path: Path) -> bool:
     """Whether this is one of a corpus's files."""
     files = corpus_files(path)
-    return path in files and (path.suffix in (".idx", ".bin") or files[0].exists())
+    return path in files and (path.suffix == ".idx" or files[0].exists() or _is_binary(path))
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return path.suffix == ".bin" and min(stream.read(4096), default=0) < ord("\t")

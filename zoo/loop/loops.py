@@ -81,8 +81,9 @@ def _train_epoch(
         if not math.isfinite(loss := float(outputs["loss"])):
             raise TrainingError(
                 f"the loss became {loss} at step {state.step + 1} of epoch {state.epoch + 1}. "
-                "Most likely a learning rate is too high, or a number with `scale: none`, a "
-                "vector or a weight is huge"
+                "Most likely a learning rate is too high"
+                + ", or a number with `scale: none`, a vector or a weight is huge"
+                * ("logits" in outputs)
             )
         if "logits" in outputs:
             tally.scores.add(scored := _scored(batch, outputs))

@@ -25,7 +25,7 @@ from zoo.models.settings import SkipGramSettings
 from zoo.models.token_vectors import TokenVectors
 from zoo.skipgram.blocks import BlockReader
 from zoo.skipgram.learning import TOKEN, Learner, row_parts
-from zoo.skipgram.lexicon import Lexicon, read_lexicon
+from zoo.skipgram.lexicon import Lexicon, read_lexicon, types_of
 from zoo.skipgram.noise import Sampling
 from zoo.skipgram.watching import Watch
 
@@ -98,9 +98,13 @@ class SkipGram(TokenVectors):
         sampling = Sampling(found, chosen)
         reader = BlockReader(corpus, token_of, sampling, chosen, block)
         learner = Learner(self.embedder, found.ids, sampling, chosen, epochs)
-        learner.make_rows(self.lexicon.find(found.ids) < 0)
+        share = found.counts.sum() / (found.counts.sum() + self.lexicon.counts.sum())
+        learner.make_rows(self.lexicon.find(found.ids) < 0, share)
         self.lexicon += found
-        return reader, learner, Watch(learner.keys, sampling, reader.held_out_pairs(), chosen)
+        pairs = reader.held_out_pairs()
+        types = types_of(found.tokens[pairs.reshape(-1)]).codes.astype(np.int64)
+        kinds = types[::2] * len(types) + types[1::2]
+        return reader, learner, Watch(learner.keys, sampling, pairs, kinds, chosen)
 
     def reported(self, logs: Mapping[str, float]) -> dict[str, float]:
         return {"tokens": len(self.lexicon)} | {n: logs[n] for n in ("loss", "pair_auc", "moved")}

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from zoo.artifacts.publishing import Publisher
 from zoo.data.batch import Batch
+from zoo.data.corpus import corpus_files
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.sentences import token_bytes
@@ -119,6 +120,8 @@ class TokenVectors(RowModel):
         """In word2vec's `text` or `binary` format, or as a folder for TensorBoard's `projector`."""
         if format not in VECTOR_FORMATS:
             raise unknown("format", format, VECTOR_FORMATS)
+        if corpus_files(filepath)[0].exists() and Path(filepath) in corpus_files(filepath):
+            raise InputError(f"{filepath} belongs to a corpus; name another file")
         if format == "projector":
             write_projector(filepath, self.lexicon, self.vectors_at(slice(MOST_POINTS)))
         else:
@@ -160,10 +163,14 @@ class TokenVectors(RowModel):
     def _require_known(self, tokens: list[Any]) -> np.ndarray:
         places = self.find(tokens)
         if (places < 0).any():
-            frequent = self._spelled(slice(_TOKENS_SUGGESTED_FROM))
-            raise unknown(TOKEN, tokens[int(np.argmin(places))], frequent)
+            self.vectors_at(slice(0))
+            absent = tokens[int(np.argmin(places))]
+            typed = [f"{kind}:{absent}" for kind in self.lexicon.types.categories[:100]]
+            meant = [one for one, at in zip(typed, self.find(typed), strict=True) if at >= 0]
+            raise unknown(TOKEN, absent, meant or self._spelled(slice(_TOKENS_SUGGESTED_FROM)))
         return places
 
 
 def _listed(tokens: Any) -> list[Any]:
-    return [tokens] if isinstance(tokens, str | bytes | int | np.integer) else list(tokens)
+    is_one = isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable)
+    return [tokens] if is_one else list(tokens)

@@ -104,11 +104,17 @@ def append_rows(
     return take_lists(both, tf.reshape(tf.concat(order, 1), [-1]), 1, tf.size(places))
 
 
-def take_lists(lists: IdLists, rows: tf.Tensor, num_features: int, num_rows: tf.Tensor) -> IdLists:
-    """The chosen rows of every feature."""
+def take_lists(
+    lists: IdLists,
+    rows: tf.Tensor,
+    num_features: int,
+    num_rows: tf.Tensor,
+    single: Sequence[int] = (),
+) -> IdLists:
+    """The chosen rows of every feature. The `single` features have at most one id in a row."""
     if using_twins():
         return _take_lists_twin(lists, rows, num_features, num_rows)
-    taken = kernels().zoo_take_lists(*lists, num_rows, rows, features=num_features)
+    taken = kernels().zoo_take_lists(*lists, num_rows, rows, features=num_features, single=single)
     return shaped_lists(*taken, weighted=lists.weighted)
 
 

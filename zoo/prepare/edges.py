@@ -16,6 +16,7 @@ from zoo.errors import InputError
 
 log = logging.getLogger(__name__)
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_USUAL_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 _COMMENT = ("# ", "#\t", "% ")
 
 
@@ -38,8 +39,6 @@ class EdgeFile:
             self._refuse(0, "an edge needs two columns")
         self._names = [column[0].as_py() for column in self._columns]
         self._skipped = int(self._looks_like_header() if header is None else header)
-        if self._skipped:
-            log.info("%s: the first row, %r, is taken as a header.", path, first[:60])
 
     def _read(self) -> list[pa.ChunkedArray]:
         def uneven(row: Any) -> str:
@@ -59,7 +58,7 @@ class EdgeFile:
             except pa.ArrowInvalid as error:
                 all(text_lines(self._path))  # It names a line that is not UTF-8.
                 if not found:
-                    raise InputError(f"{self._path}: {error}") from None
+                    raise InputError(f"{self._path}: is a quote left open? ({error})") from None
                 cause = f"{found[0].actual_columns} cells, not {found[0].expected_columns}"
                 self._refuse(found[0].number - self._first_line, cause)
         return [pc.ascii_trim_whitespace(column) for column in table.columns]
@@ -73,23 +72,44 @@ class EdgeFile:
             for name, rest in pairs
         ):
             return True
-        usual = "|".join(
-            map(re.escape, [*self._types, "source", "target", "src", "dst", "from", "to"])
-        )
-        named = [re.fullmatch(rf"({usual})[_ ]?(id|name)?", name, re.I) for name in self._names]
+        usual = "|".join(map(re.escape, itertools.chain(self._types, *_USUAL_NAMES)))
+        named = [
+            re.fullmatch(rf"({usual})[_ ]?(id|name|text)?", name, re.I) for name in self._names
+        ]
         return sum(map(bool, named)) >= 2
 
     def edges(self, weight: str | None) -> Edges:
-        lower = [re.sub(r"[_ ]?id$", "", name.lower()) for name in self._names] * self._skipped
-        by_name = [lower.index(kind.lower()) for kind in self._types if kind.lower() in lower]
-        places = by_name if len(set(by_name)) == 2 else [0, 1]
+        places = self._places() if self._skipped else [0, 1]
         one, other = (self._tokens(*pair) for pair in zip(places, self._types, strict=True))
         return Edges((one, other), self._weights(weight) if weight else None)
+
+    def _places(self) -> list[int]:
+        """By the header: the columns named after the types, or like `source`, or the only two."""
+        names = [re.sub(r"[_ ]?(id|name|text)$", "", name.lower()) for name in self._names]
+        for pair in ([kind.lower() for kind in self._types], *_USUAL_NAMES):
+            places = [names.index(one) if one in names else -1 for one in pair]
+            if min(places) >= 0 and places[0] != places[1]:
+                break
+        else:
+            places = [at for at, name in enumerate(self._names) if at or name][:2]  # Not an index.
+            named = [names.index(k.lower()) if k.lower() in names else None for k in self._types]
+            if named[0] == places[-1] or named[1] == places[0]:
+                places.reverse()
+            if len(places) < 2 or not {*named} <= {None, *places}:
+                self._refuse(0, "name the two columns of the nodes {} and {}".format(*self._types))
+        taken = (
+            f"{self._names[at]!r} as the {kind}"
+            for at, kind in zip(places, self._types, strict=True)
+        )
+        log.info("%s has a header; taking %s and %s.", self._path, *taken)
+        return places
 
     def _tokens(self, place: int, kind: str) -> pa.ChunkedArray:
         ids = self._columns[place][self._skipped :]
         if (row := pc.index(ids, "").as_py()) >= 0:
             self._refuse(row + self._skipped, f"the {kind} is missing")
+        if (row := pc.index(pc.match_substring_regex(ids, "[\r\n]"), True).as_py()) >= 0:
+            self._refuse(row + self._skipped, "a quote is left open, or an id holds a line break")
         ids = pc.replace_substring_regex(ids, r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1")  # 7.0 is 7.
         return pc.binary_join_element_wise(kind, ids, ":")
 
@@ -97,6 +117,7 @@ class EdgeFile:
         names = {str(place + 1): place for place in range(len(self._names))}
         names |= {name: place for place, name in enumerate(self._names * self._skipped)}
         if column not in names:
+            log.warning("warning: %s has no column %r, so its edges weigh 1", self._path, column)
             return None
         text = self._columns[names[column]][self._skipped :]
         weights = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, "nan")

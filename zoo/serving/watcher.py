@@ -13,6 +13,7 @@ from zoo.artifacts.export import EXTRA, GRAPH, newest, versions
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import WARM_UP
 from zoo.errors import InputError
+from zoo.files import identity
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Watcher:
         self._refused: dict[str, tuple[Any, str]] = {}  # The files as they were, and the cause.
         path = newest(folder)
         self.served = _load(max(versions(folder)), path)
+        self._last_applied: Any = None  # The identity of its last delta.
         self.poll()
 
     @property
@@ -41,12 +43,13 @@ class Watcher:
     def poll(self) -> None:
         if found := versions(self._folder):
             version, path = max(found.items())
-            files = [_identity(one) for one in (path / GRAPH, *sorted(path.glob("variables/*")))]
+            files = [identity(one) for one in (path / GRAPH, *sorted(path.glob("variables/*")))]
             self._attempt("version", files, lambda: self._change_version(version, path))
-        export = self.served.model.export
-        waiting = export.delta_path(self.served.model.delta + 1)
-        files = [self.served.identity, export.last_delta(), _identity(waiting)]
-        self._attempt("delta", files, self._apply_deltas)
+        export, applied = self.served.model.export, self.served.model.delta
+        deltas = [identity(export.delta_path(number)) for number in (applied, applied + 1)]
+        self._attempt(
+            "delta", [self.served.identity, export.last_delta(), *deltas], self._apply_deltas
+        )
 
     def _attempt(self, kind: str, files: Any, update: Callable[[], None]) -> None:
         """What was refused is tried again only once its files have changed."""
@@ -63,7 +66,7 @@ class Watcher:
                 log.error("error: %s; still serving %s", error, _describe(self.served))
 
     def _change_version(self, version: int, path: Path) -> None:
-        if (version, _identity(path / GRAPH)) != (self.served.version, self.served.identity):
+        if (version, identity(path / GRAPH)) != (self.served.version, self.served.identity):
             fresh = _load(version, path)
             try:  # Its base alone may be older than what is being served.
                 delta = fresh.model.export.combined_deltas()
@@ -73,8 +76,15 @@ class Watcher:
 
     def _apply_deltas(self) -> None:
         model = self.served.model
+        if identity(model.export.path / GRAPH) != self.served.identity:
+            return  # The version is being removed or replaced.
+        if identity(model.export.delta_path(model.delta)) != self._last_applied:  # A roll-back.
+            base, whole = model.without_deltas(), model.export.combined_deltas()
+            return self._serve(
+                self.served._replace(model=base.with_delta(whole) if whole else base)
+            )
         try:
-            for delta in model.export.deltas(after=model.delta):
+            for delta in model.export.deltas(model.delta, model.delta_id):
                 model = model.with_delta(delta)
         finally:
             if model is not self.served.model:
@@ -82,6 +92,7 @@ class Watcher:
 
     def _serve(self, served: Served) -> None:
         self.served = served
+        self._last_applied = identity(served.model.export.delta_path(served.model.delta))
         log.info("Serving %s", _describe(served))
 
 
@@ -89,16 +100,8 @@ def _describe(served: Served) -> str:
     return f"version {served.version}" + f", delta {served.model.delta}" * bool(served.model.delta)
 
 
-def _identity(path: Path) -> Any:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
 def _load(version: int, path: Path) -> Served:
-    identity, model = _identity(path / GRAPH), LoadedExport(path)
+    graph, model = identity(path / GRAPH), LoadedExport(path)
     defined = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def
     if (warm_up := path / EXTRA / WARM_UP).exists():
         for record in tf.data.TFRecordDataset(str(warm_up)).as_numpy_iterator():
@@ -109,4 +112,4 @@ def _load(version: int, path: Path) -> Served:
             model.call(request.model_spec.signature_name, inputs)
     # Copies, or they would keep the whole graph in memory.
     copies = {n: type(defined[n]).FromString(defined[n].SerializeToString()) for n in model.inputs}
-    return Served(version, model, copies, identity)
+    return Served(version, model, copies, graph)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ def judge(model: Any, path: Path, analogy_tokens: int) -> dict[str, float]:
     places = places[known]
     if not known.any():
         score = math.nan
+        warnings.warn(
+            f"{path}: no item's tokens all have a vector; do their case and type match?",
+            stacklevel=2,
+        )
     elif is_analogy:
         vectors = unit_length(model.vectors_at(slice(analogy_tokens)))
         a, b, c = (vectors[places[:, column]] for column in range(3))
@@ -49,7 +54,9 @@ def _read_items(path: Path) -> list[list[str]]:
         separator = "\t" if "\t" in line else "," if line.count(",") > line.count(" ") else None
         cells = [cell.strip() for cell in line.split(separator)]
         is_pair = len(cells) == 3 and _NUMBER.fullmatch(cells[2])
-        if (is_pair or len(cells) == 4) and len(cells) == len(items[0] if items else cells):
+        if (is_pair or (len(cells) == 4 and (items or not _NUMBER.fullmatch(cells[2])))) and len(
+            cells
+        ) == len(items[0] if items else cells):
             items.append(cells)
         elif not (may_be_header and len(cells) == 3):
             raise InputError(

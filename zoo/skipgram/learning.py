@@ -37,11 +37,12 @@ class Learner:
         self._negatives, self._is_nce = settings.num_neg_samples, settings.loss == "nce"
         self._log_expected = sampling.log_expected(self._negatives)
 
-    def make_rows(self, is_new: np.ndarray) -> None:
+    def make_rows(self, is_new: np.ndarray, share: float) -> None:
         """Under either loss, input · output + bias comes to be the log of a context's probability.
 
         NCE learns the bias, starting from the token's frequency: from 0, every score would start
         far too high. Negative sampling does not use it, and there it holds the log of the noise.
+        `share` is this corpus's, of all the text so far.
         """
         tokens = np.flatnonzero(is_new | (not self._is_nce))
         shares = self._sampling.frequency if self._is_nce else self._sampling.noise
@@ -51,7 +52,8 @@ class Learner:
                 self._table.pull_state(self.keys[some]).numpy(),
                 np.zeros(len(some), "i4"),
             )
-            state[:, -1] = np.log(np.maximum(shares[some], 1e-30))
+            earlier = np.where(is_new[some], 0, (1 - share) * np.exp(state[:, -1]))
+            state[:, -1] = np.log(np.maximum(earlier + share * shares[some], 1e-30))
             self._table.push_state(Uses(self.keys[some], zeros, zeros), state, self._steps)
 
     def step(self, block: Block, learning_rate: float) -> dict[str, Any]:

@@ -30,6 +30,11 @@ def spelled_ids(tokens: Sequence[bytes], lowercase: bool) -> tuple[np.ndarray, n
     return spelled, ids
 
 
+def types_of(tokens: np.ndarray) -> pd.Categorical:
+    """What stands before each one's first colon, or nothing."""
+    return pd.Categorical([one[: max(one.find(b":"), 0)].decode() for one in tokens.tolist()])
+
+
 class Lexicon:
     """Distinct ids, each with a spelling and a count. The most frequent come first."""
 
@@ -76,14 +81,16 @@ class Lexicon:
 
     @functools.cached_property
     def types(self) -> pd.Categorical:
-        """What stands before each token's first colon, or nothing."""
-        before = [token[: max(token.find(b":"), 0)].decode() for token in self.tokens.tolist()]
-        return pd.Categorical(before)
+        return types_of(self.tokens)
 
     @property
     def is_typed(self) -> bool:
-        """Whether these are the nodes of a graph with several types."""
-        return len(self.types.categories) > 1 and "" not in self.types.categories
+        """Whether these are, for the most part, the nodes of a graph with several types."""
+        typed = self.types != ""
+        return (
+            len(set(self.types.codes[typed])) > 1
+            and self.counts[typed].sum() > self.counts.sum() / 2
+        )
 
     def of_type(self, name: str) -> np.ndarray:
         if name not in self.types.categories:

@@ -82,7 +82,8 @@ def _read_weights(path: str, lexicon: Lexicon, lowercase: bool) -> np.ndarray:
                 continue
         if not (cells and 0 <= weight < math.inf):
             raise InputError(f"{path}, line {number}: expected a token and a weight of 0 or more")
-        tokens.append(cells[1].encode())
+        is_quoted = len(cells[1]) > 1 and cells[1][0] == cells[1][-1] == '"' and "," in line
+        tokens.append((cells[1][1:-1].replace('""', '"') if is_quoted else cells[1]).encode())
         weights.append(weight)
     places = lexicon.find(spelled_ids(tokens, lowercase)[1])
     if not (places >= 0).any():

@@ -1,5 +1,6 @@
 """Reports whether the vectors learn, and says what to change when they do not."""
 
+import logging
 import math
 import warnings
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 import tf_keras as keras
 
-from zoo.errors import NotLearningWarning
+from zoo.errors import InputError, NotLearningWarning
 from zoo.loop.metrics import auc
 from zoo.loop.scored import Scored
 from zoo.skipgram.noise import Sampling
 
+log = logging.getLogger(__name__)
 _WATCHED_TOKENS = 2000
 _USES_TO_JUDGE, _FIRST_CHECK_TOKENS = 200, 5_000_000  # A long first epoch is checked on the way.
 _FEWEST_PAIRS = 20
@@ -21,25 +23,34 @@ _SURE = 2.0  # Standard errors.
 class Watch(keras.callbacks.Callback):
     """Adds two figures to an epoch's logs.
 
-    `pair_auc` tells held-out pairs from the same tokens paired at random, so knowing only which
-    tokens are frequent scores 0.5. `moved` is how far the epoch took a vector, over its length.
+    `pair_auc` tells held-out pairs from the same tokens paired at random, so knowing only their
+    frequencies and types scores 0.5. `moved` is how far the epoch took a vector, over its length.
     """
 
     def __init__(
-        self, keys: np.ndarray, sampling: Sampling, pairs: np.ndarray, chosen: Any
+        self,
+        keys: np.ndarray,
+        sampling: Sampling,
+        pairs: np.ndarray,
+        kinds: np.ndarray,
+        chosen: Any,
     ) -> None:
+        """`kinds` numbers the pairs by their two types."""
         super().__init__()
         self._supports_tf_logs = True
         self._keys, self._settings, self._has_warned = keys, chosen, False
         random = np.random.RandomState(0)
-        pairs = pairs[np.argsort(sampling.types[pairs[:, 1]], kind="stable")]
-        partners = np.lexsort((random.random_sample(len(pairs)), sampling.types[pairs[:, 1]]))
+        pairs = pairs[np.argsort(kinds, kind="stable")]
+        partners = np.lexsort((random.random_sample(len(pairs)), np.sort(kinds)))
         self._pairs = np.concatenate([pairs, np.stack([pairs[:, 0], pairs[partners, 1]], axis=1)])
         self._weights = np.prod(sampling.keep[self._pairs], axis=1, dtype=np.float64)
         # With this, a score estimates the pointwise mutual information.
         self._offsets = -np.log(sampling.frequency[self._pairs[:, 1]])
         self._watched = keys[np.linspace(0, len(keys) - 1, _WATCHED_TOKENS).astype(int)]
         self._check_at: float = max(_USES_TO_JUDGE * len(keys), _FIRST_CHECK_TOKENS)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._is_fresh = not self.model.steps
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._before = self._pull(self._watched)[0]
@@ -73,33 +84,39 @@ class Watch(keras.callbacks.Callback):
         return auc(Scored(np.concatenate(scores) + self._offsets, labels, self._weights, labels))
 
     def _judge(self, figures: dict[str, float]) -> None:
-        if not self._has_warned and (problem := self._diagnose(**figures)):
+        """In the first epoch, and again after the last, as a small corpus may start slowly."""
+        state = self.model.fit_state
+        if state.tally.loss.samples and not state.tally.loss.total:
+            raise InputError(
+                "no pair of tokens is left to learn from; lower --min_count, or raise --subsample. "
+                "An edge list must first go through `zoo data walks`"
+            )
+        is_first, is_last = state.epoch <= 1, state.epoch == self.params["epochs"]
+        problem = self._diagnose(**figures, is_first=is_first)
+        if problem and (is_last or (is_first and not self._has_warned)):
             self._has_warned = True
             warnings.warn(problem, NotLearningWarning, stacklevel=2)
+        elif self._has_warned and not problem and self._is_above_chance(figures["pair_auc"]):
+            self._has_warned = False
+            log.info("The vectors are learning now: pair_auc is %.3f.", figures["pair_auc"])
 
-    def _diagnose(self, loss: float, pair_auc: float, moved: float) -> str | None:
-        chosen = self._settings
-        if not self.model.fit_state.tally.loss.samples:
-            return None
-        if not self.model.fit_state.tally.loss.total:
-            return (
-                "no pair of tokens is left to learn from; lower --min_count, or raise --subsample"
-            )
-        untrained = math.log(2) * (1 + chosen.num_neg_samples)
+    def _is_above_chance(self, pair_auc: float) -> bool:
+        real = self._weights[: len(self._weights) // 2]
+        return pair_auc >= 0.5 + _SURE * math.sqrt(np.sum(real**2) / 6) / max(real.sum(), 1e-9)
+
+    def _diagnose(self, loss: float, pair_auc: float, moved: float, is_first: bool) -> str | None:
+        untrained = math.log(2) * (1 + self._settings.num_neg_samples)
         if loss > 1.25 * untrained:
             return (
                 f"the loss ({loss:.4f}) is far above that of untrained vectors ({untrained:.4f}). "
                 "Most likely --learning_rate is too high, or the noise is unlike the corpus"
             )
-        if self.model.fit_state.epoch > 1:  # Later epochs have a lower rate, and move less.
-            return None
-        if moved < 0.05:
+        if is_first and self._is_fresh and moved < 0.05:
             return (
                 f"the vectors have moved by {moved:.1%} of their length, so they are still random. "
                 "Raise --learning_rate or --subsample, or give more text"
             )
-        real = self._weights[: len(self._weights) // 2]
-        if pair_auc < 0.5 + _SURE * math.sqrt(np.sum(real**2) / 6) / max(real.sum(), 1e-9):
+        if not (math.isnan(pair_auc) or self._is_above_chance(pair_auc)):
             return (
                 f"held-out pairs are not yet told from random ones (pair_auc {pair_auc:.3f}). If "
                 "that stays so, a line's tokens are unrelated, or there is too little text for the "

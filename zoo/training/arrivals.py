@@ -23,19 +23,24 @@ class Arrivals:
         for folder in folders:
             if not Path(folder).is_dir():
                 raise InputError(f"--follow needs folders as --train, and {folder} is none")
-        self._folders, self._format = [Path(folder) for folder in folders], format
+        self._folders, self.format = (
+            {Path(one).resolve().name: Path(one) for one in folders},
+            format,
+        )
+        if len(self._folders) < len(folders):
+            raise InputError("the folders that are followed must have different names")
         self._settle_seconds = settle_seconds
         self._judged: dict[str, tuple[int, int]] = {}  # Files left alone, as they were then.
 
     def path(self, name: str) -> Path:
-        number, _, rest = name.partition("/")
-        return self._folders[int(number)] / rest
+        folder, _, rest = name.partition("/")
+        return self._folders.get(folder, Path(folder)) / rest
 
     def next_file(self, done: dict[str, int]) -> str | None:
         """The first by name. `done` has the sizes of the trained files, and loses the deleted."""
         present = {
-            f"{number}/{path.relative_to(folder)}"
-            for number, folder in enumerate(self._folders)
+            f"{name}/{path.relative_to(folder)}"
+            for name, folder in self._folders.items()
             for path in files_under(folder)
             if not path.name.endswith(_NOT_DATA)
         }
@@ -63,7 +68,7 @@ class Arrivals:
         return not fault
 
     def _unfinished(self, path: Path) -> str | None:
-        format = evident_format(path) or self._format
+        format = evident_format(path) or self.format
         try:
             if format == "shards":
                 from zoo.data.shard_file import ShardFile

@@ -1,5 +1,6 @@
 """When a run saves, which epoch it keeps, and when it has gone on long enough."""
 
+import copy
 import logging
 import signal
 import threading
@@ -41,6 +42,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
             self.notes = self.resumed.about.get("notes") or recorded
             run.update(best=self.notes["best"], figures=self.notes["figures"])
             log.info("Resuming from step %d", self._saved_step)
+        self._saved_notes = copy.deepcopy(self.notes)
 
     def _latest_whole(self) -> Checkpoint | None:
         if not (paths := [self._run.checkpoint(step) for step in reversed(self._run.steps())]):
@@ -79,14 +81,15 @@ class KeepCheckpoints(keras.callbacks.Callback):
     def save_if_due(self) -> None:
         steps, chosen = self.model.steps, self._settings
         overdue = time.monotonic() - self._saved_at >= chosen.checkpoint_seconds
-        if self._signal or overdue or steps % chosen.checkpoint_steps == 0:
+        is_round = steps % chosen.checkpoint_steps == 0 and steps != self._saved_step
+        if self._signal or overdue or is_round:
             self.save_if_changed()
         if self._signal:
             log.info("Saved step %d; the same command goes on from there.", steps)
             raise Stopped(self._signal)
 
     def save_if_changed(self) -> None:
-        if self.model.steps != self._saved_step:
+        if (self.model.steps, self.notes) != (self._saved_step, self._saved_notes):
             self._save()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -114,6 +117,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
         self._run.update(best=self.notes["best"], figures=self.notes["figures"])
         self._run.prune(self._settings.keep_checkpoints)
         self._saved_at, self._saved_step = time.monotonic(), self.model.steps
+        self._saved_notes = copy.deepcopy(self.notes)
 
     def _stop_if_past_best(self, epochs_done: int) -> None:
         best = self.notes["best"]

@@ -3,15 +3,19 @@
 import logging
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tf_keras as keras
 
+from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.data.formats import Files
 from zoo.data.source import Source
+from zoo.errors import InputError
 from zoo.training.arrivals import Arrivals
 from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.publishing import KeepPublishing
+from zoo.training.record import fingerprint
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
@@ -25,12 +29,24 @@ def wait_for_file(
     meanwhile: Callable[[], None] = lambda: None,
 ) -> str | None:
     began = time.monotonic()
-    while not (name := arrivals.next_file(done)):
+    while not (name := arrivals.next_file(done)) or _is_empty(arrivals, name, done):
+        if name:
+            continue
         if idle_seconds is not None and time.monotonic() - began >= idle_seconds:
             return None
         meanwhile()
         time.sleep(_POLL_SECONDS)
     return name
+
+
+def _is_empty(arrivals: Arrivals, name: str, done: dict[str, int]) -> bool:
+    """Such as a header alone, from a quiet hour."""
+    path = arrivals.path(name)
+    if Files([path], arrivals.format).open().estimate_samples() != 0:
+        return False
+    log.info("%s holds no samples.", path)
+    done[name] = path.stat().st_size
+    return True
 
 
 def follow(
@@ -44,13 +60,18 @@ def follow(
     """Reports each file's progressive metrics: a sample is scored before it is trained on."""
     keeper, publishing = callbacks
     arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
-    state = keeper.notes.setdefault(
-        "follow", {"done": {}, "current": None, "files": 0, "samples": 0}
-    )
+    if "follow" not in keeper.notes:
+        keeper.notes["follow"] = {
+            "done": _done_before(settings),
+            "current": None,
+            "files": 0,
+            "samples": 0,
+        }
+    state = keeper.notes["follow"]
     for callback in callbacks:
         callback.set_model(model)
-    if state["current"] and not arrivals.path(state["current"]).exists():
-        log.warning("warning: %s is gone, half trained on", arrivals.path(state["current"]))
+    if state["current"] and _fingerprint(path := arrivals.path(state["current"])) != state["seen"]:
+        log.warning("warning: %s was partly trained on, and has changed or gone since", path)
         state["current"] = None
     if keeper.resumed and not state["current"]:
         model.load_weights(keeper.resumed.path)
@@ -66,22 +87,35 @@ def follow(
         state.update(current=None, files=state["files"] + 1, samples=state["samples"] + samples)
         report({"file": str(path), "samples": samples, **logs, "rows": model.num_rows})
 
-    while name := state["current"] or wait_for_file(
-        arrivals, state["done"], settings.idle_seconds, meanwhile
-    ):
-        state["current"], size = name, arrivals.path(name).stat().st_size
-        source = Files([arrivals.path(name)], settings.format).open()
-        if source.estimate_samples() == 0:  # A header alone, from a quiet hour.
-            state["done"][name], state["current"] = size, None
-            continue
-        model.fit(
-            source,
-            batch_size=batch_size,
-            epochs=1,
-            verbose=0,
-            validation_data=valid,
-            shuffle=settings.shuffle,
-            callbacks=[*callbacks, keras.callbacks.LambdaCallback(on_epoch_end=finish_file)],
-        )
+    try:
+        while name := state["current"] or wait_for_file(
+            arrivals, state["done"], settings.idle_seconds, meanwhile
+        ):
+            path = arrivals.path(name)
+            state["current"], state["seen"], size = name, _fingerprint(path), path.stat().st_size
+            model.fit(
+                Files([path], settings.format),
+                batch_size=batch_size,
+                epochs=1,
+                verbose=0,
+                validation_data=valid,
+                shuffle=settings.shuffle,
+                callbacks=[*callbacks, keras.callbacks.LambdaCallback(on_epoch_end=finish_file)],
+            )
+    except InputError:
+        if not keeper.resumed and state["files"]:  # A bad file must not cost the good ones.
+            state["current"] = None
+            keeper.save_if_changed()
+        raise
     keeper.save_if_changed()
     return {"step": model.steps, "files": state["files"], "samples": state["samples"]}
+
+
+def _fingerprint(path: Path) -> str | None:
+    return fingerprint([str(path)]) if path.exists() else None
+
+
+def _done_before(settings: TrainSettings) -> dict[str, int]:
+    """By the run that this one starts from."""
+    about = open_checkpoint(settings.init_checkpoint).about if settings.init_checkpoint else {}
+    return (about.get("notes") or {}).get("follow", {}).get("done", {})

@@ -4,9 +4,11 @@ import logging
 import time
 from typing import Any
 
+import tensorflow as tf
 import tf_keras as keras
 
 from zoo.artifacts.publishing import Publisher
+from zoo.errors import InputError
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,11 @@ class KeepPublishing(keras.callbacks.Callback):
 
     def publish_if_due(self) -> None:
         if time.monotonic() - self._published_at >= self._settings.publish_seconds:
-            self.publish()
+            try:
+                self.publish()
+            except (InputError, OSError, tf.errors.OpError) as error:  # Training is worth more.
+                log.warning("warning: publishing failed, and will be tried again: %s", error)
+                self._published_at = time.monotonic()
 
     def publish(self) -> None:
         chosen = self._settings

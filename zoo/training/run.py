@@ -46,6 +46,8 @@ def train(
         if had_run := run.has_run:  # A new folder is made only once the data has been checked.
             stack.enter_context(run.locked())
         if summary := finished_summary(run, request):
+            if settings.publish:
+                log.info("To publish it, use `export --publish=version`.")
             return summary
         is_new = not run.steps()
         source = _first_data(settings) if is_new or not settings.follow else None

@@ -32,7 +32,8 @@ def first_schema(
     if given:
         schema = _with_flags(given, source, settings)
     else:
-        ignore = [*settings.ignore, *([time] if time and time not in settings.features else [])]
+        is_column = time in source.sample().columns and time not in settings.features
+        ignore = [*settings.ignore, *([time] if time and is_column else [])]
         roles = {"weight": settings.weight, "group": settings.group}
         schema = Schema.infer(
             source, settings.label, features=settings.features, ignore=ignore, **roles
@@ -49,7 +50,8 @@ def _with_flags(given: Schema, source: Source, settings: TrainSettings) -> Schem
         group = settings.group or given.group
         inferred = Schema.infer(source, label, features=added, group=group).flattened()
         chosen += inferred.features
-    require_columns([n for n in settings.ignore if n not in known], list(source.sample().columns))
+    if not settings.init_checkpoint:  # Then a column may have left the data since.
+        require_columns(settings.ignore, list(source.sample().columns))
     schema = given.with_only([f for f in chosen if f.name not in settings.ignore]).replace(
         labels=[settings.label] if settings.label else given.labels,
         weight=settings.weight or given.weight,

@@ -1,6 +1,7 @@
 """The settings of a model's commands."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from zoo.data.formats import FORMATS, VOCABULARY_HELP
 from zoo.errors import InputError
@@ -94,6 +95,8 @@ class TrainSettings(OnlineSettings, RunSettings):
         super().__post_init__()
         if self.follow and (self.epochs or 1) > 1:
             raise InputError("--follow makes one pass over each file, and takes no --epochs")
+        if self.publish and Path(self.publish).resolve() == Path(self.model_dir).resolve():
+            raise InputError("--publish must name another folder than --model_dir")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 #include "zoo/ops/core/lists.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace zoo {
@@ -22,7 +23,8 @@ const Lists& Lists::Checked() const {
   return *this;
 }
 
-TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets)
+TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets,
+                       const std::vector<int>& single)
     : offsets_(offsets), starts_(offsets.size() - 1) {
   for (int32_t row : rows) {
     Require(row >= 0 && row < source.rows, "row ", row, " is not among the ", source.rows, " rows");
@@ -31,6 +33,12 @@ TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32
   offsets[0] = 0;
   for (int64_t feature = 0; feature < source.features; ++feature) {
     const int32_t* from = source.of(feature);
+    const int64_t first = from[0], last = from[source.rows];
+    if (first >= 0 && last - first == source.rows && last <= source.values &&
+        std::binary_search(single.begin(), single.end(), feature)) {
+      for (int32_t row : rows) starts_[list] = first + row, offsets[++list] = ++total;
+      continue;
+    }
     for (int64_t i = 0; i < rows.size(); ++i) {
       if (i + kLookAhead < rows.size()) __builtin_prefetch(from + rows[i + kLookAhead]);
       const int32_t start = from[rows[i]], end = from[rows[i] + 1];

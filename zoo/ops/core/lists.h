@@ -24,8 +24,10 @@ struct Lists {
 // Chosen rows of Lists. It checks only the offsets that it reads, as the source may be far larger.
 class TakenLists {
  public:
-  // Fills `offsets`, which has features * rows.size() + 1 elements.
-  TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets);
+  // Fills `offsets`, which has features * rows.size() + 1 elements. The `single` features have at
+  // most one id in a row; where none is missing, their offsets need not be read.
+  TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets,
+             const std::vector<int>& single = {});
 
   int64_t values() const { return offsets_[offsets_.size() - 1]; }
 

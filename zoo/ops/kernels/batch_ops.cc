@@ -10,7 +10,8 @@ namespace zoo {
 namespace {
 
 struct TakeLists {
-  TakeLists(tf::OpKernelConstruction* setup) : features(Attr<int>(setup, "features")) {}
+  TakeLists(tf::OpKernelConstruction* setup)
+      : features(Attr<int>(setup, "features")), single(Attr<std::vector<int>>(setup, "single")) {}
 
   void Run(const Call& call) const {
     const auto ids = call.In<int64_t>(0);
@@ -18,13 +19,15 @@ struct TakeLists {
     const auto rows = call.In<int32_t>(4);
     Require(weights.empty() || weights.size() == ids.size(), "the weights do not fit the ids");
     const Lists source(call.In<int32_t>(1), features, call.Scalar<int32_t>(3), ids.size());
-    const TakenLists taken(source, rows, call.Out<int32_t>(1, {features * rows.size() + 1}));
+    const TakenLists taken(source, rows, call.Out<int32_t>(1, {features * rows.size() + 1}),
+                           single);
     taken.Gather(ids.data(), call.Out<int64_t>(0, {taken.values()}).data());
     float* taken_weights = call.Out<float>(2, {weights.empty() ? 0 : taken.values()}).data();
     if (!weights.empty()) taken.Gather(weights.data(), taken_weights);
   }
 
   int features;
+  std::vector<int> single;
 };
 
 ZOO_OP(TakeLists)
@@ -34,6 +37,7 @@ ZOO_OP(TakeLists)
     .Input("num_rows: int32")
     .Input("rows: int32")
     .Attr("features: int >= 0")
+    .Attr("single: list(int) = []")
     .Output("taken_ids: int64")
     .Output("taken_offsets: int32")
     .Output("taken_weights: float");
