@@ -1,5 +1,6 @@
 """Adds versions and deltas to a folder that a server watches."""
 
+import gc
 import logging
 import uuid
 from collections.abc import Callable
@@ -51,6 +52,7 @@ class Publisher:
             taken = [int(one.name) for one in self.folder.iterdir() if one.name.isdecimal()]
             path = self.folder / str(max(taken, default=0) + 1)
             write(path)
+            gc.collect()  # The export's copy of the rows is held in cycles.
             return path
 
     def fold(self) -> Path:

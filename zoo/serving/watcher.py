@@ -1,5 +1,6 @@
 """Keeps the newest version of a folder loaded, with its deltas."""
 
+import gc
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -33,6 +34,7 @@ class Watcher:
         self._refused: dict[str, tuple[Any, str]] = {}  # The files as they were, and the cause.
         path = newest(folder)
         self.served = _load(max(versions(folder)), path)
+        self._has_garbage = False
         self._last_applied: Any = None  # The identity of its last delta.
         self.poll()
 
@@ -41,6 +43,9 @@ class Watcher:
         return [cause for _, cause in list(self._refused.values())]
 
     def poll(self) -> None:
+        if self._has_garbage:  # An old version is held in cycles. Its requests have ended by now.
+            self._has_garbage = False
+            gc.collect()
         if found := versions(self._folder):
             version, path = max(found.items())
             files = [identity(one) for one in (path / GRAPH, *sorted(path.glob("variables/*")))]
@@ -67,6 +72,7 @@ class Watcher:
 
     def _change_version(self, version: int, path: Path) -> None:
         if (version, identity(path / GRAPH)) != (self.served.version, self.served.identity):
+            self._has_garbage = True
             fresh = _load(version, path)
             try:  # Its base alone may be older than what is being served.
                 delta = fresh.model.export.combined_deltas()

@@ -2,7 +2,9 @@
 
 import contextlib
 import fcntl
+import gzip
 import logging
+import os
 import signal
 import struct
 import time
@@ -87,8 +89,12 @@ class Arrivals:
 
 def _last_byte(path: Path) -> bytes:
     with open_text(path) as stream:
-        stream.seek(max(stream.seek(0, 2) - 1, 0))
-        return stream.read(1)
+        if not isinstance(stream, gzip.GzipFile):
+            stream.seek(-1, os.SEEK_END)
+        last = b""
+        while block := stream.read(1 << 20):
+            last = block[-1:]
+        return last
 
 
 def _is_open_for_writing(path: Path) -> bool:
