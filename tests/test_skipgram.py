@@ -175,7 +175,9 @@ def test_across_types_the_score_is_the_probability(loss):
     chances, random = np.array([[0.6, 0.3, 0.1], [0.05, 0.15, 0.8]]), np.random.RandomState(0)
     seen = [(user, ad) for user in (0, 1) for ad in random.choice(3, 20_000, p=chances[user])]
     pairs = [[f"user:{user}", f"ad:{ad}"] for user, ad in random.permutation(seen)]
-    found = trained(pairs, loss=loss, learning_rate=0.01).similar(["user:0", "user:1"], type="ad")
+    one_thread = {"batch_size": 2000}  # So short a block is one task, and no update races.
+    model = trained(pairs, one_thread, loss=loss, learning_rate=0.01)
+    found = model.similar(["user:0", "user:1"], type="ad")
     np.testing.assert_allclose(found.pivot(index="query", columns="token"), chances, atol=0.02)
 
 
