@@ -3,8 +3,10 @@
 checkpoint.json   the format's version, what the model is, which files hold what, and a checksum
 dense.npz         named arrays
 table-16.npz      keys_0, rows_0, keys_1, ...: the whole rows of one Table, in chunks
+table-16/S-P.*    or, from version 2, its partition P on server S, as server_files.py has it
 """
 
+import functools
 import json
 import logging
 import zlib
@@ -17,14 +19,15 @@ import numpy as np
 from zoo.artifacts.archive import check_archive, reading, write_arrays
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import DamagedError, InputError
-from zoo.files import PathLike, atomic, require_replaceable
+from zoo.files import PathLike, atomic, identity, require_replaceable
+from zoo.runtime import import_name
 from zoo.settings import check_version
 
 if TYPE_CHECKING:
     from zoo.embedding.table import Table
 
 log = logging.getLogger(__name__)
-VERSION = 1
+VERSION = 2
 MANIFEST = "checkpoint.json"
 _DENSE = "dense.npz"
 
@@ -41,18 +44,36 @@ def write_checkpoint(
         write_arrays(folder / _DENSE, dense.items())
         listed = {}
         for dim, table in tables.items():
-            name, counts = f"table-{dim}.npz", list[np.ndarray]()
-            write_arrays(folder / name, _chunks(table, counts, len(about["vocabularies"])))
+            name, counts, vocabularies = (
+                f"table-{dim}",
+                list[np.ndarray](),
+                len(about["vocabularies"]),
+            )
+            if table.is_sharded:
+                bundles, counts = _server_files().write_bundles(table, folder, name, vocabularies)
+                stored = {
+                    "files": [],
+                    "bundles": bundles,
+                    "rows_by_server": np.sum(counts, 1).tolist(),
+                }
+            else:
+                write_arrays(folder / f"{name}.npz", _chunks(table, counts, vocabularies))
+                stored = {"files": [f"{name}.npz"]}
             listed[str(dim)] = {
                 "parts": table.layout(),
                 "rows": len(table),
                 "row_bytes": 4 * table.words + 8,
                 "rows_by_vocabulary": np.sum(counts, axis=0).tolist(),
-                "files": [name],
+                **stored,
             }
-        manifest = json.loads(json.dumps({"version": VERSION, **about, "tables": listed}))
+        version = VERSION if any(table.is_sharded for table in tables.values()) else 1
+        manifest = json.loads(json.dumps({"version": version, **about, "tables": listed}))
         manifest["checksum"] = _checksum(manifest)
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def _server_files() -> Any:
+    return import_name("zoo.artifacts.server_files")  # It loads TensorFlow.
 
 
 def _chunks(
@@ -88,7 +109,12 @@ class Checkpoint:
         tables = [name for entry in self.about["tables"].values() for name in entry["files"]]
         for name in (_DENSE, *tables):
             check_archive(self.path / name)
+        if bundles := [one for dim in self.about["tables"] for one in self._bundles(dim)]:
+            _check_bundles(tuple(bundles), tuple(map(identity, sorted(self.path.glob("*/*")))))
         return self
+
+    def _bundles(self, dim: object) -> list[Path]:
+        return [self.path / name for name in self.about["tables"][str(dim)].get("bundles", ())]
 
     def dense(self, prefix: str) -> dict[str, np.ndarray]:
         """The arrays whose names start with `prefix`, by the rest of their names."""
@@ -105,7 +131,14 @@ class Checkpoint:
                     keys = archive[f"keys_{number}"]
                     rows += len(keys)
                     yield keys, archive[f"rows_{number}"]
-        if rows != listed["rows"]:
+        for prefix in self._bundles(dim):
+            keys, words = (one.numpy() for one in _server_files().read_bundle(prefix))
+            rows += len(keys)
+            yield keys, words.view(np.uint32)
+        self._require_all(dim, rows)
+
+    def _require_all(self, dim: int, rows: int) -> None:
+        if rows != self.about["tables"][str(dim)]["rows"]:
             raise DamagedError(f"{self.path} is damaged: table {dim} has lost rows")
 
     def require_layouts(self, tables: Mapping[int, "Table"], *, exactly: bool = True) -> None:
@@ -124,14 +157,22 @@ class Checkpoint:
         self.verified()
         for dim, table in tables.items():
             table.clear()
+            if table.is_sharded and (bundles := self._bundles(dim)):
+                self._require_all(dim, _server_files().use_bundles(bundles, table.write_chunk))
+                continue
             for keys, rows in self.chunks(dim):
                 table.write(keys, rows)
 
 
-def open_checkpoint(path: PathLike) -> Checkpoint:
+@functools.lru_cache(8)
+def _check_bundles(prefixes: tuple[Path, ...], identities: tuple[Any, ...]) -> None:
+    _server_files().use_bundles(prefixes, lambda keys, rows: None)
+
+
+def open_checkpoint(path: PathLike, *, verify: bool = True) -> Checkpoint:
     """Of a `model_dir`: its chosen one, or if that is damaged, the one before it."""
     run = ModelDir(path)
-    return first_whole(run.by_preference()) if run.has_run else Checkpoint(path)
+    return first_whole(run.by_preference(), verify=verify) if run.has_run else Checkpoint(path)
 
 
 def first_whole(paths: list[Path], *, verify: bool = True) -> Checkpoint:

@@ -26,6 +26,7 @@ _TOOLS = {
     "inspect": ("zoo.cli.tools:inspect", "show a model's rows, memory, admissions and evictions"),
     "serve": ("zoo.cli.tools:serve", "serve exports and their deltas over REST and gRPC"),
     "fold": ("zoo.cli.tools:fold", "fold an export's deltas into a new version"),
+    "launch": ("zoo.cli.tools:launch", "train on a local cluster of workers and parameter servers"),
     "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
 }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from zoo.artifacts.model_dir import ModelDir
 from zoo.cli.csv_output import frame_columns, write_csv
 from zoo.cli.flags import choose_command, require
+from zoo.cluster.roles import CHIEF, find_role
 from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
@@ -70,7 +71,10 @@ def print_json(result: dict[str, Any]) -> None:
 def read_train_flags(
     kind: type[RunSettings], model: ModelSpec, given: dict[str, Any]
 ) -> tuple[Any, Any, Schema | None]:
-    """The run's settings, the model's, and the config's schema."""
+    """The run's settings, the model's, and the config's schema.
+
+    A worker or a parameter server goes no further: it does as its chief tells it.
+    """
     config, schema = {}, None
     if path := given.pop("config", None):
         config = read_config(path)
@@ -84,6 +88,10 @@ def read_train_flags(
             for group in (kind, model.settings):
                 group.check_each(config)
     settings = kind.pick(config | given)
+    if (role := find_role()) and role.job != CHIEF:
+        require(settings, "model_dir")
+        limit_threads(settings.threads)
+        import_name("zoo.cluster.members:serve")(role, ModelDir(settings.model_dir))
     chosen = _inherited(settings) | config | given
     model_settings = model.settings.pick(chosen)
     require(settings, "train", "model_dir")
@@ -99,7 +107,9 @@ def _inherited(settings: RunSettings) -> dict[str, Any]:
         return {}
     own = ModelDir(settings.model_dir)
     origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
-    stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(origin.path).about["settings"]
+    # Checking its files would run ops, and a cluster must be joined before the first.
+    open_checkpoint = import_name("zoo.artifacts.checkpoint:open_checkpoint")
+    stored = open_checkpoint(origin.path, verify=False).about["settings"]
     return stored | {"format": _format_of(origin)}
 
 
@@ -108,7 +118,7 @@ def _train(model: ModelSpec, given: dict[str, Any]) -> None:
     settings, model_settings, schema = read_train_flags(TrainSettings, model, given)
     from zoo.training.run import train
 
-    print_json(train(model.get_class(), model_settings, settings, schema, print_json))
+    print_json(train(model.get_class(), model_settings, settings, schema, print_json, find_role()))
 
 
 def load(model: ModelSpec, settings: ProcessSettings) -> Any:

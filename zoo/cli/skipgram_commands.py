@@ -6,6 +6,7 @@ from typing import Any
 from zoo.cli.csv_output import frame_columns, write_csv
 from zoo.cli.flags import require
 from zoo.cli.model_commands import Commands, ModelSpec, load, print_json, read_train_flags
+from zoo.cluster.roles import find_role
 from zoo.data.plain_text import text_lines
 from zoo.errors import InputError
 from zoo.files import find_files
@@ -18,7 +19,9 @@ log = logging.getLogger(__name__)
 def _train(model: ModelSpec, given: dict[str, Any]) -> None:
     """trains vectors on sentences or walks, or resumes their training"""
     settings, model_settings, _ = read_train_flags(CorpusSettings, model, given)
-    print_json(import_name("zoo.training.skipgram:train_skipgram")(model_settings, settings))
+    print_json(
+        import_name("zoo.training.skipgram:train_skipgram")(model_settings, settings, find_role())
+    )
 
 
 def _eval(model: ModelSpec, given: dict[str, Any]) -> None:

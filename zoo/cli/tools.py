@@ -1,13 +1,18 @@
 """The commands on a trained model that need not know which kind it is."""
 
 import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.cli.flags import read_flags, require
+from zoo.cli.flags import HELP_FLAGS, read_flags, require
 from zoo.cli.model_commands import print_json
-from zoo.errors import InputError
+from zoo.cluster.launcher import LaunchSettings, launch_cluster
+from zoo.errors import InputError, unknown
+from zoo.models.registry import MODELS
 from zoo.runtime import import_name, limit_threads
 from zoo.serving.settings import ServeSettings
 from zoo.settings import Settings, setting
@@ -42,6 +47,26 @@ def fold(arguments: Sequence[str]) -> None:
     if settings := read_flags("zoo fold", fold.__doc__, arguments, _FoldSettings):
         require(settings, "model")
         print(import_name("zoo.artifacts.publishing:Publisher")(settings.model).fold())
+
+
+def launch(arguments: Sequence[str]) -> None:
+    """trains on a local cluster, and restarts what dies. A script may stand for MODEL"""
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    usage = "zoo launch [FLAGS] -- MODEL train ..."
+    command = list(arguments[cut + 1 :])
+    if "train" not in command and not set(arguments[:cut]) & set(HELP_FLAGS):
+        raise InputError(f"write it as `{usage}`; the other commands need no cluster")
+    if settings := read_flags(usage, launch.__doc__, arguments[:cut], LaunchSettings):
+        command = command[1:] if command[0] == "zoo" else command
+        if command[0].endswith(".py"):
+            command = [sys.executable, *command]
+        elif command[0] in MODELS:
+            command = [sys.executable, "-m", "zoo", *command]
+        elif not shutil.which(command[0]):
+            raise unknown("model or program", command[0], MODELS)
+        if set(command) & set(HELP_FLAGS):
+            sys.exit(subprocess.call(command))
+        sys.exit(launch_cluster(settings, command))
 
 
 def serve(arguments: Sequence[str]) -> None:

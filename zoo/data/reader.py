@@ -1,7 +1,7 @@
 """The one pipeline from any Source to batches."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -60,10 +60,34 @@ class BatchReader:
 
     @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
     def _dataset(self, order: Order, start: Position) -> tf.data.Dataset:
+        if self.batching.whole_groups:
+            cuts = self._cuts(self._whole_windows(order), order)
+        else:
+            cuts = self._cuts(self._windows(order, start.unit), order)
+        if start.batch:  # The unit may have fewer, as a cluster's position can lie past its end.
+            cuts = cuts.enumerate().filter(
+                lambda at, cut: (cut[0] != start.unit) | (at >= start.batch)
+            )
+            cuts = cuts.map(lambda _, cut: cut)
+        return _prefetched(cuts.map(lambda unit, *cut: (unit, self._take(*cut))))
+
+    @tf.autograph.experimental.do_not_convert
+    def stretch(
+        self, order: Order, unit: tf.Tensor, begin: tf.Tensor, end: tf.Tensor
+    ) -> tf.data.Dataset:
+        """Some of one unit's batches, each as a tuple of its tensors."""
+        cuts = self._cuts(self._windows(order, unit, unit + 1), order).take(end).skip(begin)
+        return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
+
+    def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
+        return window if samples is None else window.take(samples, self.schema)
+
+    def _cuts(self, windows: tf.data.Dataset, order: Order) -> tf.data.Dataset:
+        """For each batch: its unit, its window, and its samples there."""
         whole_groups = self.batching.whole_groups
         longest_run = self.batching.longest_run or max(self.batch_size // _RUNS_PER_BATCH, 2)
 
-        def batches(
+        def cut(
             unit: tf.Tensor, number: tf.Tensor, window: Batch, size: tf.Tensor
         ) -> tf.data.Dataset:
             seed = tf.stack([order.seed * 2**31 + order.epoch, unit * 2**31 + number])
@@ -76,22 +100,17 @@ class BatchReader:
             else:
                 samples = tf.range(size)
             return tf.data.Dataset.from_tensor_slices((bounds[:-1], bounds[1:])).map(
-                lambda begin, end: (unit, window.take(samples[begin:end], self.schema))
+                lambda begin, end: (unit, window, samples[begin:end])
             )
 
-        dataset = self._whole_windows(order) if whole_groups else self._windows(order, start.unit)
         if self.source.is_batched and not whole_groups:
-            dataset = dataset.map(lambda unit, _, batch, __: (unit, batch))
-        else:
-            dataset = dataset.prefetch(1).flat_map(batches)
-        options = tf.data.Options()
-        options.autotune.enabled = False  # It would let the buffers grow.
-        options.experimental_optimization.apply_default_optimizations = False
-        return dataset.skip(start.batch).prefetch(_PREFETCHED_BATCHES).with_options(options)
+            return windows.map(lambda unit, _, batch, __: (unit, batch))
+        return windows.prefetch(1).flat_map(cut)
 
-    def _windows(self, order: Order, first_unit: int) -> tf.data.Dataset:
+    def _windows(self, order: Order, first_unit: Any, end_unit: Any = None) -> tf.data.Dataset:
         """Each with its unit, its number in the unit, and how many of its samples to use."""
-        units = self.source.units(self.schema, order, self.keep)
+        with tf.init_scope():
+            units = self.source.units(self.schema, order, self.keep)
 
         def windows(unit: tf.Tensor) -> tf.data.Dataset:
             numbered = units.read(unit).enumerate()
@@ -99,13 +118,21 @@ class BatchReader:
                 lambda number, window: (unit, number, compress(window, self.schema), window.size)
             )
 
-        return tf.data.Dataset.range(first_unit, units.size).flat_map(windows)
+        end_unit = units.size if end_unit is None else end_unit
+        return tf.data.Dataset.range(first_unit, end_unit).flat_map(windows)
 
     def _whole_windows(self, order: Order) -> tf.data.Dataset:
         """A group may run on into the next piece of the data, so all of it is one unit."""
         in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
         closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
         return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
+
+
+def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
+    options = tf.data.Options()
+    options.autotune.enabled = False  # It would let the buffers grow.
+    options.experimental_optimization.apply_default_optimizations = False
+    return batches.prefetch(_PREFETCHED_BATCHES).with_options(options)
 
 
 def _batch_bounds(samples: tf.Tensor, batch_size: int, *, even: bool) -> tf.Tensor:

@@ -47,7 +47,7 @@ class ShardSource(Source):
                     "one --config, such as the _schema.yaml that convert leaves"
                 )
         self.numbers = column_numbers(self.stored, self.kept)
-        self.paths = tf.constant([bytes(path) for path in paths])
+        self.paths = tf.constant([bytes(path.absolute()) for path in paths])
         self.owners = np.repeat(np.arange(len(paths)), [len(file.starts) for file in self.files])
         self.starts = np.concatenate([file.starts for file in self.files])
 
@@ -83,7 +83,7 @@ class ShardSource(Source):
         def windows(unit: tf.Tensor) -> tf.data.Dataset:
             return tf.data.Dataset.from_tensors(read(tf.boolean_mask(plan[unit], plan[unit] >= 0)))
 
-        return Units(len(dealt), windows)
+        return Units(len(dealt), windows, is_portable=True)
 
     def _check(self, schema: Schema, keep: Sequence[str]) -> None:
         require_columns(schema.columns, self.stored.columns)

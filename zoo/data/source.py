@@ -26,6 +26,7 @@ class Units(NamedTuple):
 
     size: int
     read: Callable[[tf.Tensor], tf.data.Dataset]
+    is_portable: bool = False  # Whether another machine can read any part of a unit quickly.
 
 
 class Source(abc.ABC):

@@ -154,7 +154,7 @@ class TextSource(Source):
         dealt = deal_units(sizes[owners], order)
 
         plan, owner_of, range_of = tf.constant(dealt), tf.constant(owners), tf.constant(ranges)
-        paths = tf.constant([bytes(file.path) for file in files])
+        paths = tf.constant([bytes(file.path.absolute()) for file in files])
         names = tf.constant([bytes(file.path) for file in self.files])
         delimiters = tf.constant([file.quote_delimiter for file in files])
 
@@ -177,7 +177,9 @@ class TextSource(Source):
                 .map(parse_window)
             )
 
-        return Units(len(dealt), read)
+        return Units(
+            len(dealt), read, is_portable=bool(sizes.max() <= UNIT_BYTES and not self._unpacked)
+        )
 
     def _unpack_if_sorted(self, parse: Parser) -> None:
         """A gzip file is shuffled only within a window, which fails if it is sorted by label."""

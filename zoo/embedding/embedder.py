@@ -12,7 +12,8 @@ from zoo.data.schema import Feature, Schema
 from zoo.embedding import statistics
 from zoo.embedding.blocks import Block, id_blocks, salt_of
 from zoo.embedding.frozen import FrozenTable
-from zoo.embedding.table import HOST, Admission, Part, Table, Uses
+from zoo.embedding.sharding import new_table
+from zoo.embedding.table import HOST, Admission, Part, Uses
 from zoo.embedding.upkeep import STATISTICS, Upkeep, limits_by_vocabulary
 from zoo.errors import InputError
 from zoo.ops.dedupe import dedupe
@@ -57,7 +58,7 @@ class Embedder:
         if any(feature.statistics for feature in schema.features):
             layouts[STATISTICS] = [statistics.PART]
         self.tables = {
-            width: Table(
+            width: new_table(
                 layout,
                 seed,
                 getattr(settings, "expected_rows", 0) // len(layouts),
@@ -81,7 +82,7 @@ class Embedder:
     def num_rows(self) -> int:
         return sum(len(table) for dim, table in self.tables.items() if dim != STATISTICS)
 
-    def _locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
+    def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""
         names = [[feature.vocabulary_name for feature in block.features] for block in blocks]
         keys, counts, features, positions = dedupe(
@@ -109,7 +110,7 @@ class Embedder:
         for dim, table in self.tables.items():
             if dim == STATISTICS:
                 continue
-            blocks, uses = self._locate(self._of_width(all_blocks, dim))
+            blocks, uses = self.locate(self._of_width(all_blocks, dim))
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)

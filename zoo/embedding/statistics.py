@@ -13,7 +13,7 @@ from zoo.embedding.table import Part, Table, Uses
 from zoo.ops.dedupe import dedupe
 from zoo.ops.pool import Combiner, pool
 
-# Shows, clicks, and the step that they are decayed to. A push subtracts its gradient.
+# Shows, clicks, and the step that they are decayed to.
 PART = Part("statistics", 3, RowOptimizer("sgd", 1.0))
 _NUMBERS, _LOG_SCALE = 3, 0.25
 
@@ -26,13 +26,11 @@ def with_statistics(schema: Schema) -> Schema:
 
 
 class Reading(NamedTuple):
-    """The counts as they were before a batch."""
+    """Where a batch's counts go."""
 
     blocks: list[Block]
     uses: Uses
-    stored: tf.Tensor
-    decayed: tf.Tensor
-    now: tf.Tensor
+    half_lives: tf.Tensor
 
 
 def read_statistics(
@@ -48,7 +46,7 @@ def read_statistics(
     )
     stored, now = table.pull(keys)[0], tf.cast(steps, tf.float32)
     half_lives = tf.gather([float(f.statistics or 1) for f in counted], features)
-    decayed = stored[:, :2] * 0.5 ** ((now - stored[:, 2]) / half_lives)[:, None]
+    decayed = stored[:, :2] * 0.5 ** (tf.maximum(now - stored[:, 2], 0) / half_lives)[:, None]
     shows, clicks = tf.unstack(tf.maximum(decayed, 0), 2, axis=1)
     odds = (1 + clicks) / (1 + tf.maximum(shows - clicks, 0))
     logs = _LOG_SCALE * tf.math.log(tf.stack([1 + shows, 1 + clicks, odds**2], axis=1))
@@ -62,19 +60,19 @@ def read_statistics(
         pooled = pool(logs, lists, [Combiner("mean")], home.num_rows)
         tables[at] = home._replace(numbers=tf.concat([tables[at].numbers, pooled], axis=1))
     numbers = tf.gather([vocabularies.index(f.vocabulary_name) for f in counted], features)
-    reading = Reading(blocks, Uses(keys, numbers, counts), stored, decayed, now)
+    reading = Reading(blocks, Uses(keys, numbers, counts), half_lives)
     return batch._replace(tables=tuple(tables)), reading
 
 
 def count_batch(batch: Batch, reading: Reading, table: Table, step: tf.Tensor) -> None:
     """Only once the batch has been scored, so that no sample sees its own label."""
     clicked = tf.cast(batch.labels[:, 0] > 0, tf.float32)
-    by_sample, counts = tf.stack([batch.weights, batch.weights * clicked], axis=1), reading.decayed
+    by_sample = tf.stack([batch.weights, batch.weights * clicked], axis=1)
+    counts = tf.zeros([tf.size(reading.uses.keys), 2])
     for block in reading.blocks:
         by_row, home = by_sample, block.table
         if home.row_of is not None:
             by_row = tf.math.unsorted_segment_sum(by_sample, home.row_of, home.num_rows)
         by_item = tf.gather(by_row, block.lists.places(home.num_rows)[1])
         counts = tf.tensor_scatter_nd_add(counts, block.lists.values[:, None], by_item)
-    rows = tf.pad(counts, [(0, 0), (0, 1)], constant_values=reading.now)
-    table.push(reading.uses, [reading.stored - rows], step)
+    table.add_counts(reading.uses, counts, reading.half_lives, step)

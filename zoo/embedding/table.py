@@ -3,6 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from zoo.runtime import one_ahead
 HOST = "/device:CPU:0"
 PARTITIONS = 32
 VOCABULARY, COUNT, LAST_STEP = range(3)  # The integers that start a row.
-_HEADER_WORDS = 3
+HEADER_WORDS = 3
 _WRITE_ROWS = 1 << 16
 
 
@@ -77,16 +78,20 @@ class Table:
         store: str | None = None,
         frozen: Sequence[int] = (),
         admission: Admission | None = None,
+        device: str | None = HOST,
     ) -> None:
-        """In the rows of the `frozen` vocabularies, a push leaves the first part as it is."""
-        self.store = store or ("tfra" if has_tfra() else "flat")
+        """In the rows of the `frozen` vocabularies, a push leaves the first part as it is.
+
+        Without a `device`, it is made anew each time that the function being traced runs.
+        """
+        self._lay_out(parts, store or ("tfra" if has_tfra() else "flat"), admission)
+        self.partitions, self.device = partitions, device
         flat = partitions if self.store == "flat" else 0
-        self.admission = admission or Admission([], [], 0)
-        self.parts, self.partitions = tuple(parts), partitions
-        *self._starts, self.words = itertools.accumulate(
-            (part.words for part in parts), initial=_HEADER_WORDS
-        )
-        with tf.init_scope(), tf.device(HOST), plain_errors():
+        with (
+            tf.init_scope() if device else nullcontext(),
+            tf.device(device or HOST),
+            plain_errors(),
+        ):
             self.handle = kernels().zoo_create_table(
                 [
                     self._new_hash_table(expected_rows // partitions)
@@ -103,6 +108,22 @@ class Table:
                 admit_probabilities=self.admission.probabilities,
                 filter_bytes=self.admission.filter_bytes,
             )
+
+    def _lay_out(self, parts: Sequence[Part], store: str, admission: Admission | None) -> None:
+        self.parts, self.store = tuple(parts), store
+        self.admission = admission or Admission([], [], 0)
+        *self._starts, self.words = itertools.accumulate(
+            (part.words for part in parts), initial=HEADER_WORDS
+        )
+
+    @property
+    def shards(self) -> list["Table"]:
+        """Those that hold its rows, one on each server."""
+        return [self]
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.shards[0] is not self
 
     def _new_hash_table(self, rows: int) -> tf.Tensor:
         return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
@@ -131,12 +152,22 @@ class Table:
 
     def pull_state(self, keys: tf.Tensor) -> tf.Tensor:
         """Rows without their three integers. An absent key reads as its row would start."""
-        state = kernels().zoo_pull_state(self.handle, keys)
-        state.set_shape([None, self.words - _HEADER_WORDS])
-        return state
+        return self.pull_counted(keys)[0]
+
+    def pull_counted(self, keys: tf.Tensor) -> list[tf.Tensor]:
+        """The state, and the rows' counts."""
+        state, counts = kernels().zoo_pull_state(self.handle, keys)
+        state.set_shape([None, self.words - HEADER_WORDS])
+        counts.set_shape([None])
+        return [state, counts]
 
     def push_state(self, uses: Uses, state: tf.Tensor, step: tf.Tensor) -> None:
         kernels().zoo_push_state(self.handle, *uses, step, state)
+
+    def add_counts(self, uses: Uses, counts: tf.Tensor, half_lives: tf.Tensor, step: Any) -> None:
+        """To rows of two counts and the step that they are decayed to."""
+        now = tf.cast(step - 1, tf.float32)
+        kernels().zoo_add_counts(self.handle, *uses, step, counts, half_lives, now)
 
     def erase(self, keys: tf.Tensor) -> None:
         """Frees the rows of these keys for others."""
@@ -152,32 +183,48 @@ class Table:
     def swap_filter(self, counters: np.ndarray | None = None) -> np.ndarray:
         """The counters by which keys are admitted, which then become `counters` if given."""
         given = np.zeros(0, np.uint8) if counters is None else counters
-        return np.asarray(memoryview(kernels().zoo_swap_filter(self.handle, given)))
+        return self._view(kernels().zoo_swap_filter(self.handle, given))
 
     def count_nonzeros(self) -> int:
         """The rows whose first weight is not 0."""
         if self.store == "flat":
             return int(np.sum(kernels().zoo_count_flat_nonzeros(self.handle)))
-        return sum(np.count_nonzero(self.weights_in(rows)[0][:, 0]) for _, rows in self.scan())
+        firsts = (rows[:, -1].view(np.float32) for _, rows in self.scan(HEADER_WORDS + 1))
+        return sum(map(np.count_nonzero, firsts))
 
     def __len__(self) -> int:
         return int(np.sum(kernels().zoo_table_sizes(self.handle)))
 
-    def scan(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Keys and whole rows (uint32, [keys, words]), a partition at a time."""
+    def partition(self, number: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Its keys, and their rows as int32."""
+        keys, rows = kernels().zoo_scan_partition(self.handle, number)
+        return keys, tf.bitcast(rows, tf.int32)
+
+    def scan(self, words: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Keys and their rows (uint32), whole or the first `words`, a partition at a time."""
 
         def read(partition: int) -> tuple[np.ndarray, np.ndarray]:
-            keys, rows = kernels().zoo_scan_partition(self.handle, partition)
-            return np.asarray(memoryview(keys)), np.asarray(memoryview(rows)).view(np.uint32)
+            with tf.device(self.device):
+                keys, rows = self.partition(partition)
+                rows = rows[:, :words] if words else rows
+            return self._view(keys), self._view(rows).view(np.uint32)
 
         return one_ahead(read, range(self.partitions))
 
+    def _view(self, tensor: tf.Tensor) -> np.ndarray:
+        """Without a copy, unless it is on another machine."""
+        return np.asarray(memoryview(tensor)) if self.device == HOST else tensor.numpy()
+
     def write(self, keys: np.ndarray, rows: np.ndarray) -> None:
         """Stores whole rows, as `scan` gave them."""
+        for start in range(0, len(keys), _WRITE_ROWS):
+            chunk = slice(start, start + _WRITE_ROWS)
+            self.write_chunk(keys[chunk], rows[chunk].view(np.int32))
+
+    def write_chunk(self, keys: Any, rows: Any) -> None:
+        """As `partition` gave them."""
         with plain_errors():
-            for start in range(0, len(keys), _WRITE_ROWS):
-                chunk = slice(start, start + _WRITE_ROWS)
-                kernels().zoo_write_rows(self.handle, keys[chunk], rows[chunk].view(np.float32))
+            kernels().zoo_write_rows(self.handle, keys, tf.bitcast(rows, tf.float32))
 
     def clear(self) -> None:
         kernels().zoo_clear_table(self.handle)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from zoo.data.limits import RowLimits
 from zoo.data.schema import Feature
 from zoo.embedding.clock import EventClock
-from zoo.embedding.table import COUNT, LAST_STEP, VOCABULARY, Table
+from zoo.embedding.table import COUNT, HEADER_WORDS, LAST_STEP, VOCABULARY, Table
 from zoo.errors import InputError, within
 
 STATISTICS = 0  # Stands for a width among the Tables.
@@ -78,8 +78,11 @@ class Upkeep:
         tables = [table for dim, table in self._tables.items() if dim != STATISTICS]
         return sum(table.admissions()[:, 1] for table in tables if self.is_active)
 
-    def after_step(self, step: int, times: np.ndarray) -> None:
-        is_due = bool(self._periods) and step % min(self._periods) == 0
+    def after_steps(
+        self, before: int, step: int, times: np.ndarray, settle: Callable[[], None] = lambda: None
+    ) -> None:
+        """Steps have led from `before` to `step`. `settle` waits for those that still run."""
+        is_due = bool(self._periods) and step // min(self._periods) > before // min(self._periods)
         if self._lives:
             self._clock.advance(step, times, self._lives)
             wait = min(self._lives) / _SWEEPS_PER_LIFE
@@ -87,12 +90,15 @@ class Upkeep:
                 is_due, self._swept_at = True, self._clock.now
         for dim, table in self._tables.items():
             if is_due:
+                settle()
                 self._expire(dim, step)
             if np.isfinite(self._caps).any():
                 if dim not in self._unadmitted:
-                    rows = sum(self._count(some[:, VOCABULARY]) for _, some in table.scan())
+                    settle()
+                    rows = sum(self._count(some[:, VOCABULARY]) for _, some in table.scan(1))
                     self._unadmitted[dim] = rows - table.admissions()[:, 0]
                 if (self._unadmitted[dim] + table.admissions()[:, 0] > self._caps).any():
+                    settle()
                     self._cap(dim, step)
 
     def _expire(self, dim: int, step: int) -> None:
@@ -103,7 +109,7 @@ class Upkeep:
             return max(steps)
 
         cutoffs = np.array([last_expired(one) for one in self._limits])
-        for keys, rows in self._tables[dim].scan() if cutoffs.max() > 0 else ():
+        for keys, rows in self._tables[dim].scan(HEADER_WORDS) if cutoffs.max() > 0 else ():
             stale = rows[:, LAST_STEP] <= cutoffs[rows[:, VOCABULARY]]
             self._drop(dim, keys[stale], rows[stale, VOCABULARY], "expired")
 
@@ -112,13 +118,13 @@ class Upkeep:
         table = self._tables[dim]
         full = np.flatnonzero(self._unadmitted[dim] + table.admissions()[:, 0] > self._caps)
         found = []
-        for some_keys, rows in table.scan():
+        for some_keys, rows in table.scan(HEADER_WORDS):
             chosen = np.isin(rows[:, VOCABULARY], full)
-            found.append((some_keys[chosen], rows[chosen, : LAST_STEP + 1]))
+            found.append((some_keys[chosen], rows[chosen]))
         all_keys, headers = map(np.concatenate, zip(*found, strict=True))
         for number in full:
             keys, own = (some[headers[:, VOCABULARY] == number] for some in (all_keys, headers))
-            ages = step + 1.0 - own[:, LAST_STEP]
+            ages = max(step, own[:, LAST_STEP].max()) + 1.0 - own[:, LAST_STEP]
             order = np.lexsort((keys, own[:, COUNT] / (ages + np.median(ages))))
             dropped = order[: len(keys) - math.ceil(_KEPT_OF_CAP * self._caps[number])]
             self._drop(dim, keys[dropped], own[dropped, VOCABULARY], "capped")

@@ -4,8 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from zoo.artifacts.checkpoint import Checkpoint, first_whole
-from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
 from zoo.data.schema import Schema
 from zoo.models.registry import load_model
 
@@ -14,8 +13,7 @@ _COLUMNS = ("rows", "bytes", "admitted", "refused_uses", "expired", "capped")
 
 
 def inspect_tables(path: str) -> dict[str, Any]:
-    run = ModelDir(path)
-    checkpoint = first_whole(run.by_preference(), verify=False) if run.has_run else Checkpoint(path)
+    checkpoint = open_checkpoint(path, verify=False)
     about = checkpoint.about
     if "vocabularies" not in about:  # Its manifest does not count them.
         with tempfile.TemporaryDirectory() as folder:

@@ -1,10 +1,10 @@
 """The full-batch solvers' `fit`: cache the samples once, then make a pass for each epoch."""
 
+import functools
 import logging
-import os
-import tempfile
 import time
 import warnings
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,12 +17,12 @@ from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import Uses
 from zoo.errors import InputError, NotLearningWarning, TrainingError
+from zoo.linear.caches import LocalCache, WorkerCaches, add_samples
 from zoo.linear.quasi_newton import Penalty, QuasiNewton
 from zoo.linear.terms import INTERCEPT, LinearEmbedder
 from zoo.loop.health import diagnose_labels
 from zoo.loop.loops import Logs, Step
 from zoo.loop.state import EpochTally, FitState
-from zoo.ops.library import kernels, plain_errors
 from zoo.runtime import available_bytes, compute_threads
 
 log = logging.getLogger(__name__)
@@ -43,10 +43,10 @@ class FullBatchSolver:
         self.resumed_state: Mapping[str, np.ndarray] = {}
 
     def cache_step(self, batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:
-        samples = self._embedder.sample_inputs(batch, schema)
-        distinct = kernels().zoo_cache_samples(**samples, cache=self._cache)
-        by_class = [batch.weights * (1 - batch.labels[:, 0]), batch.weights * batch.labels[:, 0]]
-        return {"distinct": distinct, "by_class": tf.reduce_sum(by_class, axis=1)}
+        return {"sums": add_samples(self._cache.handle, self._inputs(batch, schema))}
+
+    def _inputs(self, batch: Batch, schema: Schema) -> dict[str, Any]:
+        return self._embedder.sample_inputs(batch, self._embedder.blocks(batch, schema))
 
     def fit(
         self,
@@ -60,8 +60,9 @@ class FullBatchSolver:
         state = model.fit_state = FitState(epochs.start)
         model.stop_training = False
         callbacks.on_train_begin()
-        with plain_errors():
-            self._cache = kernels().zoo_create_cache(_cache_folder())
+        self._cache = WorkerCaches(model.cluster) if model.cluster else LocalCache()
+        if model.cluster:
+            cache_step = functools.partial(self._inputs, schema=model.schema)
         try:
             logs = self._solve(model, self._load(reader, cache_step), callbacks, validate, epochs)
         finally:
@@ -72,32 +73,26 @@ class FullBatchSolver:
 
     def _load(self, reader: BatchReader, cache_step: Step) -> int:
         """Fills the cache and numbers the weights. Returns the number of samples."""
-        samples, distinct, by_class = 0, 0, np.zeros(2)
-        for batch in reader.read():
-            outputs = cache_step(batch)
-            samples, distinct = samples + len(batch.weights), int(outputs["distinct"])
-            by_class += outputs["by_class"].numpy()
+        totals = self._cache.fill(reader, cache_step)
+        samples, by_class = int(totals[0]), totals[1:]
         if not samples:
             raise InputError(f"{reader.source.name}: there are no samples")
         if problem := diagnose_labels(by_class[1], by_class.sum(), samples):
             warnings.warn(problem, NotLearningWarning, stacklevel=2)
         intercept_key = salt_of(INTERCEPT.name)
-        with plain_errors():
-            *uses, squares = kernels().zoo_seal_cache(self._cache, self._l1, [intercept_key])
-        self._uses = Uses(*map(_view, uses))
+        self._uses, squares, distinct = self._cache.seal(self._l1, [intercept_key])
         log.info(
             "%s samples hold %s distinct ids, of which %s can have a weight other than 0.",
             *(f"{number:,}" for number in (samples, distinct, len(self._uses.keys))),
         )
         rate = np.clip(by_class[1] / (by_class.sum() or 1), 0.01, 0.99)
-        self._curvature = _view(squares) * np.float32(rate * (1 - rate))
+        self._curvature = squares * np.float32(rate * (1 - rate))
         self._exempt = np.flatnonzero(self._uses.keys == intercept_key)
         self._lanes = plan_lanes(len(self._uses.keys), self._settings.history, available_bytes())
         return samples
 
     def _evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = kernels().zoo_cache_pass(self._cache, weights, self._lanes)
-        return float(loss), _view(gradient)
+        return self._cache.evaluate(weights, self._lanes)
 
     def _start(self, samples: int) -> QuasiNewton:
         start = self._embedder.table.pull(self._uses.keys)[0].numpy()[:, 0]
@@ -107,9 +102,12 @@ class FullBatchSolver:
         search = QuasiNewton(
             self._evaluate, start, self._curvature, penalty, self._settings.history, first_length
         )
-        if self.resumed_state:
-            search.restore(self.resumed_state)
-            self.resumed_state = {}
+        # A cluster numbers the weights otherwise than one process, and the history is by number.
+        self._numbering = np.array(zlib.crc32(self._uses.keys))
+        stored, self.resumed_state = self.resumed_state, {}
+        assumed = None if self._embedder.table.is_sharded else self._numbering
+        if stored and stored.get("numbering", assumed) == self._numbering:
+            search.restore(stored)
         if not np.isfinite([search.objective, self._curvature.sum()]).all():
             raise TrainingError("the objective is not finite: a value or a sample weight is huge")
         return search
@@ -154,7 +152,7 @@ class FullBatchSolver:
         return logs
 
     def state(self) -> dict[str, np.ndarray]:
-        return self._search.state() if self._search else {}
+        return self._search.state() | {"numbering": self._numbering} if self._search else {}
 
     def store_weights(self) -> None:
         """Only the weights other than 0 get a row."""
@@ -181,14 +179,3 @@ def plan_lanes(weights: int, history: int, room: int) -> int:
             "--solver=ftrl"
         )
     return min(compute_threads(), 1 + (spare - history * _BYTES_PER_PAIR) // _BYTES_PER_LANE)
-
-
-def _cache_folder() -> str:
-    """On many systems /tmp is itself in memory, and /var/tmp is not."""
-    on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
-    return "/var/tmp" if on_disk else tempfile.gettempdir()
-
-
-def _view(tensor: tf.Tensor) -> np.ndarray:
-    """Without the copy that `numpy()` makes."""
-    return np.asarray(memoryview(tensor))

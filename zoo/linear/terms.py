@@ -11,6 +11,7 @@ from zoo.data.schema import Feature, Schema
 from zoo.embedding.blocks import Block, salt_of
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer
+from zoo.embedding.sharding import BlockCopy
 from zoo.embedding.table import HOST, Part
 from zoo.errors import InputError
 from zoo.layers.features import WIDE
@@ -33,6 +34,20 @@ def number_names(features: Sequence[Feature]) -> list[str]:
         for feature in features
         for place in range(feature.width)
     ]
+
+
+def _mean_square(batch: Batch, blocks: Sequence[Block]) -> tf.Tensor:
+    """Of a sample's values, summed."""
+    total = tf.zeros([batch.size])
+    for block in blocks:
+        lists, rows = block.lists, block.table.num_rows
+        squares = (
+            tf.square(lists.weights) if lists.weighted else tf.ones_like(lists.values, tf.float32)
+        )
+        total += block.table.expand(
+            tf.math.unsorted_segment_sum(squares, lists.places(rows)[1], rows)
+        )
+    return tf.reduce_mean(total)
 
 
 class LinearEmbedder(Embedder):
@@ -76,9 +91,13 @@ class LinearEmbedder(Embedder):
     ) -> dict[str, tf.Tensor]:
         """Updates the rows where they stand, sample by sample or group by group."""
         pulled, step = self.read_statistics(batch, schema), self.steps.assign_add(1)
+        blocks = self.blocks(pulled.batch, pulled.schema)
+        copy = (
+            BlockCopy(self.table, self.locate(blocks)[1], step) if self.table.is_sharded else None
+        )
         learned = kernels().zoo_learn_online(
-            **self.sample_inputs(pulled.batch, pulled.schema),
-            table=self.table.handle,
+            **self.sample_inputs(batch, blocks),
+            table=(copy or self.table).handle,
             groups=batch.groups,
             step=step,
             updates_done=self.updates.read_value(),
@@ -86,17 +105,33 @@ class LinearEmbedder(Embedder):
             learning_rate=rate,
             intercept=self.intercept,
         )
+        mean_loss = learned.summed_loss / tf.cast(tf.maximum(batch.size, 1), tf.float32)
+        if copy:
+            with tf.control_dependencies([mean_loss]):
+                overlaps = self.steps.read_value() - step
+            # All of a sample's weights correct the same error, and log loss bends less as it falls.
+            curvature = _mean_square(batch, blocks) * mean_loss / 4
+            copy.merge(self._changes(copy.before, copy.after(), rate), overlaps, rate, curvature)
         self.count_statistics(pulled, step)
         self.updates.assign_add(tf.reshape(learned.updates, []))
         return {
             "logits": tf.reshape(learned.scores, [-1, 1]),
-            "loss": learned.summed_loss / tf.cast(tf.maximum(batch.size, 1), tf.float32),
+            "loss": mean_loss,
             "moved": learned.moved,
         }
 
-    def sample_inputs(self, batch: Batch, schema: Schema) -> dict[str, Any]:
+    def _changes(self, before: tf.Tensor, after: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        """FTRL's z also holds a pull towards the weights on the way, which a server adds anew."""
+        if self.optimizer.name != "ftrl":
+            return after - before
+        old, new = (
+            tf.sqrt(one[:, 1:2] + self.optimizer.initial_accumulator) for one in (before, after)
+        )
+        pull = tf.math.divide_no_nan(new - old, rate) * before[:, :1]
+        return after - before + tf.pad(pull, [(0, 0), (2, 0)])
+
+    def sample_inputs(self, batch: Batch, blocks: Sequence[Block]) -> dict[str, Any]:
         """A batch as the ops on linear samples take it."""
-        blocks = self.blocks(batch, schema)
         ids, offsets, values = zip(*(block.lists for block in blocks), strict=True)
         names = [feature.vocabulary_name for block in blocks for feature in block.features]
         no_rows = tf.zeros([0], tf.int32)

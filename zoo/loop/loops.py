@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tf_keras as keras
 
 from zoo.data.batch import Batch
@@ -23,7 +24,7 @@ Step = Callable[[Any], dict[str, Any]]  # From a Batch, or from what else a read
 
 def fit_loop(
     model: keras.Model,
-    reader: BatchReader,
+    reader: Any,
     step: Step,
     callbacks: keras.callbacks.CallbackList,
     validate: Callable[[int], Logs],
@@ -67,35 +68,49 @@ def fit_loop(
 
 def _train_epoch(
     model: keras.Model,
-    reader: BatchReader,
+    reader: Any,
     batches: Iterator[Batch],
     step: Step,
     callbacks: keras.callbacks.CallbackList,
 ) -> Logs:
     state: FitState = model.fit_state
-    tally, logs = state.tally, {}
-    for batch in batches:
-        arrived = time.perf_counter()
-        callbacks.on_train_batch_begin(state.step)
-        outputs = step(batch)
+    tally, logs = state.tally, Logs()
+
+    def count(outputs: dict[str, Any]) -> None:
         if not math.isfinite(loss := float(outputs["loss"])):
             raise TrainingError(
                 f"the loss became {loss} at step {state.step + 1} of epoch {state.epoch + 1}. "
                 "Most likely a learning rate is too high"
                 + ", or a number with `scale: none`, a vector or a weight is huge"
-                * ("logits" in outputs)
+                * ("scored" in outputs)
             )
-        if "logits" in outputs:
-            tally.scores.add(scored := _scored(batch, outputs))
-        samples = len(scored.logits) if "logits" in outputs else outputs["samples"]
-        tally.loss.add(loss, samples)
+        if "scored" in outputs:
+            tally.scores.add(outputs["scored"])
+        tally.loss.add(loss, int(outputs["samples"]))
         tally.moved += float(outputs["moved"])
-        state.step, state.position = state.step + 1, reader.position
-        logs = {"loss": tally.loss.value} | _keras_metrics(outputs)
-        callbacks.on_train_batch_end(state.step - 1, logs)
-        tally.time_step(samples, arrived)
+        state.step += outputs.get("steps", 1)
+        logs.update(loss=tally.loss.value, **_keras_metrics(outputs))
+
+    def settle() -> None:
+        for outputs in reader.finish_running():
+            count(outputs)
+        state.position = reader.position
+
+    if hasattr(reader, "finish_running"):
+        state.settle = settle
+    for batch in batches:
+        arrived, before = time.perf_counter(), tally.loss.samples
+        callbacks.on_train_batch_begin(state.step)
+        outputs = step(batch)
+        if "logits" in outputs:
+            outputs |= {"scored": _scored(batch, outputs), "samples": len(batch.weights)}
+        count(outputs)
+        state.position = reader.position
+        callbacks.on_train_batch_end(state.step - 1, dict(logs))
+        tally.time_step(tally.loss.samples - before, arrived)
         if model.stop_training:
             break
+    state.settle()
     names = [name for name in getattr(model, "exact_metrics", ()) if not needs_groups(name)]
     return {"loss": tally.loss.value} | exact_metrics(tally.scores.scored(), names) | logs
 
@@ -144,4 +159,4 @@ def _scored(batch: Batch, outputs: dict[str, Any]) -> Scored:
 
 
 def _keras_metrics(outputs: dict[str, Any]) -> Logs:
-    return {name: value.numpy().tolist() for name, value in outputs["metrics"].items()}
+    return {name: np.asarray(value).tolist() for name, value in outputs["metrics"].items()}

@@ -63,6 +63,7 @@ class Progress(keras.callbacks.Callback):
         ]
         if tally.seconds:
             parts.append(f"{short(tally.samples_per_second)} {self.model.sample_name}/s")
+        if tally.seconds and not self.model.cluster:
             parts.append(f"input wait {tally.waited / tally.seconds:.0%}")
         line = "  ".join(parts)
         if self._in_place:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +61,8 @@ class FitState:
     tally: EpochTally = field(default_factory=EpochTally)
     is_solving: bool = False  # A full-batch solver has more passes to come.
     resumed_tally: EpochTally | None = None
+    # On a cluster, it waits for the running tasks. Only then do the model and `position` agree.
+    settle: Callable[[], None] = field(default=lambda: None, repr=False)
 
     def tally_so_far(self) -> dict[str, np.ndarray]:
         """For a checkpoint within an epoch, whose metrics then cover all of it."""

@@ -166,6 +166,7 @@ class Model(Fitting):
 
     def _contents(self, precision: str, drop_below: int) -> Contents:
         self.build_weights()
+        self.settle()
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
         variables = list(self.named_weights().values())
         return Contents(self.schema, self.embedder, variables, made_by, precision, drop_below)

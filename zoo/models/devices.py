@@ -8,7 +8,7 @@ from zoo.errors import InputError, unknown
 
 def find_device(device: str) -> str:
     """Takes `auto`, `cpu`, `gpu`, or the name of one logical device, such as `GPU:1`."""
-    gpus = [gpu.name for gpu in tf.config.list_logical_devices("GPU")]
+    gpus = [gpu.name for gpu in tf.config.list_logical_devices("GPU") if "/job:" not in gpu.name]
     if device == "gpu" and not gpus:
         raise InputError(
             "device is gpu, but TensorFlow sees no GPU. Check the driver with nvidia-smi and "

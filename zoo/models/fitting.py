@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.cluster.batches import BatchDispatcher
+from zoo.cluster.dispatch import Dispatcher
 from zoo.data.batch import Batch
 from zoo.data.dataset import GIVEN_WEIGHT
 from zoo.data.formats import open_source
@@ -146,16 +148,41 @@ class Fitting(Compiling, RowModel):
     def run_fit(self, plan: Plan) -> None:
         progress = [Progress(within_epochs=plan.verbose != 2)] if plan.verbose else []
         hooks = plan.hooks([*progress, HealthCheck(may_repeat=plan.may_repeat)])
+        reader, step = (
+            self._dispatched(plan.reader)
+            if self.cluster
+            else (plan.reader, self.traced_step("train", plan.reader, plan.by_class))
+        )
         fit_loop(
             self,
-            plan.reader,
-            self.traced_step("train", plan.reader, plan.by_class),
+            reader,
+            step,
             hooks,
             plan.validator(hooks),
             epochs=plan.epochs,
             steps_per_epoch=plan.steps_per_epoch,
             shuffle=plan.shuffle,
         )
+
+    def _dispatched(self, reader: BatchReader) -> tuple[Dispatcher, Step]:
+        """The workers take the steps, and what is left for the chief is the upkeep."""
+        assert self.cluster
+        device, upkeep, before = self.cluster.dense_device, self.embedder.upkeep, [0]
+
+        def on_worker(batch: Batch) -> dict[str, Any]:
+            own, self.dense_device = self.dense_device, device
+            try:
+                return self.train_step(batch)
+            finally:
+                self.dense_device = own
+
+        def keep_up() -> None:
+            if upkeep.is_active:
+                upkeep.after_steps(before[0], step := self.steps, dispatcher.times, self.settle)
+                before[0] = step
+
+        dispatcher = BatchDispatcher(self.cluster, reader, on_worker, self.embedder.steps, keep_up)
+        return dispatcher, dict
 
     def evaluate(
         self,
@@ -288,7 +315,8 @@ class Fitting(Compiling, RowModel):
 
         def run_and_keep_up(batch: Batch) -> dict[str, Any]:
             outputs = run(batch)
-            self.embedder.upkeep.after_step(self.steps, batch.kept.numpy().reshape(-1))
+            step, times = self.steps, batch.kept.numpy().reshape(-1)
+            self.embedder.upkeep.after_steps(step - 1, step, times)
             return outputs
 
         keeps_up = mode == "train" and self.trainable and self.embedder.upkeep.is_active

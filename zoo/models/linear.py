@@ -24,6 +24,7 @@ from zoo.models.base import Model
 
 BLOCK_SAMPLES = 32768
 _SAMPLES_WANTED = 100_000
+_BLOCKS_PER_WORKER = 32
 _LARGE_VALUE = 100
 
 
@@ -56,7 +57,13 @@ class LinearModel(Model):
         super().compile(optimizer, None, *args, **kwargs)
 
     def default_batch_size(self, samples: int | None) -> int:
-        return BLOCK_SAMPLES if self.is_linear else super().default_batch_size(samples)
+        if not self.is_linear:
+            return super().default_batch_size(samples)
+        if self.num_workers == 1:
+            return BLOCK_SAMPLES
+        # Blocks that run side by side are blind to each other, so they are a small part of a pass.
+        blocks = _BLOCKS_PER_WORKER * self.num_workers
+        return min(max((samples or _SAMPLES_WANTED) // blocks, 32), BLOCK_SAMPLES)
 
     def default_epochs(self, samples: int | None) -> int:
         """One pass over a small set leaves the weights well short of their optimum."""

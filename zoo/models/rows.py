@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.cluster.coordinator import Cluster
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST
 from zoo.loop.backup import Backup
@@ -21,6 +22,7 @@ class RowModel(Saving):
     settings: Any
     dense_device = HOST
     fit_state: FitState | None = None
+    cluster: Cluster | None = None  # Whose workers train it.
     sample_name = "samples"  # In the progress line.
     best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
 
@@ -28,6 +30,10 @@ class RowModel(Saving):
     def num_rows(self) -> int:
         """How many ids have a row."""
         return self.embedder.num_rows
+
+    @property
+    def num_workers(self) -> int:
+        return len(self.cluster.workers) if self.cluster else 1
 
     @property
     def steps(self) -> int:

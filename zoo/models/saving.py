@@ -50,6 +50,7 @@ class Saving(keras.Model):
     def write(self, filepath: PathLike, notes: Mapping[str, Any] | None = None) -> None:
         """A checkpoint, with the `notes` of a run."""
         self.build_weights()
+        self.settle()
         state = self._stored_optimizer or _OptimizerState.of(self.optimizer)
         store = "flat" if self.settings.store == "flat" else None  # It must open without TFRA.
         about = {
@@ -75,6 +76,10 @@ class Saving(keras.Model):
         write_checkpoint(filepath, about, arrays, self.embedder.tables)
 
     save_weights = save
+
+    def settle(self) -> None:
+        if self.fit_state:
+            self.fit_state.settle()
 
     def solver_state(self) -> Mapping[str, np.ndarray]:
         """What a solver in mid-run needs to go on. `resume_solver` gets it back."""
@@ -126,7 +131,7 @@ class Saving(keras.Model):
         self.embedder.steps.assign(about["steps"])
         self.embedder.upkeep.restore(about)
         for dim, table in self.embedder.tables.items():
-            if size := table.admission.filter_bytes:
+            if size := table.admission.filter_bytes * len(table.shards):
                 stored = filters.get(str(dim), np.zeros(0))
                 table.swap_filter(stored if len(stored) == size else np.zeros(size, np.uint8))
 

@@ -23,13 +23,15 @@ from zoo.loop.loops import fit_loop
 from zoo.loop.progress import Progress
 from zoo.models.settings import SkipGramSettings
 from zoo.models.token_vectors import TokenVectors
-from zoo.skipgram.blocks import BlockReader
+from zoo.skipgram.blocks import Block, BlockReader
+from zoo.skipgram.dispatch import BlockDispatcher
 from zoo.skipgram.learning import TOKEN, Learner, row_parts
 from zoo.skipgram.lexicon import Lexicon, read_lexicon, types_of
 from zoo.skipgram.noise import Sampling
 from zoo.skipgram.watching import Watch
 
 EPOCHS, BLOCK_TOKENS = 5, 1 << 20
+_BLOCKS_PER_WORKER = 32
 
 
 class SkipGram(TokenVectors):
@@ -74,14 +76,24 @@ class SkipGram(TokenVectors):
             raise InputError(f"batch_size must be at least 1, got {batch_size}")
         with tempfile.TemporaryDirectory(prefix="zoo-corpus-") as scratch:
             corpus = open_corpus(x, Path(scratch, "corpus"), vocabulary)
-            reader, learner, watch = self._prepare(corpus, epochs, batch_size or BLOCK_TOKENS)
+            reader, learner, watch = self._prepare(
+                corpus, epochs, batch_size or self.default_batch_size(corpus.size)
+            )
+
+            def step(block: Block) -> dict[str, Any]:
+                return learner.step(block, self.optimizer.learning_rate)
+
+            if self.cluster:
+                reader = BlockDispatcher(
+                    self.cluster, reader, learner, self.embedder.steps, self.settings.learning_rate
+                )
             progress = [Progress(within_epochs=verbose != 2)] if verbose else []
             listed = [watch, *self.keeping_rows(callbacks), *progress]
             try:
                 fit_loop(
                     self,
                     reader,
-                    lambda block: learner.step(block, float(self.optimizer.learning_rate)),
+                    dict if self.cluster else step,
                     self._hooks(listed, epochs=epochs, steps=None, add_history=True),
                     lambda epoch: {},
                     epochs=range(initial_epoch, epochs),
@@ -92,12 +104,17 @@ class SkipGram(TokenVectors):
                 self.fit_state = None
         return self.history
 
+    def default_batch_size(self, tokens: int) -> int:
+        """Blocks that run side by side are blind to each other, so they are a small part of a pass."""
+        blocks = _BLOCKS_PER_WORKER * (self.num_workers - 1)
+        return min(tokens // blocks + 1, BLOCK_TOKENS) if blocks else BLOCK_TOKENS
+
     def _prepare(self, corpus: Corpus, epochs: int, block: int) -> tuple[Any, Learner, Watch]:
         chosen = self.settings
         found, token_of = read_lexicon(corpus, self.lexicon, chosen.lowercase, chosen.min_count)
         sampling = Sampling(found, chosen)
         reader = BlockReader(corpus, token_of, sampling, chosen, block)
-        learner = Learner(self.embedder, found.ids, sampling, chosen, epochs)
+        learner = Learner(self.embedder, found.ids, sampling, chosen, epochs, self.num_workers)
         share = found.counts.sum() / (found.counts.sum() + self.lexicon.counts.sum())
         learner.make_rows(self.lexicon.find(found.ids) < 0, share)
         self.lexicon += found

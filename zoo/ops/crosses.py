@@ -13,7 +13,7 @@ def cross(left: IdLists, right: IdLists) -> IdLists:
     across = tf.gather(right.lengths, row)
     at_left = tf.gather(left.offsets, row) + place // across
     at_right = tf.gather(right.offsets, row) + place % across
-    ids = tf.gather(_mix(left.values), at_left) + tf.gather(right.values, at_right)
+    ids = tf.gather(mix(left.values), at_left) + tf.gather(right.values, at_right)
     weights = None
     for side, at in ((left, at_left), (right, at_right)):
         if side.weighted:
@@ -21,7 +21,7 @@ def cross(left: IdLists, right: IdLists) -> IdLists:
     return IdLists.of(ids, sizes, weights)
 
 
-def _mix(ids: tf.Tensor) -> tf.Tensor:
+def mix(ids: tf.Tensor) -> tf.Tensor:
     """The finaliser of splitmix64. Stored rows depend on it."""
 
     def folded(x: tf.Tensor, bits: int) -> tf.Tensor:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from zoo.data.corpus import Corpus
-from zoo.data.units import Position
+from zoo.data.units import Order, Position
 from zoo.ops.library import kernels, plain_errors
 from zoo.runtime import one_ahead
 from zoo.skipgram.noise import Sampling
@@ -24,8 +25,17 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 class Block(NamedTuple):
     windows: Any  # As ops/core/windows.h has them.
-    size: int  # Tokens of the corpus, before subsampling.
-    span: tuple[float, float]  # Where it starts and ends, in epochs.
+    size: Any  # Tokens of the corpus, before subsampling.
+    span: Any  # Where it starts and ends, in epochs.
+
+
+class Places(NamedTuple):
+    """All that it takes to draw a block."""
+
+    begins: Any
+    ends: Any
+    seeds: Any
+    span: Any
 
 
 class BlockReader:
@@ -37,36 +47,45 @@ class BlockReader:
         self.position = Position()
         self._corpus, self._token_of, self._settings = corpus, token_of, settings
         self._pieces = math.ceil(corpus.size / PIECE)
-        self._blocks = min(math.ceil(corpus.size / size), self._pieces)
-        with plain_errors():
-            self._sampler = kernels().zoo_create_sampler(
-                token_of, sampling.keep, sampling.types, *sampling.alias_inputs()
-            )
+        self.blocks = min(math.ceil(corpus.size / size), self._pieces)
+        self.sampler_inputs = token_of, sampling.keep, sampling.types, *sampling.alias_inputs()
+
+    @functools.cached_property
+    def _sampler(self) -> tf.Tensor:
+        return kernels().zoo_create_sampler(*self.sampler_inputs)
 
     def read(self, *, shuffle: bool, seed: int) -> Iterator[Block]:
-        epoch, start = self.position.epoch, self.position.unit
-        draw = functools.partial(self._draw, epoch=epoch, shuffle=shuffle, seed=seed)
-        for done, block in enumerate(one_ahead(draw, range(start, self._blocks)), start + 1):
-            self.position = Position(epoch, done)
-            yield block
-        self.position = Position(epoch + 1)
+        order, start = Order(shuffle, seed, self.position.epoch), self.position.unit
 
-    def _draw(self, block: int, epoch: int, shuffle: bool, seed: int) -> Block:
-        first, end = (number * self._pieces // self._blocks for number in (block, block + 1))
-        pieces = np.arange(first, end)
-        begins = PIECE * (self._shuffled(pieces, seed, epoch) if shuffle else pieces)
+        def draw(block: int) -> Block:
+            with plain_errors():
+                return self.draw(self._sampler, self.places(block, order))
+
+        for done, block in enumerate(one_ahead(draw, range(start, self.blocks)), start + 1):
+            self.position = Position(order.epoch, done)
+            yield block
+        self.position = Position(order.epoch + 1)
+
+    def places(self, block: int, order: Order) -> Places:
+        first, end = (number * self._pieces // self.blocks for number in (block, block + 1))
+        pieces, epoch = np.arange(first, end), order.epoch
+        begins = PIECE * (self._shuffled(pieces, order.seed, epoch) if order.shuffle else pieces)
         ends = np.minimum(begins + PIECE, self._corpus.size)
-        with plain_errors():
-            windows = kernels().zoo_draw_windows(
-                self._sampler,
-                self._elements(begins, ends),
-                self._settings.window_size,
-                self._settings.num_neg_samples,
-                seed,
-                epoch * self._blocks + block,
-            )
-        span = epoch + first / self._pieces, epoch + end / self._pieces
-        return Block(windows, int(np.sum(ends - begins)), span)
+        seeds = np.array([order.seed, epoch * self.blocks + block])
+        return Places(begins, ends, seeds, epoch + np.array([first, end]) / self._pieces)
+
+    def draw(self, sampler: tf.Tensor, places: Places) -> Block:
+        windows = kernels().zoo_draw_windows(
+            sampler,
+            self._elements(places.begins, places.ends),
+            self._settings.window_size,
+            self._settings.num_neg_samples,
+            places.seeds[0],
+            places.seeds[1],
+        )
+        for vector in windows:
+            vector.set_shape([None])
+        return Block(windows, tf.reduce_sum(places.ends - places.begins), places.span)
 
     def _shuffled(self, places: np.ndarray, seed: int, epoch: int) -> np.ndarray:
         """Steps of the golden ratio spread evenly, and need no list of all the pieces."""
@@ -78,7 +97,7 @@ class BlockReader:
         return (start + (places - places[0]) * stride) % self._pieces
 
     def _elements(self, begins: np.ndarray, ends: np.ndarray) -> Any:
-        paths = bytes(self._corpus.index), bytes(self._corpus.data)
+        paths = bytes(self._corpus.index.absolute()), bytes(self._corpus.data.absolute())
         return kernels().zoo_read_corpus(*paths, begins, ends)
 
     def held_out_pairs(self) -> np.ndarray:

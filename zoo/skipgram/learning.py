@@ -3,14 +3,17 @@
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer
+from zoo.embedding.sharding import BlockCopy
 from zoo.embedding.table import Part, Table, Uses
 from zoo.layers.features import EMBEDDING
 from zoo.ops.library import kernels, plain_errors
 from zoo.skipgram.blocks import Block
+from zoo.skipgram.damping import Pace, damped
 from zoo.skipgram.noise import Sampling
 
 TOKEN = "token"
@@ -29,13 +32,26 @@ def row_parts(dim: int) -> list[Part]:
 
 class Learner:
     def __init__(
-        self, embedder: Embedder, ids: np.ndarray, sampling: Sampling, settings: Any, epochs: int
+        self,
+        embedder: Embedder,
+        ids: np.ndarray,
+        sampling: Sampling,
+        settings: Any,
+        epochs: int,
+        workers: int,
     ) -> None:
         self.keys = ids ^ salt_of(TOKEN)
         self._table: Table = embedder.tables[settings.embed_size]
         self._steps, self._sampling, self._epochs = embedder.steps, sampling, epochs
         self._negatives, self._is_nce = settings.num_neg_samples, settings.loss == "nce"
-        self._log_expected = sampling.log_expected(self._negatives)
+        self._other_workers = workers - 1
+        by_token = [self.keys, sampling.log_expected(self._negatives)]
+        if self._table.is_sharded:
+            by_token += [
+                (one * sampling.type_shares).astype(np.float32)
+                for one in (sampling.frequency, sampling.noise)
+            ]
+        self.by_token = [tf.constant(one) for one in by_token]
 
     def make_rows(self, is_new: np.ndarray, share: float) -> None:
         """Under either loss, input · output + bias comes to be the log of a context's probability.
@@ -56,19 +72,52 @@ class Learner:
             state[:, -1] = np.log(np.maximum(earlier + share * shares[some], 1e-30))
             self._table.push_state(Uses(self.keys[some], zeros, zeros), state, self._steps)
 
-    def step(self, block: Block, learning_rate: float) -> dict[str, Any]:
+    def step(self, block: Block, learning_rate: Any, by_token: Any = None) -> dict[str, Any]:
+        """A worker passes its own copy of `by_token`."""
         distinct, counts, *windows = block.windows
-        distinct = distinct.numpy()
-        rates = [learning_rate * (1 - (1 - _LAST_RATE) * at / self._epochs) for at in block.span]
+        keys, log_expected, *shares = (
+            tf.gather(one, distinct) for one in by_token or self.by_token
+        )
+        uses = Uses(keys, tf.zeros_like(counts), counts)
+        rates = learning_rate * tf.cast(
+            1 - (1 - _LAST_RATE) * block.span / self._epochs, tf.float32
+        )
+        step = self._steps.assign_add(1)
+        copy = BlockCopy(self._table, uses, step) if self._table.is_sharded else None
         with plain_errors():
             learned = kernels().zoo_learn_skip_gram(
-                self._table.handle,
-                *Uses(self.keys[distinct], np.zeros(len(distinct), np.int32), counts),
-                self._steps.assign_add(1),
+                (copy or self._table).handle,
+                *uses,
+                step,
                 *windows,
                 self._negatives,
-                self._log_expected[distinct if self._is_nce else slice(0)],
-                *rates,
+                log_expected if self._is_nce else log_expected[:0],
+                *tf.unstack(rates, 2),
             )
-        loss = float(learned.summed_loss) / max(int(learned.pairs), 1)
+        if copy:
+            pace = rates[0] * tf.cast(learned.pairs, tf.float32)
+            copy.merge(self._changes(copy, tf.cast(counts, tf.float32), *shares, pace))
+        loss = learned.summed_loss / tf.cast(tf.maximum(learned.pairs, 1), tf.float64)
         return {"loss": loss, "samples": block.size, "moved": learned.moved, "metrics": {}}
+
+    def _changes(
+        self, copy: BlockCopy, counts: Any, of_text: Any, of_noise: Any, pace: Any
+    ) -> tf.Tensor:
+        """`of_text` and `of_noise` are each token's expected shares; `pace` is the whole block's."""
+        own, negatives = counts / tf.maximum(tf.reduce_sum(counts), 1), self._negatives
+        after, dim = copy.after(), self._table.parts[0].width
+        changes, end = after - copy.before, 2 * dim + self._is_nce
+        as_input, as_output = (1 + negatives) * of_text, of_text + negatives * of_noise
+        inputs = tf.pad(after[:, :dim], [(0, 0), (0, int(self._is_nce))], constant_values=1)
+        paces = [
+            Pace(pace * mine, pace * self._other_workers * usual)
+            for mine, usual in (
+                ((1 + negatives) * own, as_input),
+                (own + negatives * of_noise, as_output),
+            )
+        ]
+        parts = [
+            damped(changes[:, :dim], after[:, dim : 2 * dim], as_output, paces[0]),
+            damped(changes[:, dim:end], inputs, as_input, paces[1]),
+        ]
+        return tf.concat([*parts, changes[:, end:]], axis=1)

@@ -21,7 +21,9 @@ class Sampling:
     def __init__(self, lexicon: Lexicon, settings: Any) -> None:
         self.keep = _keep_chances(lexicon.counts, settings.subsample)
         self.types = _types(lexicon) if settings.typed_negatives else np.zeros(len(lexicon), "i4")
-        self.frequency = self._within_types(lexicon.counts * self.keep)
+        kept = lexicon.counts * self.keep
+        self.frequency = self._within_types(kept)
+        self.type_shares = (np.bincount(self.types, kept) / kept.sum())[self.types]
         self.noise = self._within_types(_noise_weights(lexicon, settings))
         if not np.isfinite(self.noise).all():
             raise InputError("every token of a type has a noise weight of 0; give some a weight")

@@ -92,7 +92,7 @@ class Watch(keras.callbacks.Callback):
                 "An edge list must first go through `zoo data walks`"
             )
         is_first, is_last = state.epoch <= 1, state.epoch == self.params["epochs"]
-        problem = self._diagnose(**figures, is_first=is_first)
+        problem = self._diagnose(figures["loss"], figures["pair_auc"], figures["moved"], is_first)
         if problem and (is_last or (is_first and not self._has_warned)):
             self._has_warned = True
             warnings.warn(problem, NotLearningWarning, stacklevel=2)

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import signal
 import threading
 import time
@@ -36,6 +37,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
         self._saved_at, self._signal = time.monotonic(), 0
         self.resumed = self._latest_whole()
         self._saved_step = self.resumed.about["steps"] if self.resumed else None
+        self._checked_step = math.inf  # Until training begins.
         self.notes: dict[str, Any] = {"best": None, "figures": {}}
         if self.resumed:
             recorded = {name: run.read().get(name, self.notes[name]) for name in self.notes}
@@ -74,6 +76,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
             self.model.resume_from(self.resumed.path)
             self.resumed = None
             self._stop_if_past_best(self.model.fit_state.epoch)
+        self._checked_step = self.model.steps
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.save_if_due()
@@ -81,14 +84,17 @@ class KeepCheckpoints(keras.callbacks.Callback):
     def save_if_due(self) -> None:
         steps, chosen = self.model.steps, self._settings
         overdue = time.monotonic() - self._saved_at >= chosen.checkpoint_seconds
-        is_round = steps % chosen.checkpoint_steps == 0 and steps != self._saved_step
+        # A cluster's steps come in bunches, which may pass over the round number.
+        is_round = steps // chosen.checkpoint_steps > self._checked_step // chosen.checkpoint_steps
+        self._checked_step = steps
         if self._signal or overdue or is_round:
             self.save_if_changed()
         if self._signal:
-            log.info("Saved step %d; the same command goes on from there.", steps)
+            log.info("Saved step %d; the same command goes on from there.", self.model.steps)
             raise Stopped(self._signal)
 
     def save_if_changed(self) -> None:
+        self.model.settle()
         if (self.model.steps, self.notes) != (self._saved_step, self._saved_notes):
             self._save()
 
@@ -103,6 +109,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
             self.notes["best"] = {"step": self.model.steps, "epoch": epoch + 1, **validation}
         if is_best or not best:
             self.notes["figures"] |= self.model.reported(logs)
+            self.notes["figures"] |= {name: logs[name] for name in logs if "staleness" in name}
         self._save()
         self._stop_if_past_best(epoch + 1)
 
@@ -117,6 +124,7 @@ class KeepCheckpoints(keras.callbacks.Callback):
         self._run.update(best=self.notes["best"], figures=self.notes["figures"])
         self._run.prune(self._settings.keep_checkpoints)
         self._saved_at, self._saved_step = time.monotonic(), self.model.steps
+        self._checked_step = self._saved_step
         self._saved_notes = copy.deepcopy(self.notes)
 
     def _stop_if_past_best(self, epochs_done: int) -> None:

@@ -8,10 +8,13 @@ from typing import Any
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
+from zoo.cluster.members import coordinating
+from zoo.cluster.roles import Role
 from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
+from zoo.embedding.sharding import on_servers
 from zoo.errors import InputError
 from zoo.models.base import Model
 from zoo.models.settings import CoreSettings
@@ -32,6 +35,7 @@ def train(
     settings: TrainSettings,
     given_schema: Schema | None,
     report: Callable[[dict[str, Any]], None],
+    role: Role | None = None,
 ) -> dict[str, Any]:
     """Returns a summary of the run. With `follow`, `report` gets each file's metrics."""
     run, publishing = ModelDir(settings.model_dir), KeepPublishing(settings)
@@ -49,6 +53,9 @@ def train(
             if settings.publish:
                 log.info("To publish it, use `export --publish=version`.")
             return summary
+        cluster = stack.enter_context(coordinating(role, run))
+        if cluster:
+            cluster.connect(settings.device)
         is_new = not run.steps()
         source = _first_data(settings) if is_new or not settings.follow else None
         valid = Files(settings.valid, settings.format).open() if settings.valid else None
@@ -60,8 +67,12 @@ def train(
             schema = Schema.from_dict(run.read()["schema"])
         for data in filter(None, (source, valid)):
             data.units(schema, Order(), ())
-        model = model_class(schema, device=settings.device, **model_settings.to_dict())
-        model.build_weights()
+        with on_servers(cluster.servers if cluster else ()):
+            device = "cpu" if cluster else settings.device
+            model = model_class(schema, device=device, **model_settings.to_dict())
+            model.cluster = cluster
+            model.compile_by_default()
+            model.prepare_optimizer()
         if settings.follow and getattr(model, "full_batch", None):
             raise InputError("--follow needs a solver that updates for each sample, such as ftrl")
         if not had_run:

@@ -65,7 +65,9 @@ class CorpusSettings(RunSettings):
     vocabulary: str | None = setting(None, VOCABULARY_HELP)
     epochs: int = setting(5, "Passes over the text.", minimum=1)
     batch_size: int | None = setting(
-        None, "Tokens in a block of work. It changes only speed and memory.", minimum=1
+        None,
+        "Tokens in a block of work. On one process, it changes only speed and memory.",
+        minimum=1,
     )
 
 

@@ -71,13 +71,18 @@ struct RowOptimizer {
       case kFtrl:
         if (rate == 0) return;  // A warm-up may start there, and FTRL divides by the rate.
         for (int i = 0; i < width; ++i) {
-          const float g = gradient[i], before = std::sqrt(first[i] + o.initial_accumulator);
-          first[i] += g * g;
-          const float after = std::sqrt(first[i] + o.initial_accumulator);
-          const float z = second[i] += g - (after - before) / rate * w[i];
-          w[i] = std::abs(z) <= o.l1 ? 0 : (std::copysign(o.l1, z) - z) / (after / rate + o.l2);
+          o.StepFtrl(w[i], first[i], second[i], gradient[i], gradient[i] * gradient[i], rate);
         }
     }
+  }
+
+  void StepFtrl(float& w, float& squares, float& z, float gradient, float square,
+                float rate) const {
+    const float before = std::sqrt(squares + initial_accumulator);
+    squares += square;
+    const float after = std::sqrt(squares + initial_accumulator);
+    const float sum = z += gradient - (after - before) / rate * w;
+    w = std::abs(sum) <= l1 ? 0 : (std::copysign(l1, sum) - sum) / (after / rate + l2);
   }
 
   Rule rule;

@@ -124,7 +124,7 @@ void SampleCache::Add(const LinearSamples& samples) {
   chunks_.push_back(chunk);
 }
 
-Unknowns SampleCache::Seal(float l1, Span<const int64_t> unpenalised) {
+Unknowns SampleCache::Seal(float l1, Span<const int64_t> unpenalised, bool with_reaches) {
   Require(unknowns_ < 0, "the cache is sealed");
   const auto tally = [&](int64_t number) {
     return *reinterpret_cast<Tally*>(tallies_.Row(number));
@@ -142,7 +142,8 @@ Unknowns SampleCache::Seal(float l1, Span<const int64_t> unpenalised) {
   std::partial_sum(next.begin(), next.end(), next.begin());
   const size_t size = next.back();
   Unknowns unknowns{std::vector<int64_t>(size), std::vector<int32_t>(size),
-                    std::vector<int32_t>(size), std::vector<float>(size)};
+                    std::vector<int32_t>(size), std::vector<float>(size),
+                    std::vector<float>(with_reaches * 2 * size)};
   for (size_t number = 1; number < index_of.size(); ++number) {
     if (index_of[number] == kDropped) continue;
     const int32_t at = index_of[number] = next[index_of[number]]++;
@@ -150,6 +151,7 @@ Unknowns SampleCache::Seal(float l1, Span<const int64_t> unpenalised) {
     unknowns.vocabularies[at] = tally(number).vocabulary;
     unknowns.counts[at] = tally(number).count;
     unknowns.squares[at] = tally(number).squares;
+    if (with_reaches) std::copy_n(tally(number).reach, 2, &unknowns.reaches[2 * int64_t{at}]);
   }
   tallies_.Clear();
   Renumber(index_of);

@@ -15,6 +15,7 @@ struct Unknowns {
   std::vector<int64_t> keys;
   std::vector<int32_t> vocabularies, counts;
   std::vector<float> squares;  // The weighted sum of its squared values.
+  std::vector<float> reaches;  // Two for each: how far its gradient can go above 0, and below.
 };
 
 // Add every batch, Seal, and then run any number of passes.
@@ -26,7 +27,7 @@ class SampleCache {
 
   // Numbers the keys, the frequent ones first. It drops those whose gradient cannot exceed `l1`,
   // and whose weight is therefore 0 at the optimum, unless they are among the `unpenalised`.
-  Unknowns Seal(float l1, Span<const int64_t> unpenalised);
+  Unknowns Seal(float l1, Span<const int64_t> unpenalised, bool with_reaches = false);
 
   // Returns the summed log loss, and writes its gradient. Each lane sums a share of the samples.
   double Pass(Span<const float> weights, float* gradient, int lanes, const ParallelFor& parallel);

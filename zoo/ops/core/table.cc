@@ -162,7 +162,8 @@ double Table::PushWeights(const Uses& uses, const std::vector<float*>& parts,
   return std::accumulate(moved.begin(), moved.end(), 0.0);
 }
 
-void Table::PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel) {
+void Table::PullState(Span<const int64_t> keys, float* state, uint32_t* counts,
+                      const ParallelFor& parallel) {
   const int64_t words = layout_.state_words();
   ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
     const float* rows[kKeysAtOnce];
@@ -170,6 +171,7 @@ void Table::PullState(Span<const int64_t> keys, float* state, const ParallelFor&
     for (int64_t i = 0; i < share.size(); ++i) {
       float* own = state + positions[i] * words;
       CopyFloats(rows[i] + kHeaderWords, words, own);
+      counts[positions[i]] = HeaderOf(rows[i]).count;
       for (size_t part = 0; part < layout_.parts().size(); ++part) {
         if (layout_.parts()[part].init_scale == 0 || !IsBlank(rows[i])) continue;
         layout_.Initialize(share[i], part, own + layout_.start(part) - kHeaderWords);
@@ -189,6 +191,33 @@ void Table::PushState(const Uses& uses, const float* state, const ParallelFor& p
       CountUse(rows[i], uses.vocabularies[at], uses.counts[at], uses.step);
     }
   });
+}
+
+void Table::Update(const Uses& uses, const ParallelFor& parallel,
+                   const std::function<void(float*, int64_t)>& change) {
+  ForEachShare(uses.keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
+    Selection admitted;
+    if (admission_) {
+      admitted =
+          admission_->Select(store, share, positions, uses.vocabularies, uses.counts, uses.step);
+      share = admitted.keys, positions = admitted.positions.data();
+    }
+    float* rows[kKeysAtOnce];
+    store.Open(share, rows);
+    for (int64_t i = 0; i < share.size(); ++i) {
+      const int64_t at = positions[i];
+      for (size_t part = 0; IsBlank(rows[i]) && part < layout_.parts().size(); ++part) {
+        layout_.Initialize(share[i], part, rows[i] + layout_.start(part));
+      }
+      change(rows[i], at);
+      CountUse(rows[i], uses.vocabularies[at], uses.counts[at], uses.step);
+    }
+  });
+}
+
+void Table::ReplaceStores(const std::function<std::unique_ptr<Store>()>& make) {
+  const Locked locked = Lock();
+  for (Partition& partition : partitions_) partition.store = make();
 }
 
 Table::Locked Table::Lock() {

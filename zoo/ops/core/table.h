@@ -79,13 +79,19 @@ class Table {
                      const ParallelFor& parallel, int64_t stride);
   // `state` is [keys, state_words]: the weights with their optimizers' state. An absent key reads
   // as its row would start.
-  void PullState(Span<const int64_t> keys, float* state, const ParallelFor& parallel);
+  void PullState(Span<const int64_t> keys, float* state, uint32_t* counts,
+                 const ParallelFor& parallel);
   void PushState(const Uses& uses, const float* state, const ParallelFor& parallel);
+  // Has `change` alter the row of each key admitted, given its place among the keys, and then
+  // counts the use.
+  void Update(const Uses& uses, const ParallelFor& parallel,
+              const std::function<void(float* row, int64_t at)>& change);
   void Has(Span<const int64_t> keys, bool* found, const ParallelFor& parallel);
   void Erase(Span<const int64_t> keys, const ParallelFor& parallel);
   // Stores whole rows, as a checkpoint holds them.
   void Write(Span<const int64_t> keys, const float* rows, const ParallelFor& parallel);
 
+  void ReplaceStores(const std::function<std::unique_ptr<Store>()>& make);
   void WithStore(int partition, const std::function<void(Store&)>& use);
 
   // Every store, for as long as this lives.

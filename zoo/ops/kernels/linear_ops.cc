@@ -155,11 +155,13 @@ struct SealCache : NoAttrs {
   void Run(const Call& call) const {
     const auto cache = call.Find<CacheResource>(0);
     std::lock_guard<std::mutex> hold(cache->lock);
-    const Unknowns unknowns = cache->Seal(call.Scalar<float>(1), call.In<int64_t>(2));
+    const Unknowns unknowns =
+        cache->Seal(call.Scalar<float>(1), call.In<int64_t>(2), call.Scalar<bool>(3));
     call.Out(0, unknowns.keys);
     call.Out(1, unknowns.vocabularies);
     call.Out(2, unknowns.counts);
     call.Out(3, unknowns.squares);
+    call.Out(4, unknowns.reaches);
   }
 };
 
@@ -167,10 +169,12 @@ ZOO_OP(SealCache)
     .Input("cache: resource")
     .Input("l1: float")
     .Input("unpenalised: int64")
+    .Input("with_reaches: bool")
     .Output("keys: int64")
     .Output("vocabularies: int32")
     .Output("counts: int32")
-    .Output("squares: float");
+    .Output("squares: float")
+    .Output("reaches: float");
 
 struct CachePass : NoAttrs {
   void Run(const Call& call) const {

@@ -1,5 +1,6 @@
 // Ops on a Table.
 #include "zoo/ops/core/flat_store.h"
+#include "zoo/ops/core/merging.h"
 #include "zoo/ops/kernels/table_resource.h"
 #include "zoo/ops/kernels/tfra_table.h"
 
@@ -135,11 +136,16 @@ struct PullState : NoAttrs {
     const auto table = call.Find<TableResource>(0);
     const auto keys = call.In<int64_t>(1);
     const auto state = call.Out<float>(0, {keys.size(), table->layout().state_words()});
-    table->PullState(keys, state.data(), call.parallel());
+    table->PullState(keys, state.data(), call.Out<uint32_t>(1, {keys.size()}).data(),
+                     call.parallel());
   }
 };
 
-ZOO_OP(PullState).Input("table: resource").Input("keys: int64").Output("state: float");
+ZOO_OP(PullState)
+    .Input("table: resource")
+    .Input("keys: int64")
+    .Output("state: float")
+    .Output("counts: uint32");
 
 struct PushState : NoAttrs {
   void Run(const Call& call) const {
@@ -153,6 +159,45 @@ struct PushState : NoAttrs {
 };
 
 ZOO_PUSH_OP(PushState).Input("state: float");
+
+struct MergeChanges : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const Uses uses = UsesOf(call);
+    const auto state = call.In<float>(5, 2);
+    const auto seen = call.In<uint32_t>(6);
+    Require(seen.size() == uses.keys.size() &&
+                state.size() == seen.size() * table->layout().state_words(),
+            "the changes do not fit the keys and the table");
+    const Changes changes{uses,
+                          state.data(),
+                          seen.data(),
+                          call.Scalar<int64_t>(7),
+                          call.Scalar<float>(8),
+                          call.Scalar<float>(9)};
+    zoo::MergeChanges(changes, *table, call.parallel());
+  }
+};
+
+ZOO_PUSH_OP(MergeChanges)
+    .Input("changes: float")
+    .Input("counts_seen: uint32")
+    .Input("overlaps: int64")
+    .Input("rate: float")
+    .Input("curvature: float");
+
+struct AddCounts : NoAttrs {
+  void Run(const Call& call) const {
+    const Uses uses = UsesOf(call);
+    const auto counts = call.In<float>(5, 2), half_lives = call.In<float>(6);
+    Require(counts.size() == 2 * uses.keys.size() && half_lives.size() == uses.keys.size(),
+            "each key needs two counts and a half-life");
+    AddDecayedCounts(uses, counts.data(), half_lives.data(), call.Scalar<float>(7),
+                     *call.Find<TableResource>(0), call.parallel());
+  }
+};
+
+ZOO_PUSH_OP(AddCounts).Input("added: float").Input("half_lives: float").Input("now: float");
 
 struct EraseRows : NoAttrs {
   void Run(const Call& call) const {
@@ -275,6 +320,18 @@ struct ClearTable : NoAttrs {
 };
 
 ZOO_OP(ClearTable).Input("table: resource");
+
+struct EmptyAllTables : NoAttrs {
+  void Run(const Call&) const {
+    std::lock_guard<std::mutex> hold(TableResource::all_lock);
+    for (TableResource* table : TableResource::all) {
+      table->ReplaceStores([&] { return std::make_unique<FlatStore>(table->layout().words()); });
+    }
+  }
+};
+
+// A server would otherwise keep a lost coordinator's rows beside the restored ones.
+ZOO_OP(EmptyAllTables).SetIsStateful();
 
 }  // namespace
 }  // namespace zoo

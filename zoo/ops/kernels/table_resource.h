@@ -1,14 +1,30 @@
 // A Table as ops hand it around.
 #pragma once
 
+#include <set>
+
 #include "zoo/ops/core/table.h"
 #include "zoo/ops/kernels/glue.h"
 
 namespace zoo {
 
 struct TableResource : tf::ResourceBase, Table {
-  using Table::Table;
+  template <class... Arguments>
+  explicit TableResource(Arguments&&... arguments) : Table(std::forward<Arguments>(arguments)...) {
+    std::lock_guard<std::mutex> hold(all_lock);
+    all.insert(this);
+  }
+
+  ~TableResource() override {
+    std::lock_guard<std::mutex> hold(all_lock);
+    all.erase(this);
+  }
+
   std::string DebugString() const override { return "zoo.Table"; }
+
+  // This process's, whichever coordinator made them. Never destroyed: a Table may outlive `main`.
+  static inline std::set<TableResource*>& all = *new std::set<TableResource*>;
+  static inline std::mutex all_lock;
 };
 
 // Pushes start with the same inputs.
