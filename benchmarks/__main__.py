@@ -17,6 +17,8 @@ NAMES = (
     "checkpoint",
     "online",
     "serving",
+    "cluster",
+    "cluster_quality",
 )
 
 if __name__ == "__main__":

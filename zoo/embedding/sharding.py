@@ -57,7 +57,7 @@ class Route:
 
     def __init__(self, keys: Any, servers: int) -> None:
         self._servers = servers
-        self._owners = tf.cast(mix(mix(tf.convert_to_tensor(keys, tf.int64))) % servers, tf.int32)
+        self._owners = tf.cast(mix(mix(keys)) % servers, tf.int32)
         self._places = tf.dynamic_partition(tf.range(tf.size(keys)), self._owners, servers)
 
     def split(self, *columns: Any) -> list[tuple[tf.Tensor, ...]]:
@@ -84,11 +84,13 @@ class ShardedTable(Table):
         return self._shards
 
     def _read(self, keys: Any, read: Callable[[Table, Any], Sequence[Any]]) -> list[tf.Tensor]:
+        keys = tf.convert_to_tensor(keys, tf.int64)
         route = Route(keys, len(self.shards))
         found = [read(one, own) for one, (own,) in zip(self.shards, route.split(keys), strict=True)]
         return [route.join(shares) for shares in zip(*found, strict=True)]
 
     def _shares(self, keys: Any, *columns: Any) -> Iterator[tuple[Table, Any]]:
+        keys = tf.convert_to_tensor(keys, tf.int64)
         return zip(self.shards, Route(keys, len(self.shards)).split(keys, *columns), strict=True)
 
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
@@ -163,7 +165,14 @@ class BlockCopy:
         return self._copy.pull_state(self._uses.keys)
 
     def merge(
-        self, changes: tf.Tensor, overlaps: Any = 0, rate: Any = 1, curvature: Any = 0
+        self,
+        changes: tf.Tensor,
+        overlaps: Any = 0,
+        rate: Any = 1,
+        curvature: Any = 0,
+        unpenalised: int = -1,
     ) -> None:
         """As ops/core/merging.h says. Without a `curvature`, the changes are simply added."""
-        self._table.merge(self._uses, changes, self._counts, self._step, overlaps, rate, curvature)
+        self._table.merge(
+            self._uses, changes, self._counts, self._step, overlaps, rate, curvature, unpenalised
+        )

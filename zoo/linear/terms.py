@@ -111,7 +111,8 @@ class LinearEmbedder(Embedder):
                 overlaps = self.steps.read_value() - step
             # All of a sample's weights correct the same error, and log loss bends less as it falls.
             curvature = _mean_square(batch, blocks) * mean_loss / 4
-            copy.merge(self._changes(copy.before, copy.after(), rate), overlaps, rate, curvature)
+            changes = self._changes(copy.before, copy.after(), rate)
+            copy.merge(changes, overlaps, rate, curvature, list(self.dims).index(INTERCEPT.name))
         self.count_statistics(pulled, step)
         self.updates.assign_add(tf.reshape(learned.updates, []))
         return {

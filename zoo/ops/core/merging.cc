@@ -55,8 +55,10 @@ void MergeChanges(const Changes& changes, Table& table, const ParallelFor& paral
     const float share = 1 - others / (memory + own + others);
     for (size_t part = 0; part < layout.parts().size(); ++part) {
       const int start = layout.start(part);
-      MergePart(layout.parts()[part],
-                changes.state + at * layout.state_words() + start - kHeaderWords, share,
+      RowPart own_part = layout.parts()[part];
+      if (changes.vocabularies[at] == changes.unpenalised)
+        own_part.optimizer.l1 = own_part.optimizer.l2 = 0;
+      MergePart(own_part, changes.state + at * layout.state_words() + start - kHeaderWords, share,
                 changes.rate, row + start);
     }
   });

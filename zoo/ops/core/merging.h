@@ -13,7 +13,8 @@ struct Changes : Uses {
   const uint32_t* counts_seen;  // Each row's count when it was copied.
   int64_t overlaps;             // Blocks that ran beside this one; for rows that count no further.
   float rate;
-  float curvature;  // Of the loss along a row, for each use of it.
+  float curvature;      // Of the loss along a row, for each use of it.
+  int32_t unpenalised;  // The intercept's vocabulary, or -1.
 };
 
 // Adds a share of each change: (memory + own) / (memory + own + others), in uses of the row.

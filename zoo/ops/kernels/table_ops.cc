@@ -174,7 +174,8 @@ struct MergeChanges : NoAttrs {
                           seen.data(),
                           call.Scalar<int64_t>(7),
                           call.Scalar<float>(8),
-                          call.Scalar<float>(9)};
+                          call.Scalar<float>(9),
+                          call.Scalar<int32_t>(10)};
     zoo::MergeChanges(changes, *table, call.parallel());
   }
 };
@@ -184,7 +185,8 @@ ZOO_PUSH_OP(MergeChanges)
     .Input("counts_seen: uint32")
     .Input("overlaps: int64")
     .Input("rate: float")
-    .Input("curvature: float");
+    .Input("curvature: float")
+    .Input("unpenalised: int32");
 
 struct AddCounts : NoAttrs {
   void Run(const Call& call) const {

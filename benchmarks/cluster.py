@@ -1,0 +1,100 @@
+"""What a sample costs on a cluster of 2 workers and 2 servers, which here share one machine.
+
+DeepCTR on the generated samples of `deepctr`, and FTRL on those of `lr`; both from shards, on the
+flat store. The costs are from the first progress line to the last. A message is a TCP segment with
+data, of at most 64 KiB."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zoo
+from benchmarks import deepctr, sparse_samples
+from benchmarks.harness import Figures
+from zoo.artifacts.checkpoint import open_checkpoint
+from zoo.settings import Settings, setting
+
+_ROLES = ("chief", "worker", "ps")
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    samples: int = setting(2_500_000, "For DeepCTR; FTRL gets three times as many.", minimum=1)
+
+
+def _counters(pids: dict[int, str]) -> Figures:
+    """The launch has a network of its own, so all its traffic is the cluster's."""
+    network = Path(f"/proc/{min(pids)}/net")
+    names, values = (line.split() for line in (network / "netstat").read_text().splitlines()[:2])
+    found = {
+        "bytes": float((network / "dev").read_text().partition("lo:")[2].split()[0]),
+        "messages": float(values[names.index("TCPOrigDataSent")]),
+    } | {f"{role}_cpu_seconds": 0.0 for role in _ROLES}
+    for pid, role in pids.items():
+        times = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
+        found[f"{role}_cpu_seconds"] += sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
+    return found
+
+
+def measure(model: str, shards: Path, *flags: str) -> dict[str, Any]:
+    run, pids, marks = shards.with_name(f"{model}_run"), {}, []
+    command = [sys.executable, "-m", "zoo", "launch", "--workers=2", "--ps=2", "--", model, "train"]
+    command += [f"--train={shards}", f"--model_dir={run}", "--store=flat", "--threads=1", *flags]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as launch:
+        for line in launch.stderr or ():
+            print(line, end="", file=sys.stderr)
+            if "no private network" in line:
+                launch.terminate()
+            elif started := re.match(r"\[launch\] (\w+).* is process (\d+)", line):
+                pids[int(started[2])] = started[1]
+            elif (done := re.search(r"([\d,]+) samples  loss", line)) and " auc " not in line:
+                marks.append(_counters(pids) | {"samples": int(done[1].replace(",", ""))})
+    if launch.returncode or len(marks) < 2:
+        raise RuntimeError("the launch failed, or was too short to measure; raise --samples")
+    spent = {name: marks[-1][name] - marks[0][name] for name in marks[0]}
+    samples, (table,) = (
+        spent.pop("samples"),
+        open_checkpoint(run, verify=False).about["tables"].values(),
+    )
+    figures = {
+        f"{name}_per_sample": float(f"{value / samples:.3g}") for name, value in spent.items()
+    }
+    largest = max(table["rows_by_server"]) / np.mean(table["rows_by_server"])
+    return figures | {
+        "largest_shard": round(largest, 4),
+        "rows": table["rows"],
+        "row_bytes": table["row_bytes"],
+    }
+
+
+def _write_deepctr(folder: Path, samples: int) -> None:
+    from zoo.data.frame import encode_frames
+    from zoo.data.shard_file import ShardWriter
+
+    numbers = [
+        zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in deepctr.NUMBERS
+    ]
+    writer = ShardWriter(folder, zoo.Schema((*map(zoo.Feature, deepctr.IDS), *numbers), ("label",)))
+    writer.write(encode_frames(deepctr.generate(samples, 1), [], writer.schema, ()))
+    writer.close()
+
+
+def run(options: Options) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        dense, linear = Path(name, "dense"), Path(name, "linear")
+        _write_deepctr(dense, options.samples)
+        sparse_samples.write_shards(linear, sparse_samples.chunks(3 * options.samples, 1))
+        found = {
+            "deepctr": measure("deepctr", dense, "--batch_size=4096"),
+            "ftrl": measure("lr", linear, "--batch_size=32768"),
+        }
+    return found | {"largest_shard": max(one["largest_shard"] for one in found.values())}
