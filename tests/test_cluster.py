@@ -18,7 +18,6 @@ import zoo
 from tests.support import topic_sentences, write_shards
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
-from zoo.cluster.batches import MOST_STEPS
 from zoo.data.generated import click_log
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import COUNT, VOCABULARY
@@ -44,6 +43,8 @@ class Own(zoo.Model):
         return self.head(self.tower(features))
 
 if __name__ == "__main__":
+    import zoo.cluster.batches
+    zoo.cluster.batches.MOST_STEPS = 8  # Short tasks leave room for many checkpoints.
     zoo.main(Own)
 """
 
@@ -111,7 +112,7 @@ def rows_of(run, dim):
 
 
 def test_an_own_model_outlives_kills_and_skips_no_sample(tmp_path):
-    whole = numbered_log(7000 * len(KILLS) + 5000)
+    whole = numbered_log(4000 * len(KILLS) + 8000)
     log, held_out = whole[:-3000], whole[-3000:]
     features = [
         zoo.Feature("sample"),
@@ -146,7 +147,7 @@ def test_an_own_model_outlives_kills_and_skips_no_sample(tmp_path):
     uses = rows[rows[:, VOCABULARY] == 0, COUNT]
     lost_workers = sum("worker" in role for role, _ in KILLS)
     assert len(uses) == len(log)
-    assert uses.sum() - len(log) <= lost_workers * 64 * MOST_STEPS  # The task that each had.
+    assert uses.sum() - len(log) <= lost_workers * 64 * 8  # The task that each had.
     assert np.sum(rows[:, VOCABULARY] == 3) <= 3
     assert open_checkpoint(run.path).about["vocabularies"]["user_id"]["refused_uses"] > 0
 
@@ -246,7 +247,8 @@ def test_a_killed_launcher_takes_its_private_cluster_along(tmp_path):
         ("{", "must be JSON"),
         ('{"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker"}}', "it has 2 worker"),
         (
-            '{"cluster": {"master": ["a:1"], "worker": ["b:1"], "ps": ["c:1"]}, "task": {"type": "ps", "index": 1}}',
+            '{"cluster": {"master": ["a:1"], "worker": ["b:1"], "ps": ["c:1"]},'
+            '"task": {"type": "ps", "index": 1}}',
             "not in its cluster",
         ),
     ],

@@ -46,7 +46,8 @@ class BatchTasks:
             ):
                 self._has_advised = True
                 log.info(
-                    "The chief reads this data for the workers. They would read shards themselves; see `zoo data convert`."
+                    "The chief reads this data for the workers. They would read shards "
+                    "themselves; see `zoo data convert`."
                 )
             return self._unpack, self._sent(order, start)
 

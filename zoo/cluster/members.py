@@ -19,7 +19,10 @@ from zoo.ops.library import has_tfra, kernels, tfra_kernels
 log = logging.getLogger(__name__)
 _TRIES, _MOST_TRIES = "ZOO_RESTORES", 10
 # Without pings, a call to a machine that has vanished waits for ever. Servers refuse faster ones.
-_PINGS = "grpc.keepalive_time_ms=310000,grpc.keepalive_timeout_ms=60000,grpc.http2.max_pings_without_data=0"
+_PINGS = (
+    "grpc.keepalive_time_ms=310000,grpc.keepalive_timeout_ms=60000,"
+    "grpc.http2.max_pings_without_data=0"
+)
 
 
 def _prepare() -> None:

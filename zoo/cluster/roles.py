@@ -48,7 +48,8 @@ def find_role() -> Role | None:
     if addresses.keys() != {CHIEF, WORKER, SERVER} or len(addresses[CHIEF]) > 1:
         found = ", ".join(f"{len(own)} {job}" for job, own in addresses.items())
         raise InputError(
-            f"TF_CONFIG needs one `chief`, at least one `worker` and one `ps`, and no other job; it has {found}"
+            "TF_CONFIG needs one `chief`, at least one `worker` and one `ps`, and no other job; "
+            f"it has {found}"
         )
     if role not in role.everyone():
         raise InputError(f"TF_CONFIG's task, {role.job} {role.task}, is not in its cluster")

@@ -85,7 +85,11 @@ class WorkerCaches:
 
     def fill(self, reader: BatchReader, inputs: Inputs) -> np.ndarray:
         plan = BatchTasks(reader, len(self._workers))
-        (read, tasks), turn, traced = plan.plan(Order(shuffle=True), Position()), Lock(), []
+        (read, tasks), turn, traced = (
+            plan.plan(Order(shuffle=True), Position()),
+            Lock(),
+            list[Any](),
+        )
 
         def add(arguments: tf.Tensor, cache: tf.Tensor) -> tf.Tensor:
             def add_one(total: tf.Tensor, tensors: Any) -> tf.Tensor:

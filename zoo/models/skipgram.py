@@ -105,7 +105,7 @@ class SkipGram(TokenVectors):
         return self.history
 
     def default_batch_size(self, tokens: int) -> int:
-        """Blocks that run side by side are blind to each other, so they are a small part of a pass."""
+        """Blocks that run side by side are blind to each other, so each is a small part."""
         blocks = _BLOCKS_PER_WORKER * (self.num_workers - 1)
         return min(tokens // blocks + 1, BLOCK_TOKENS) if blocks else BLOCK_TOKENS
 

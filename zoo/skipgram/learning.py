@@ -96,14 +96,13 @@ class Learner:
             )
         if copy:
             pace = rates[0] * tf.cast(learned.pairs, tf.float32)
-            copy.merge(self._changes(copy, tf.cast(counts, tf.float32), *shares, pace))
+            copy.merge(self._changes(copy, tf.cast(counts, tf.float32), shares, pace))
         loss = learned.summed_loss / tf.cast(tf.maximum(learned.pairs, 1), tf.float64)
         return {"loss": loss, "samples": block.size, "moved": learned.moved, "metrics": {}}
 
-    def _changes(
-        self, copy: BlockCopy, counts: Any, of_text: Any, of_noise: Any, pace: Any
-    ) -> tf.Tensor:
-        """`of_text` and `of_noise` are each token's expected shares; `pace` is the whole block's."""
+    def _changes(self, copy: BlockCopy, counts: Any, shares: Any, pace: Any) -> tf.Tensor:
+        """`shares` are each token's, of the text and of the noise; `pace` is the block's."""
+        of_text, of_noise = shares
         own, negatives = counts / tf.maximum(tf.reduce_sum(counts), 1), self._negatives
         after, dim = copy.after(), self._table.parts[0].width
         changes, end = after - copy.before, 2 * dim + self._is_nce
