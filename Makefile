@@ -3,7 +3,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.10 python3.12,$(
 	$(name) -c 'import sys; sys.version_info[:2] in ((3, 10), (3, 11), (3, 12)) and print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 BAZEL ?= .tools/bazel/bin/bazel
-CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h)
+CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h fuzz/*.cc)
 LIBRARY := zoo/ops/libzoo_ops.so
 
 .PHONY: setup demo test test-cc lint format
@@ -38,15 +38,17 @@ format: setup
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
-# TensorFlow goes in first, so that the build need not download a second copy.
+# TensorFlow goes in first, so that the build need not download a second copy. So does seqeval,
+# an oracle of the tests, which builds only in an environment of its own.
 .venv/installed: pyproject.toml
 	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10, 3.11 or 3.12: make PYTHON=/path/to/it"; exit 1; }
 	@command -v $(firstword $(CXX)) >/dev/null || { echo "sparse-zoo needs a C++ compiler: apt install g++"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'setuptools>=70.1,<81' tensorflow==2.16.2
+	$(BIN)/pip install --quiet --use-pep517 'seqeval>=1.2,<2' 'numpy<2'
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
 	touch $@
 
-$(LIBRARY): .venv/installed setup.py $(filter-out %_test.cc,$(CXX_FILES))
+$(LIBRARY): .venv/installed setup.py $(filter-out %_test.cc fuzz/%,$(CXX_FILES))
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@

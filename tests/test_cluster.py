@@ -213,6 +213,20 @@ def test_owlqn_sums_the_gradients_of_its_workers(cli, clicks_csv, tmp_path):
     assert re.search(r"4,000 samples hold .*", alone.err)[0] in launch.log
 
 
+def test_rows_expire_late_rather_than_early(tmp_path):
+    numbered_log(4000).assign(second=range(4000)).to_parquet(tmp_path / "log.parquet")
+    flags = {"train": tmp_path / "log.parquet", "features": "sample", "shuffle": False}
+    flags |= {"expire_time": 400, "time": "second", "batch_size": 32, "epochs": 1}
+    zoo.Schema([zoo.Feature("sample")], ["click"]).save(tmp_path / "config.yaml")
+    with Launch(
+        "lr", "train", model_dir=tmp_path / "run", ps=1, config=tmp_path / "config.yaml", **flags
+    ) as launch:
+        launch.result()
+    kept = zoo.load_model(tmp_path / "run").has_rows("sample", np.arange(4000))
+    assert kept[-400:].all()
+    assert not kept[:1000].any()
+
+
 def test_skipgram_finds_the_planted_topics(tmp_path):
     (tmp_path / "text").write_text("\n".join(map(" ".join, topic_sentences())))
     flags = {"train": tmp_path / "text", "embed_size": 16, "epochs": 2, "subsample": 0}

@@ -115,7 +115,7 @@ def test_values_that_wrapped_round_are_caught(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"a b\nc caf\xe9\n", "line 2: this is not UTF-8"),
+        (b"a b\nc \xc4\xe3\xba\xc3\n", "line 2: this is not UTF-8"),
         (gzip.compress(b"a b" * 99)[:-9], "cut short"),
     ],
 )

@@ -5,6 +5,7 @@ import functools
 import math
 import numbers
 import os
+import re
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -124,7 +125,43 @@ def _check(value: Any, rules: Mapping[str, Any]) -> None:
 CONFIG_VERSION = 1
 
 
+_MAX_CONFIG_BYTES, _MAX_DEPTH, _MAX_VALUES = 8 << 20, 32, 2_000_000
+
+
 class _StrictLoader(yaml.SafeLoader):
+    def __init__(self, text: bytes | str) -> None:
+        super().__init__(text)
+        self._depth, self._values, self._sizes = 0, 0, dict[int, int]()
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """An alias counts as all that it stands for, which a few lines can make enormous."""
+        mark, before = self.peek_event().start_mark, self._values
+        is_alias, self._depth = self.check_event(yaml.AliasEvent), self._depth + 1
+        if self._depth > _MAX_DEPTH:
+            raise yaml.MarkedYAMLError(
+                problem=f"it nests over {_MAX_DEPTH} deep", problem_mark=mark
+            )
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        self._values += self._sizes.get(id(node), _MAX_VALUES) if is_alias else 1
+        self._sizes.setdefault(id(node), self._values - before)
+        if self._values > _MAX_VALUES:
+            raise yaml.MarkedYAMLError(
+                problem=f"there are over {_MAX_VALUES:,} values", problem_mark=mark
+            )
+        return node
+
+    def construct_text(self, node: Any) -> str:
+        return node.value
+
+    def construct_integer(self, node: Any) -> int | str:
+        """YAML would make 8 of 010, and 750 of 12:30."""
+        return (
+            node.value
+            if re.match(r"[-+]?0\d|.*:|.{40}", node.value)
+            else self.construct_yaml_int(node)
+        )
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -136,10 +173,25 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_StrictLoader.add_constructor("tag:yaml.org,2002:int", _StrictLoader.construct_integer)
+_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", _StrictLoader.construct_text)
+
+
+def _config_text(path: PathLike) -> bytes | str:
+    with Path(path).open("rb") as stream:
+        text = stream.read(_MAX_CONFIG_BYTES + 1)
+    if len(text) > _MAX_CONFIG_BYTES:
+        raise InputError(f"{path}: a config may have at most {_MAX_CONFIG_BYTES >> 20} MiB")
+    try:
+        return text if text.startswith((b"\xff\xfe", b"\xfe\xff")) else text.decode()
+    except UnicodeDecodeError:
+        return text.decode("cp1252", "replace")
+
+
 def read_config(path: PathLike) -> dict[str, Any]:
     """The keys of a YAML file, less its `version`, which may be left out."""
     try:
-        config = yaml.load(Path(path).read_bytes(), _StrictLoader) or {}
+        config = yaml.load(_config_text(path), _StrictLoader) or {}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:

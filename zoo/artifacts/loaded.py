@@ -28,6 +28,7 @@ class LoadedExport:
         self.inputs: dict[str, dict[str, tf.TensorSpec]] = {
             name: one.structured_input_signature[1] for name, one in self._functions.items()
         }
+        self.outputs = {name: [*one.structured_outputs] for name, one in self._functions.items()}
         self._stand_ins: dict[int, tf.Variable] = {}  # By the id of a loaded variable's handle.
 
     def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:

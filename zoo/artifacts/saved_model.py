@@ -20,37 +20,42 @@ from zoo.errors import InputError
 from zoo.files import PathLike, atomic, require_replaceable
 from zoo.ops.library import stock_ops
 
-Scorer = Callable[[Batch, Mapping[int, FrozenTable]], tf.Tensor]
 Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
 WARM_UP = "tf_serving_warmup_requests"
 _WARM_UP_SIZES = (1, 64)
 
 
-def export_model(path: PathLike, contents: Contents, score: Scorer) -> None:
-    schema, specs = contents.schema, input_specs(contents.schema.features)
+def export_model(
+    path: PathLike,
+    contents: Contents,
+    signatures: Callable[[Mapping[int, FrozenTable]], Signatures],
+) -> None:
     with tf.device(HOST):
         frozen = {
             dim: FrozenTable(contents.rows(dim), one) for dim, one in contents.formats.items()
         }
     root = tf.Module()
     root.tables, root.dense = list(frozen.values()), contents.variables
+    write_saved_model(path, root, signatures(frozen), contents.schema, contents.manifest())
+
+
+def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tensor]]) -> Signatures:
+    """For a model that takes its features by their columns' names."""
+    specs = input_specs(schema.features)
 
     def from_columns(columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {"score": score(Batch.of(encode_table(columns, schema.flat_layout)), frozen)}
+        return score(Batch.of(encode_table(columns, schema.flat_layout)))
 
     def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return from_columns(parse_examples(columns["examples"], schema))
-
-    def from_shared(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return {"score": score(encode_shared(columns, schema), frozen)}
 
     signatures: dict[str, Any] = {
         "serving_default": (from_columns, specs),
         "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),
     }
     if len(schema.layouts) > 1:
-        signatures["rank"] = (from_shared, specs)
-    write_saved_model(path, root, signatures, schema, contents.manifest())
+        signatures["rank"] = (lambda columns: score(encode_shared(columns, schema)), specs)
+    return signatures
 
 
 def write_saved_model(

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.cli.flags import choose_command, require
+from zoo.cli.flags import choose_command, require, with_bare_words
 from zoo.cli.model_commands import print_json
 from zoo.files import find_files
 from zoo.prepare.settings import (
     ConvertSettings,
+    InspectSettings,
     LogSettings,
     SequenceSettings,
     VerifySettings,
@@ -16,6 +17,7 @@ from zoo.prepare.settings import (
 from zoo.runtime import import_name
 
 _COMMANDS: dict[str, tuple[Any, str]] = {
+    "inspect": (InspectSettings, "shows the format, schema and statistics, and doubtful columns"),
     "convert": (ConvertSettings, "regroups, joins and splits a log, and writes compressed shards"),
     "sequences": (SequenceSettings, "builds samples with histories and negatives from events"),
     "walks": (WalkSettings, "writes random walks over edge lists, for `zoo skipgram`"),
@@ -25,11 +27,17 @@ _COMMANDS: dict[str, tuple[Any, str]] = {
 
 def data(arguments: Sequence[str]) -> None:
     commands = {name: (summary, [group]) for name, (group, summary) in _COMMANDS.items()}
+    if arguments[:1] == ["inspect"]:
+        arguments = ["inspect", *with_bare_words(arguments[1:], "input", InspectSettings)]
     if not (chosen := choose_command("zoo data", arguments, commands)):
         return
     name, given = chosen
     settings = _COMMANDS[name][0](**given)
     require(settings, *settings.required)
-    if isinstance(settings, LogSettings):
+    if isinstance(settings, LogSettings | InspectSettings):
         find_files(settings.input)
-    print_json(import_name(f"zoo.prepare.{name}:{name}")(settings))
+    result = import_name(f"zoo.prepare.{name}:{name}")(settings)
+    if name == "inspect" and not settings.json:
+        print(import_name("zoo.prepare.inspect:as_text")(result))
+    else:
+        print_json(result)

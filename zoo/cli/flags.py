@@ -1,6 +1,7 @@
 """absl flags and help text, made from settings dataclasses."""
 
 import dataclasses
+import itertools
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -33,6 +34,16 @@ def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> d
             f"unexpected {rest[0]!r}; flags look like --name=value, and a glob needs quotes"
         )
     return {name: values[name].value for name in values if values[name].present}
+
+
+def with_bare_words(arguments: Sequence[str], name: str, kind: type[Settings]) -> list[str]:
+    """The words that stand without a flag become the value of `name`."""
+    valued = {f"--{one}" for one, own in field_types(kind).items() if own is not bool}
+    pairs = itertools.pairwise(["", *arguments])
+    is_bare = [not word.startswith("-") and before not in valued for before, word in pairs]
+    bare = list(itertools.compress(arguments, is_bare))
+    others = [word for word, alone in zip(arguments, is_bare, strict=True) if not alone]
+    return [*others, f"--{name}={','.join(bare)}"] if bare else others
 
 
 def require(settings: Settings, *names: str) -> None:

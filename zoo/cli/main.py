@@ -21,7 +21,7 @@ from zoo.runtime import import_name
 _TOOLS = {
     "data": (
         "zoo.cli.data_commands:data",
-        "make shards, histories or walks, or verify a corpus",
+        "inspect files, make shards, histories or walks, or verify a corpus",
     ),
     "inspect": ("zoo.cli.tools:inspect", "show a model's rows, memory, admissions and evictions"),
     "serve": ("zoo.cli.tools:serve", "serve exports and their deltas over REST and gRPC"),

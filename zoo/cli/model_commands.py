@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.artifacts.model_dir import ModelDir
-from zoo.cli.csv_output import frame_columns, write_csv
 from zoo.cli.flags import choose_command, require
 from zoo.cluster.roles import CHIEF, find_role
-from zoo.data.formats import Files
+from zoo.data.csv_output import frame_columns, write_csv
+from zoo.data.formats import TAGGED_FORMATS, Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
 from zoo.files import find_files
@@ -135,7 +135,7 @@ def load(model: ModelSpec, settings: ProcessSettings) -> Any:
 def _format_of(run: ModelDir) -> str | None:
     """What it was trained on, unless such files say so themselves."""
     format = run.read()["request"].get("format") if run.has_run else None
-    return None if format in ("parquet", "shards") else format
+    return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
 
 
 def _is_export(path: str) -> bool:
@@ -156,7 +156,14 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
 def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     require(settings, "data", "model_dir")
     find_files(settings.data)
-    return Files(settings.data, settings.format or _format_of(ModelDir(settings.model_dir)))
+    format = settings.format or _format_of(ModelDir(settings.model_dir))
+    if isinstance(settings, WeightsSettings):
+        return Files(settings.data, format)
+    return settings.data_in(settings.data, format)
+
+
+def _warn_of_unseen_ids(loaded: Any, source: Any) -> None:
+    import_name("zoo.inspection.unseen:warn_of_unseen_ids")(loaded, source)
 
 
 def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
@@ -172,13 +179,15 @@ def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
             if not exact_metric(name.lower()):
                 raise unknown("metric", name, METRIC_NAMES)
         loaded.compile(metrics=list(settings.metrics))
+    source = loaded.open_labelled(data)
+    _warn_of_unseen_ids(loaded, source)
     if settings.baseline or settings.slice:
         others = [_load_any(model, settings, settings.baseline)] if settings.baseline else []
         loaded.compile_by_default()
         compare = import_name("zoo.inspection.comparing:compare")
-        print_json(compare([loaded, *others], data, loaded.exact_metrics, settings.slice))
+        print_json(compare([loaded, *others], source, loaded.exact_metrics, settings.slice))
         return
-    result = loaded.evaluate(data, batch_size=settings.batch_size, verbose=0, return_dict=True)
+    result = loaded.evaluate(source, batch_size=settings.batch_size, verbose=0, return_dict=True)
     del result["loss"]
     print_json(result)
 
@@ -195,12 +204,14 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
     from zoo.inspection.tracing import trace_names, traced_columns
     from zoo.models.explaining import score_names, scored_columns
 
-    names = [*settings.keep, *score_names(settings.explain)]
+    names = [*settings.keep, *score_names(loaded, settings.explain)]
     names += trace_names(loaded.schema) if settings.trace else []
     for name in settings.keep:
         if names.count(name) > 1:
             raise InputError(f"--keep would give the output two columns named {name!r}")
-    job = loaded, data, settings.batch_size, settings.keep
+    source = loaded.open_unlabelled(data)
+    _warn_of_unseen_ids(loaded, source)
+    job = loaded, source, settings.batch_size, settings.keep
     batches = traced_columns(*job) if settings.trace else scored_columns(*job, settings.explain)
     ours = [name for name in names[len(settings.keep) :] if name.endswith((".key", ".scaled"))]
     write_csv(settings.output, names, batches, numbers=["score", *ours])

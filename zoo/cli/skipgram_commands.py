@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-from zoo.cli.csv_output import frame_columns, write_csv
 from zoo.cli.flags import require
 from zoo.cli.model_commands import Commands, ModelSpec, load, print_json, read_train_flags
 from zoo.cluster.roles import find_role
+from zoo.data.csv_output import frame_columns, write_csv
 from zoo.data.plain_text import text_lines
 from zoo.errors import InputError
 from zoo.files import find_files

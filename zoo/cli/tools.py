@@ -1,5 +1,6 @@
 """The commands on a trained model that need not know which kind it is."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -8,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.cli.flags import HELP_FLAGS, read_flags, require
+from zoo.cli.flags import HELP_FLAGS, read_flags, require, with_bare_words
 from zoo.cli.model_commands import print_json
 from zoo.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.errors import InputError, unknown
+from zoo.files import find_files
 from zoo.models.registry import MODELS
 from zoo.runtime import import_name, limit_threads
 from zoo.serving.settings import ServeSettings
@@ -31,10 +33,7 @@ class _FoldSettings(Settings):
 
 def inspect(arguments: Sequence[str]) -> None:
     """shows each feature's rows, memory, admissions and evictions"""
-    named = [
-        word if word.startswith("-") or "--model_dir" in arguments else f"--model_dir={word}"
-        for word in arguments
-    ]
+    named = with_bare_words(arguments, "model_dir", _InspectSettings)
     if settings := read_flags("zoo inspect MODEL_DIR", inspect.__doc__, named, _InspectSettings):
         require(settings, "model_dir")
         tables: Any = import_name("zoo.inspection.tables")
@@ -54,12 +53,15 @@ def launch(arguments: Sequence[str]) -> None:
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     usage = "zoo launch [FLAGS] -- MODEL train ..."
     command = list(arguments[cut + 1 :])
-    if "train" not in command and not set(arguments[:cut]) & set(HELP_FLAGS):
+    words = list(itertools.takewhile(lambda word: word == "-m" or word[:1] != "-", command))
+    if "train" not in words[1:] and not set(arguments[:cut]) & set(HELP_FLAGS):
         raise InputError(f"write it as `{usage}`; the other commands need no cluster")
+    for flag in {word.partition("=")[0] for word in command} & {"--workers", "--ps", "--gpus"}:
+        raise InputError(f"{flag} is the launcher's, and stands before the `--`")
     if settings := read_flags(usage, launch.__doc__, arguments[:cut], LaunchSettings):
         command = command[1:] if command[0] == "zoo" else command
         if command[0].endswith(".py"):
-            command = [sys.executable, *command]
+            command = [sys.executable, str(find_files(command[:1])[0]), *command[1:]]
         elif command[0] in MODELS:
             command = [sys.executable, "-m", "zoo", *command]
         elif not shutil.which(command[0]):

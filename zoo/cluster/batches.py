@@ -39,6 +39,7 @@ class BatchTasks:
     ) -> tuple[Reading, Iterator[tuple[list[tf.Tensor], Position]]]:
         """A function from a task's arguments to its batches; and each task's arguments and end."""
         reader = self._reader
+        reader.source.check_rows(reader.schema, order, reader.keep)
         units = reader.source.units(reader.schema, order, reader.keep)
         if not units.is_portable or reader.batching.whole_groups:
             if self._samples > _WORTH_CONVERTING and not (
@@ -108,9 +109,8 @@ class BatchDispatcher(Dispatcher):
         reader: BatchReader,
         step: Callable[[Batch], dict[str, Any]],
         steps: tf.Variable,
-        keep_up: Callable[[], None],
     ) -> None:
-        super().__init__(cluster, reader.source, keep_up)
+        super().__init__(cluster, reader.source)
         self._tasks, self._step, self._counter = (
             BatchTasks(reader, len(cluster.workers)),
             step,
@@ -132,9 +132,9 @@ class BatchDispatcher(Dispatcher):
     def _train(self, tensors: tuple[tf.Tensor, ...]) -> dict[str, Any]:
         batch = self._tasks.spec.with_tensors(tensors)
         outputs = self._step(batch)
-        scored = tf.concat([outputs["logits"], batch.labels, outputs["weights"][:, None]], 1)
-        return outputs | {
-            "samples": batch.size,
-            "scored": scored,
-            "times": tf.reshape(batch.kept, [-1]),
-        }
+        scored = {"scored": outputs["judged"][:, 0]} if "judged" in outputs else {}
+        return (
+            outputs
+            | scored
+            | {"times": batch.kept[:, 0] if batch.kept.shape[1] else tf.zeros([0], tf.string)}
+        )

@@ -82,12 +82,10 @@ class Dispatcher(abc.ABC):
     data, as it is for one process.
     """
 
-    def __init__(
-        self, cluster: Cluster, source: Any, keep_up: Callable[[], None] = lambda: None
-    ) -> None:
-        self._keep_up = keep_up
+    def __init__(self, cluster: Cluster, source: Any) -> None:
         self.cluster, self.source, self.position = cluster, source, Position()
-        self.times = np.zeros(0, object)  # Of the last batch that has come back.
+        self.on_times: Callable[[np.ndarray], None] = lambda _: None  # Of each task's last batch.
+        self.keep_up: Callable[[], None] = lambda: None  # Between tasks.
         self._running: set[Future] = set()
 
     @abc.abstractmethod
@@ -106,7 +104,7 @@ class Dispatcher(abc.ABC):
     def _kept_up(self, ended: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         for outputs in ended:
             yield outputs
-            self._keep_up()
+            self.keep_up()
 
     def finish_running(self, leaving: int = 0) -> Iterator[dict[str, Any]]:
         while len(self._running) > leaving:
@@ -118,7 +116,8 @@ class Dispatcher(abc.ABC):
             if not steps:
                 continue
             self._steps, self._staleness = self._steps + steps, self._staleness + staleness
-            self._worst, self.times = max(self._worst, worst), times
+            self._worst = max(self._worst, worst)
+            self.on_times(times)
             outputs = {
                 "steps": int(steps),
                 "samples": int(samples),

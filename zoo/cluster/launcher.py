@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import logging
 import os
+import re
 import selectors
 import signal
 import socket
@@ -21,6 +22,8 @@ from zoo.settings import Settings, setting
 
 log = logging.getLogger(__name__)
 _SET_DEATH_SIGNAL = 1
+# TensorFlow prints these on tidying up after a failed call, whatever its log level.
+_GRPC_NOISE = re.compile(rb'WARNING: All log|W0000 .*remote tensor|Additional GRPC|:\{"created"')
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,8 @@ class _Supervisor:
             *lines, rest = bytes(pending + (block or b"\n" * bool(pending))).split(b"\n")
             pending[:] = rest
             for line in lines:
-                if line not in self._errors_shown:  # Every process finds a wrong flag.
+                # Every process finds a wrong flag.
+                if line not in self._errors_shown and not _GRPC_NOISE.match(line):
                     sys.stderr.buffer.write(b"[%s] %s\n" % (str(role).encode(), line))
                 if line.startswith(b"error: "):
                     self._errors_shown.add(line)

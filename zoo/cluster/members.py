@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
@@ -35,23 +35,21 @@ def _prepare() -> None:
 
 
 def serve(role: Role, run: ModelDir) -> NoReturn:
-    """As a worker or a parameter server, until the run is finished."""
+    """As a worker or a parameter server, until the run is finished or has stopped following."""
+
+    def record() -> dict[str, Any]:
+        return run.read() if run.has_run else {}
+
+    idle_since = record().get("idle_since")
     _prepare()
     try:
         server = tf.distribute.Server(role.addresses, role.job, role.task, "grpc")
     except tf.errors.OpError:
         raise InputError(f"cannot listen at {role.address}; is the port in use?") from None
     log.info("Ready at %s", role.address)
-    while server and not (run.has_run and run.read().get("finished")):
+    while server and not record().get("finished") and record().get("idle_since") == idle_since:
         time.sleep(1)
-    leave(0)
-
-
-def leave(status: int) -> NoReturn:
-    """At an ordinary exit, TensorFlow would wait to say goodbye to tasks that may have gone."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)
+    os._exit(0)  # At an ordinary exit, TensorFlow would wait for tasks that may have gone.
 
 
 @contextlib.contextmanager

@@ -18,9 +18,15 @@ LOST_DIGITS = (
 )
 NOT_A_NUMBER = "is not a finite number; if the column holds ids, give it `kind: id`"
 NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"
+MAX_LIST_ITEMS = 1 << 20
 TOP_GRADE = 30
 NOT_A_GRADE = f"is not a grade (0 to {TOP_GRADE})"
 NOT_A_WEIGHT = "is not a sample weight (0 or more)"
+
+
+class BadCellsError(InputError):
+    cells: pd.Series
+    cause: str
 
 
 def exact_limit(dtype: Any) -> float:
@@ -33,7 +39,9 @@ def refuse(column: pd.Series, bad: np.ndarray, cause: str) -> NoReturn:
     value, place = column.iloc[row], column.index[row]
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
     shown = repr(value[:40]) if isinstance(value, str) else str(value)[:40]
-    raise InputError(f"row {place}, column {column.name!r}: {shown} {cause}")
+    error = BadCellsError(f"row {place}, column {column.name!r}: {shown} {cause}")
+    error.cells, error.cause = column[np.asarray(bad)], f"column {column.name!r}: it {cause}"
+    raise error
 
 
 def to_ids(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ _IDS = [f"C{i}" for i in range(1, 27)]
 
 
 class CriteoSource(CsvSource):
+    delimiters = "\t,;"
+
     def _open(self, path: Path) -> CsvFile:
         file = super()._open(path)
         # Kaggle's copies have a header, which spells the names in several ways.

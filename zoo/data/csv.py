@@ -1,45 +1,50 @@
 """CSV and TSV files with a header."""
 
-import codecs
-import csv
 import functools
-import io
+import logging
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import tensorflow as tf
 
-from zoo.data.batch import Batch
-from zoo.data.plain_text import require_text
+from zoo.data import dialects
+from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
-from zoo.data.text import Field, Parser, TextFile, TextSource, attributes, fields_of, parsed_batch
+from zoo.data.text import Field, Parser, TextSource, attributes, fields_of
+from zoo.data.text_file import TextFile
 from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
-_DELIMITERS = "\t,;"
+log = logging.getLogger(__name__)
+MAX_COLUMNS = 100_000
 
 
-@dataclass
 class CsvFile(TextFile):
-    delimiter: str = ","
-    columns: list[str] = field(default_factory=list)
+    delimiter, habits = ",", 0
+    columns: Sequence[str] = ()
+    header: Sequence[str] = ()  # Its cells as they stand, if it has one.
 
-    def split(self, block: bytes) -> list[list[str]]:
-        """For samples only: rows that do not parse are left for the real reader to report."""
-        csv.field_size_limit(max(csv.field_size_limit(), len(block)))
-        text = io.StringIO(block.decode(errors="replace").replace("\0", ""), newline="")
-        quoting: Any = csv.QUOTE_MINIMAL if self.quote_delimiter else csv.QUOTE_NONE
-        return list(csv.reader(text, delimiter=self.delimiter, quoting=quoting))
+    def rows(self, block: bytes) -> list[list[str]]:
+        """For samples only: those that have a cell for each column."""
+        rows = dialects.split_rows(self.decode(block), self.delimiter, bool(self.quote_delimiter))
+        rows = [
+            row
+            for row in rows
+            if len(row) == len(self.columns) and row != self.header and "".join(row).strip()
+        ]
+        if self.habits & dialects.PADDED:
+            return [list(map(dialects.unpadded, row)) for row in rows]
+        return rows
 
 
 class CsvSource(TextSource):
     files: list[CsvFile]
-    delimiters = _DELIMITERS
+    delimiters = "\t,;|"
     quotes = True
 
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -56,36 +61,61 @@ class CsvSource(TextSource):
     def _open(self, path: Path) -> CsvFile:
         file = CsvFile(path)
         head = file.head()
-        with within(path):
-            require_text(head)
-        file.start = len(head) - len(head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n"))
-        first_line = head[file.start :].partition(b"\n")[0]
-        if not first_line:
+        if not head.strip():
             return file
-        file.delimiter = max(self.delimiters, key=lambda one: first_line.count(one.encode()))
+        raw_lines = head.removesuffix(b"\n").split(b"\n")
+        lines = [file.decode(line) for line in raw_lines[:1000]]
+        file.delimiter, first, width = dialects.find_layout(lines, self.delimiters, self.quotes)
         file.quote_delimiter = ord(file.delimiter) if self.quotes else 0
-        first_row = file.split(first_line)[0]
-        with within(path):
-            fixed = self.fixed_columns(first_row)
-        file.columns = fixed or [name.strip() for name in first_row]
-        file.start += 0 if fixed else len(first_line) + 1
+        rows = dialects.split_rows("\n".join(lines[first:]), file.delimiter, self.quotes)
+        with within(f"{path}, line {first + 1}"):
+            if len(rows[0]) > MAX_COLUMNS:
+                raise InputError(
+                    f"there are {len(rows[0]):,} columns, and at most {MAX_COLUMNS:,} are read"
+                )
+            fixed = self.fixed_columns(rows[0])
+        if any(line.strip(f" \r{file.delimiter}") for line in lines[:first]):
+            if fixed:
+                raise InputError(
+                    f"{path}, line 1: {lines[0][:40]!r} is not a sample of this format"
+                )
+            log.info(
+                "%s: line %d is taken as the header, and what stands above it is left out.",
+                path,
+                first + 1,
+            )
+        file.header = [] if fixed else rows[0]
+        file.columns = fixed or _column_names(rows, width)
+        file.habits = dialects.PADDED * (self.quotes and dialects.is_padded(rows))
+        file.start += sum(
+            len(line) + 1
+            for line in raw_lines[: first + (not fixed) * (1 + "".join(rows[0]).count("\n"))]
+        )
+        if file.delimiter == ";" and any(
+            dialects.decimal_columns(file.rows(block)) for block in file.spread_blocks(1 << 20)
+        ):
+            file.habits |= dialects.DECIMAL_COMMAS
         if self.quotes and b'"' in head:
-            rows = file.split(file.head(1 << 20))
+            rows = dialects.split_rows(file.decode(file.head(1 << 20)), file.delimiter, True)
             file.in_order = any("\n" in cell for row in rows for cell in row)
         return file
 
     @functools.cached_property
     def _sample(self) -> pd.DataFrame:
-        columns = self.files[0].columns
-        rows = []
+        columns, rows = list(self.files[0].columns), []
         for file, block in self.sample_blocks():
             assert isinstance(file, CsvFile)
-            whole = [row for row in file.split(block) if len(row) == len(file.columns)]
-            if file.columns != columns:
-                named = [dict(zip(file.columns, row, strict=True)) for row in whole]
-                whole = [[row.get(name, "") for name in columns] for row in named]
-            rows += whole
-        if not rows and self.files[0].head().strip():
+            own = file.rows(block)
+            for at in (
+                dialects.decimal_columns(own) if file.habits & dialects.DECIMAL_COMMAS else ()
+            ):
+                for row in own:
+                    row[at] = dialects.with_points(row[at])
+            if (names := respelled(file.columns, columns)) != columns:
+                named = [dict(zip(names, row, strict=True)) for row in own]
+                own = [[row.get(name, "") for name in columns] for row in named]
+            rows += own
+        if not rows and self.files[0].head().strip(b" \t\r\n,;"):
             raise InputError(
                 f"{self.name}: no row has as many cells as the first line ({len(columns)}), "
                 "which must be the header"
@@ -100,29 +130,38 @@ class CsvSource(TextSource):
 
     def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
         fields = self.fields(schema, keep)
-        columns = [one.column for one in fields]
-        for file in self.files:
-            with within(file.path):
-                require_columns(columns, file.columns)
-        dialects = tf.constant(
-            [
-                [ord(file.delimiter), len(file.columns), *map(file.columns.index, columns)]
-                for file in self.files
-            ]
-        )
+        # Without labels to read, a row of empty cells may be a sample that needs its score.
+        habits = dialects.EMPTY_ROWS * bool(schema.labels or not order.scoring)
+        described = [
+            [ord(file.delimiter), len(file.columns), file.habits | habits, *_places(file, fields)]
+            for file in self.files
+        ]
+        by_file = tf.constant(described), tf.constant(["\n".join(one.header) for one in self.files])
 
-        def parse(text: tf.Tensor, file: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
-            outputs = kernels().zoo_parse_csv(
-                text,
-                paths,
-                starts,
-                tf.gather(dialects, file),
-                quotes=self.quotes,
-                **attributes(fields),
+        def parse(file: tf.Tensor, *blocks: tf.Tensor, **options: Any) -> Any:
+            own = (tf.gather(one, file) for one in by_file)
+            return kernels().zoo_parse_csv(
+                *blocks, *own, quotes=self.quotes, **attributes(fields), **options
             )
-            return parsed_batch(outputs, schema, keep)
 
         return parse
+
+
+def _places(file: CsvFile, fields: Sequence[Field]) -> list[int]:
+    wanted = [one.column for one in fields]
+    names = respelled(file.columns, wanted)
+    with within(file.name):
+        require_columns(wanted, names)
+    places = {name: at for at, name in enumerate(names)}
+    return [places[name] for name in wanted]
+
+
+def _column_names(rows: list[list[str]], width: int) -> list[str]:
+    """An index that pandas or R wrote has no name, and nor has what follows a last delimiter."""
+    names = [re.sub(r"^Unnamed: \d+$", "", dialects.unpadded(cell.strip())) for cell in rows[0]]
+    if len(names) != width - 1 or width < 3 or any(0 < len(row) < width for row in rows[1:-1]):
+        return names
+    return [*names, ""] if not any(row[-1] for row in rows[1:] if row) else ["", *names]
 
 
 class TsvSource(CsvSource):

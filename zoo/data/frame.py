@@ -1,5 +1,6 @@
 """DataFrames and dicts of columns."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
+from zoo.data.names import respelled
 from zoo.data.schema import MAIN, Feature, Schema, TableLayout
 from zoo.data.sharing import Laid, arrange
 from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
@@ -25,6 +27,11 @@ class FrameSource(Source):
     def __init__(self, data: pd.DataFrame | Mapping[str, Any]) -> None:
         self.frame = as_frame(data)
         self._encoded: tuple[tuple[Schema, tuple[str, ...]], Batch] | None = None
+
+    def with_frame(self, frame: pd.DataFrame) -> "FrameSource":
+        other = copy.copy(self)
+        other.frame, other._encoded = frame, None
+        return other
 
     def sample(self) -> pd.DataFrame:
         if len(self.frame) <= SAMPLE_ROWS:
@@ -73,8 +80,11 @@ def encode_frames(
     keep: Sequence[str],
 ) -> Batch:
     """A Batch with the schema's tables. Each shared frame comes with every sample's row in it."""
+    wanted = [*schema.columns, *keep]
+    if not shared:
+        main = main.set_axis(respelled(main.columns, wanted), axis=1)
     frames = [(main, None), *shared]
-    require_columns([*schema.columns, *keep], [name for frame, _ in frames for name in frame])
+    require_columns(wanted, [name for frame, _ in frames for name in frame])
     given = []
     for frame, row_of in frames:
         layout = TableLayout.of(MAIN, [f for f in schema.features if f.name in frame])
@@ -125,6 +135,10 @@ def _id_lists(frame: pd.DataFrame, feature: Feature) -> tuple[np.ndarray, np.nda
         ids, present = cells.to_ids(frame[feature.name])
         return ids[present], present.astype(np.int32)
     items, lengths = cells.to_items(frame[feature.name], feature.separator)
+    if (too_long := lengths > cells.MAX_LIST_ITEMS).any():
+        cells.refuse(
+            frame[feature.name], too_long, f"is a list of more than {cells.MAX_LIST_ITEMS:,} items"
+        )
     ids, present = cells.to_ids(items)
     if not present.all():
         cells.refuse(items, ~present, "is an empty item in a list")

@@ -1,6 +1,8 @@
 """Works out a schema from a sample of the data."""
 
+import functools
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -12,9 +14,11 @@ from zoo.data import cells
 from zoo.data.dataset import GIVEN_WEIGHT, DatasetSource
 from zoo.data.formats import open_source
 from zoo.data.grouping import with_shared_tables
+from zoo.data.names import as_spelled
 from zoo.data.numbers import DEFAULT_BUCKETS, measure_numbers
 from zoo.data.schema import MAIN, Feature, Schema
 from zoo.data.source import require_columns
+from zoo.data.tagged import open_tagged
 from zoo.errors import InputError, within
 
 _USUAL_LABELS = ("label", "click", "clicked", "is_click", "target", "y")
@@ -29,7 +33,7 @@ _SOME_GRADES = 0.001
 
 def infer_schema(
     data: Any,
-    label: str | None,
+    label: str | Sequence[str] | None,
     features: Sequence[str],
     ignore: Sequence[str],
     weight: str | None,
@@ -38,9 +42,22 @@ def infer_schema(
     labelled: bool = True,
 ) -> Schema:
     source = open_source(data)
+    if (
+        label is None
+        and labelled
+        and list(source.sample().columns) in (["tokens", "tags"], ["tags", "tokens"])
+    ):
+        source = open_tagged(source)
     sample = source.sample()
-    features, ignore = ([n] if isinstance(n, str) else list(n) for n in (features, ignore))
+    columns = list(sample.columns)
+    features, ignore, given_labels = (
+        [as_spelled(name, columns) for name in ([some] if isinstance(some, str) else some)]
+        for some in (features, ignore, split_labels(label, columns))
+    )
+    weight, group = as_spelled(weight, columns), as_spelled(group, columns)
     fixed = None if sample.empty else source.default_schema()
+    if fixed and fixed.entities:
+        return fixed
     if fixed:
         weight, group = weight or fixed.weight, group or fixed.group
     with within(source.name):
@@ -48,10 +65,10 @@ def infer_schema(
             raise InputError("there are no samples")
         if isinstance(source, DatasetSource):  # Its labels and weights may come without names.
             sample = sample.drop(columns=GIVEN_WEIGHT, errors="ignore")
-            if label and label not in sample:
-                sample = sample.rename(columns={"label": label})
-        columns = list(sample.columns)
-        labels = [label] if label else list(fixed.labels) if fixed else []
+            if given_labels and given_labels[0] not in sample:
+                sample = sample.rename(columns={"label": given_labels[0]})
+            columns = list(sample.columns)
+        labels = given_labels or (list(fixed.labels) if fixed else [])
         labels = (labels or [_usual_label(columns)]) if labelled else []
         roles = [name for name in (*labels, weight) if name]
         require_columns([*roles, *features, *ignore, *([group] if group else [])], columns)
@@ -61,8 +78,13 @@ def infer_schema(
             _check_label(sample[name], graded)
         known = {feature.name: feature for feature in fixed.features} if fixed else {}
         # A column without a name is the index that pandas wrote.
-        others = [name for name in known or columns if name and name not in roles]
-        names = [name for name in features or others if name not in ignore]
+        others = [
+            name
+            for name in known or columns
+            if name not in ("", *roles) and not name.startswith("Unnamed: ")
+        ]
+        ignored = set(ignore)
+        names = [name for name in features or others if name not in ignored]
         require_columns(names, columns)
         tables = source.shared_columns()
 
@@ -77,8 +99,19 @@ def infer_schema(
     return with_shared_tables(measure_numbers(schema, source), source)
 
 
+def split_labels(label: str | Sequence[str] | None, columns: Sequence[str] = ()) -> list[str]:
+    """Several may be joined by commas."""
+    if isinstance(label, str) and label not in columns:
+        return [name.strip() for name in label.split(",") if name.strip()]
+    return [label] if isinstance(label, str) else list(label or ())
+
+
+def usual_labels(columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if re.sub(r"[ -]", "_", name.lower()) in _USUAL_LABELS]
+
+
 def _usual_label(columns: Sequence[str]) -> str:
-    found = [name for name in columns if name.lower() in _USUAL_LABELS]
+    found = usual_labels(columns)
     if len(found) != 1:
         shown = ", ".join(map(repr, columns[:8])) + (", ..." if len(columns) > 8 else "")
         raise InputError(
@@ -114,17 +147,37 @@ def _infer_feature(name: str, column: pd.Series) -> Feature:
         return _infer_list(name, column, separator)
     if isinstance(column.dtype, pd.CategoricalDtype) or not _holds_numbers(name, column):
         _warn_of_odd_ids(name, column)
-        return Feature(name)
+        return Feature(name, padding=_missing_word(column))
     return Feature(name, "number", buckets=DEFAULT_BUCKETS)
+
+
+def _missing_word(column: pd.Series) -> str | None:
+    """How a column of ids spells a missing one. `NA` among codes is Namibia, and `none` a value."""
+    if column.dtype.kind in "biuf":
+        return None
+    counts = cells.as_text(column).value_counts().drop("", errors="ignore")
+    is_word = counts.index.str.lower().isin(cells.MISSING_NUMBERS)
+    others, words = counts.index[~is_word], list(counts.index[is_word])
+    if not others.str.fullmatch(r"-?\d+(\.0)?").all():
+        has_codes = others.str.fullmatch("[A-Za-z]{2}").any()
+        words = [one for one in words if one.lower() not in ("none", "?", "na" * has_codes)]
+    return words[0] if words else None
 
 
 def _warn_of_odd_ids(name: str, column: pd.Series) -> None:
     if column.dtype.kind in "biuf" or (text := cells.as_text(column.drop_duplicates())).empty:
         return
+    if (rounded := text.str.fullmatch(r"\d[.,]\d+E\+[1-9]\d")).any():
+        raise InputError(
+            f"column {name!r}: {text[rounded].iloc[0]!r} is an id that a spreadsheet has rounded; "
+            "export the column as text, or --ignore it"
+        )
     if (spaced := text != text.str.strip(" ")).any():
         example, doubt = text[spaced].iloc[0], "the spaces around it are part of the id"
     elif (amounts := text.str.fullmatch(_AMOUNT_WITH_UNIT)).mean() > 0.5:
         example, doubt = text[amounts].iloc[0], "drop the unit if it is meant as a number"
+    elif (split := text != text.map(functools.partial(unicodedata.normalize, "NFC"))).any():
+        example, doubt = text[split].iloc[0], "its accents stand apart (NFD), unlike in most text"
     else:
         return
     warnings.warn(f"column {name!r}: {example[:40]!r} is read as an id; {doubt}", stacklevel=2)

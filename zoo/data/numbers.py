@@ -24,7 +24,7 @@ def measure_numbers(schema: Schema, source: Source) -> Schema:
     open_ones = [feature.name for feature in schema.features if not feature.is_measured]
     if not open_ones:
         return schema
-    sample = source.sample()
+    sample = source.sample_of(open_ones)
     with within(source.name):
         require_columns(open_ones, list(sample.columns))
     return schema.replace(

@@ -15,8 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from zoo.data.arrow import arrow_to_frame
+from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch
+from zoo.data.cells import BadCellsError
 from zoo.data.frame import encode_frames
+from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.source import SAMPLE_ROWS, Source, Units, generated_units, require_columns
 from zoo.data.units import Order, deal_units
@@ -66,7 +69,8 @@ class _File:
             raise InputError(f"{self.path}: damaged, or not Parquet ({error})") from None
 
     def read(self, group: int, columns: Sequence[str], rows: int | None = None) -> pa.Table:
-        wanted = [name for name in self.stored if name in columns]
+        spelling = dict(zip(self.outer, respelled(self.outer, columns), strict=True))
+        wanted = [name for name in self.stored if spelling.get(name) in columns]
         wanted += [self.nested] if self.nested else []
         with self._opened() as file:
             if rows:
@@ -76,7 +80,7 @@ class _File:
         for key, value in self.partitions.items():
             cell = pa.scalar(None if value == _SPARK_NULL else value, pa.string())
             table = table.append_column(key, pa.repeat(cell, len(table)))
-        return table
+        return table.rename_columns([spelling.get(name, name) for name in table.column_names])
 
 
 class _RowGroup(NamedTuple):
@@ -122,7 +126,10 @@ class ParquetSource(Source):
         """Some samples, and how many a row holds."""
         chosen = self.groups[:: max(len(self.groups) // 8, 1)]
         rows = SAMPLE_ROWS // max(len(chosen), 1) // (8 if self.files[0].nested else 1)
-        tables = [group.file.read(group.number, group.file.outer, rows) for group in chosen]
+        tables = [
+            group.file.read(group.number, respelled(group.file.outer, self.files[0].outer), rows)
+            for group in chosen
+        ]
         if not tables:
             return pd.DataFrame(), 1
         table = self._joined(tables)
@@ -153,11 +160,39 @@ class ParquetSource(Source):
     def shared_columns(self) -> dict[str, str]:
         return dict.fromkeys(self.files[0].outer, "user") if self.files[0].nested else {}
 
+    def _sifted(
+        self, group: _RowGroup, table: pa.Table, schema: Schema, keep: Sequence[str]
+    ) -> tuple[pa.Table, list[BadRow]]:
+        """The good rows, and the bad ones. In a nested file, a row is all of a user's samples."""
+        lines, found = np.arange(len(table)) + group.first_row, list[BadRow]()
+        while True:
+            try:
+                encode_frames(*self._frames(table, 0), schema, keep)
+                return table, sorted(found)
+            except BadCellsError as error:
+                bad = np.isin(np.arange(len(table)), error.cells.index)
+                for line, row in zip(lines[bad], table.filter(bad).to_pylist(), strict=True):
+                    found.append(
+                        BadRow(
+                            str(group.file.path),
+                            line,
+                            error.cause,
+                            json.dumps(row, default=str).encode(),
+                        )
+                    )
+                table, lines = table.filter(~bad), lines[~bad]
+
+    def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:
+        self.units(schema, order, keep)
+        for group in self.groups:
+            table = group.file.read(group.number, [*schema.columns, *keep])
+            yield from self._sifted(group, table, schema, keep)[1]
+
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         columns = [*schema.columns, *keep]
         for file in self.files:
             with within(file.path):
-                require_columns(columns, [*file.outer, *file.inner])
+                require_columns(columns, [*respelled(file.outer, columns), *file.inner])
                 if file.nested and set(schema.labels) & set(file.outer):
                     raise InputError(
                         f"the records in {file.nested!r} are read as the samples, but the label is "
@@ -170,6 +205,11 @@ class ParquetSource(Source):
         def windows(unit: int) -> Iterator[Batch]:
             groups = [self.groups[piece] for piece in plan[unit] if piece >= 0]
             tables = [group.file.read(group.number, columns) for group in groups]
+            if self.tolerance:
+                tables = [
+                    self._sifted(*pair, schema, keep)[0]
+                    for pair in zip(groups, tables, strict=True)
+                ]
             try:
                 yield encode_frames(*self._frames(self._joined(tables)), schema, keep)
             except InputError:

@@ -7,13 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.text import TextFile
+from zoo.data.text_file import TextFile
 from zoo.errors import InputError
 from zoo.ops.library import kernels
-
-
-def is_side_file(path: Path) -> bool:
-    return path.name.removesuffix(".gz").endswith((".query", ".weight"))
 
 
 def _beside(path: Path, suffix: str) -> Path | None:
@@ -25,11 +21,11 @@ def _beside(path: Path, suffix: str) -> Path | None:
 def query_starts(files: Sequence[TextFile]) -> list[np.ndarray]:
     """For each file, the bytes at which its groups start; nothing if there are no query files."""
     for file in files:
-        if weights := _beside(file.path, ".weight"):
+        if weights := _beside(file.name, ".weight"):
             warnings.warn(f"{weights} is not read: every sample has a weight of 1", stacklevel=2)
-    listings = [_beside(file.path, ".query") for file in files]
+    listings = [_beside(file.name, ".query") for file in files]
     if any(listings) and not all(listings):
-        lacking = files[listings.index(None)].path
+        lacking = files[listings.index(None)].name
         raise InputError(f"{lacking} has no .query file beside it, though others do")
     return [_starts(file, path) for file, path in zip(files, listings, strict=True) if path]
 
@@ -54,7 +50,7 @@ def _starts(file: TextFile, listing: Path) -> np.ndarray:
         samples, offset = samples + len(lines), offset + len(block)
     if samples != sizes.sum():
         raise InputError(
-            f"{listing}: its sizes add up to {sizes.sum():,}, but {file.path} has {samples:,} "
+            f"{listing}: its sizes add up to {sizes.sum():,}, but {file.name} has {samples:,} "
             "samples"
         )
     return np.concatenate(found)
@@ -62,7 +58,7 @@ def _starts(file: TextFile, listing: Path) -> np.ndarray:
 
 def _sizes(listing: Path) -> np.ndarray:
     sizes = []
-    lines = b"".join(TextFile.without_bom(listing).blocks()).split(b"\n")
+    lines = b"".join(TextFile(listing).blocks()).split(b"\n")
     for number, line in enumerate(map(bytes.strip, lines), 1):
         if line and not (line.isdigit() and len(line) < 12):
             shown = line[:40].decode(errors="replace")

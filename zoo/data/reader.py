@@ -48,7 +48,9 @@ class BatchReader:
     ) -> Iterator[Batch]:
         """The rest of the epoch. While a batch is in use, `position` is just past it."""
         start = self.position
-        dataset = self._dataset(Order(shuffle, seed, start.epoch, scoring), start)
+        order = Order(shuffle, seed, start.epoch, scoring)
+        self.source.check_rows(self.schema, order, self.keep)
+        dataset = self._dataset(order, start)
         self.spec = dataset.element_spec[1]
         with plain_errors():
             for unit_tensor, batch in dataset:

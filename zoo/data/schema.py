@@ -1,6 +1,7 @@
 """What a sample holds."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -161,9 +162,9 @@ class TableLayout:
 
     def number_columns(self, features: Sequence[Feature]) -> list[int]:
         """Where these features' numbers stand among the table's."""
-        owners = [feature.name for feature in self.number_features for _ in range(feature.width)]
-        starts = [(owners.index(feature.name), feature.width) for feature in features]
-        return [start + i for start, width in starts for i in range(width)]
+        ends = itertools.accumulate(feature.width for feature in self.number_features)
+        end_of = {f.name: end for f, end in zip(self.number_features, ends, strict=True)}
+        return [at for f in features for at in range(end_of[f.name] - f.width, end_of[f.name])]
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,8 @@ class Schema(Settings):
     Schema([Feature("user"), Feature("price", "number")], labels=["click"])
 
     Each of the `crosses` names features whose combinations are ids of their own. With `graded`,
-    a label is a grade of relevance from 0 to 30, as ranking takes it.
+    a label is a grade of relevance from 0 to 30, as ranking takes it. For a tagger, `entities`
+    are the types of span, and its tokens are `words` or else characters.
     """
 
     features: tuple[Feature, ...]
@@ -182,6 +184,8 @@ class Schema(Settings):
     group: str | None = None
     crosses: tuple[tuple[str, ...], ...] = ()
     graded: bool = False
+    entities: tuple[str, ...] = ()
+    words: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.crosses, str | list | tuple):
@@ -229,7 +233,7 @@ class Schema(Settings):
     def infer(
         cls,
         data: Any,
-        label: str | None = None,
+        label: str | Sequence[str] | None = None,
         *,
         features: Sequence[str] = (),
         ignore: Sequence[str] = (),
@@ -244,10 +248,13 @@ class Schema(Settings):
         return infer_schema(data, label, features, ignore, weight, group)
 
     def __getitem__(self, name: str) -> Feature:
-        for feature in self.features:
-            if feature.name == name:
-                return feature
-        raise unknown("feature", name, [feature.name for feature in self.features])
+        if name not in self._by_name:
+            raise unknown("feature", name, self._by_name)
+        return self._by_name[name]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
 
     def replace(self, **changes: Any) -> "Schema":
         return dataclasses.replace(self, **changes)
@@ -335,6 +342,7 @@ class Schema(Settings):
 
     def __str__(self) -> str:
         rows = [(name, "graded label" if self.graded else "label") for name in self.labels]
+        rows += [("tags", f"spans of {', '.join(self.entities)}")] if self.entities else []
         rows += [(self.weight, "sample weight")] if self.weight else []
         rows += [(self.group, "group key")] if self.group else []
         rows += [(feature.name, _describe(feature)) for feature in self.features]

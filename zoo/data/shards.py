@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data.arrow import arrow_to_frame, batch_to_arrow
+from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.cells import missing_id
 from zoo.data.schema import MAIN, Feature, Schema, TableLayout
@@ -57,6 +58,9 @@ class ShardSource(Source):
         spread = np.unique(np.linspace(0, len(self.starts) - 1, 8).astype(int))
         with plain_errors():
             return arrow_to_frame(batch_to_arrow(self._reader(flat, ())(spread), flat))
+
+    def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:
+        return iter(())  # They were checked as they were written.
 
     def keeps(self, name: str) -> bool:
         return name in self.kept

@@ -1,6 +1,7 @@
 """What every kind of input offers."""
 
 import abc
+import collections
 import difflib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import tensorflow as tf
 
+from zoo.data.bad_rows import BadRow, Tolerance
 from zoo.data.batch import Batch
+from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.units import Order
 from zoo.errors import InputError, unknown
@@ -33,8 +36,11 @@ class Source(abc.ABC):
     """Data that can be read any number of times."""
 
     name = "the data"
+    format_name: str | None = None
     files: Sequence[Any] = ()
     is_batched = False  # Whether its windows already are the batches that the user wants.
+    tolerance: Tolerance | None = None  # With one, `units` skips the bad rows.
+    _checked: frozenset[str] = frozenset()
 
     @abc.abstractmethod
     def sample(self) -> pd.DataFrame:
@@ -43,6 +49,19 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         """Reads the columns that `schema` names, and the `keep` columns as text."""
+
+    def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:
+        raise InputError(f"{self.name}: --max_bad_rows is for text files and Parquet")
+
+    def check_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> None:
+        """Before `units` skips any: once, unless other columns are wanted later."""
+        if self.tolerance and not self._checked >= {*schema.columns}:
+            self.tolerance.settle(self.name, self.bad_rows(schema, order, keep))
+            self._checked |= {*schema.columns}
+
+    def sample_of(self, names: Sequence[str]) -> pd.DataFrame:
+        """The sample, with these columns spelled so."""
+        return self.sample().set_axis(respelled(self.sample().columns, names), axis=1)
 
     def estimate_samples(self) -> int | None:
         return None
@@ -60,9 +79,12 @@ class Source(abc.ABC):
         return {}
 
     @tf.autograph.experimental.do_not_convert
-    def first_window(self, schema: Schema) -> Batch | None:
+    def first_window(self, schema: Schema, *, scoring: bool = False) -> Batch | None:
         with plain_errors():
-            return next(iter(self.units(schema, Order(), ()).read(tf.constant(0, tf.int64))), None)
+            return next(
+                iter(self.units(schema, Order(scoring=scoring), ()).read(tf.constant(0, tf.int64))),
+                None,
+            )
 
     @staticmethod
     def name_for(paths: Sequence[object]) -> str:
@@ -88,11 +110,11 @@ def generated_units(
 
 
 def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:
+    counts, claimed = collections.Counter(present), set(wanted)
     for name in wanted:
-        if name not in present:
-            unclaimed = [column for column in present if column not in wanted]
-            raise unknown("column", name, unclaimed or present)
-        if list(present).count(name) > 1:
+        if not counts[name]:
+            raise unknown("column", name, [one for one in present if one not in claimed] or present)
+        if counts[name] > 1:
             raise InputError(f"two columns are named {name!r}; rename one")
 
 

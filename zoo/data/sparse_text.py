@@ -5,17 +5,18 @@ import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from zoo.data.batch import Batch
-from zoo.data.plain_text import require_text
-from zoo.data.query_files import is_side_file, query_keys, query_starts
+from zoo.data.formats import is_side_file
+from zoo.data.query_files import query_keys, query_starts
 from zoo.data.schema import Feature, Schema
 from zoo.data.source import check_names
-from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
+from zoo.data.text import Parser, TextSource, attributes, paired_fields
+from zoo.data.text_file import TextFile
 from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
@@ -32,10 +33,11 @@ class SparseSource(TextSource):
     query_starts = query_keys = np.zeros(0, np.int64)
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        super().__init__([TextFile.without_bom(path) for path in paths])
-        for file in self.files:
-            with within(file.path):
-                require_text(file.head())
+        super().__init__([TextFile(path) for path in paths])
+
+    @property
+    def transcodes(self) -> bool:
+        return super().transcodes and not len(self.query_starts)  # It would move their bytes.
 
     @abc.abstractmethod
     def cells(self, line: str) -> dict[str, str]:
@@ -43,7 +45,7 @@ class SparseSource(TextSource):
 
     @functools.cached_property
     def _sample(self) -> pd.DataFrame:
-        text = b"\n".join(block for _, block in self.sample_blocks()).decode(errors="replace")
+        text = self.sample_text()
         lines = [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
         frame = pd.DataFrame(list(map(self.cells, lines)), dtype=object).fillna("")
         return frame[sorted(frame, key=lambda name: (len(name), name))]
@@ -78,12 +80,11 @@ class SparseSource(TextSource):
         }
         queries = tf.constant(self.query_starts), tf.constant(self.query_keys)
 
-        def parse(text: tf.Tensor, file: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
-            places = tf.cast(file, tf.int64) * _FILE_SPAN + tf.cast(starts, tf.int64)
-            outputs = kernels().zoo_parse_sparse(
-                text, paths, starts, *queries, places, **dialect, **attributes(fields)
+        def parse(file: tf.Tensor, *blocks: tf.Tensor, **options: Any) -> Any:
+            places = tf.cast(file, tf.int64) * _FILE_SPAN + tf.cast(blocks[2], tf.int64)
+            return kernels().zoo_parse_sparse(
+                *blocks, *queries, places, **dialect, **attributes(fields), **options
             )
-            return parsed_batch(outputs, schema, keep)
 
         return parse
 

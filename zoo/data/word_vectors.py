@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo.data.plain_text import new_file, open_text
+from zoo.data.plain_text import WINDOWS, decoded, encoding_of, new_file, open_text
 from zoo.errors import InputError, within
 from zoo.files import PathLike
 
@@ -47,7 +47,7 @@ def joined_numbers(rows: np.ndarray, separator: str) -> list[bytes]:
 
 def read_word2vec(path: PathLike) -> tuple[list[bytes], np.ndarray]:
     """Either format. Text may lack the first line, as GloVe's does."""
-    with open_text(path) as stream, within(path):
+    with open_text(path, may_be_binary=True) as stream, within(path):
         start = stream.tell()
         header = re.fullmatch(rb"(\d+)\s+([1-9]\d*)", stream.readline(_LONGEST_TOKEN).strip())
         start = stream.tell() if header else start
@@ -80,7 +80,7 @@ def _text_rows(stream: IO[bytes], width: int, first: int) -> Iterator[tuple[byte
             row = np.zeros(0, np.float32)
         if len(row) != width:
             raise InputError(f"line {number}: expected a token and {width} numbers")
-        yield cells[0], row
+        yield decoded(cells[0]).encode() if encoding_of(cells[0]) == WINDOWS else cells[0], row
 
 
 def _rows(stream: IO[bytes], width: int) -> Iterator[tuple[bytes, np.ndarray]]:

@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
-import tensorflow as tf
 
 from zoo.data import cells
-from zoo.data.batch import Batch
 from zoo.data.numbers import DEFAULT_BUCKETS
 from zoo.data.schema import MAIN, Feature, Schema
 from zoo.data.source import check_names
-from zoo.data.text import Parser, TextFile, TextSource, attributes, paired_fields, parsed_batch
+from zoo.data.text import Parser, TextSource, attributes, paired_fields
+from zoo.data.text_file import TextFile
 from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
@@ -47,13 +46,13 @@ def xdl_schema(features: Mapping[str, Feature], sample: pd.DataFrame) -> Schema:
 
 class XdlSource(TextSource):
     def __init__(self, paths: Sequence[Path]) -> None:
-        super().__init__([TextFile.without_bom(path) for path in paths])
+        super().__init__([TextFile(path) for path in paths])
 
     @functools.cached_property
     def _survey(self) -> tuple[pd.DataFrame, dict[str, Feature]]:
         """For samples only: lines that do not parse are left for the real reader to report."""
         rows, weighted, widths = [], dict[str, bool](), dict[str, int]()
-        text = b"\n".join(block for _, block in self.sample_blocks()).decode(errors="replace")
+        text = self.sample_text()
         for parts in (line.rstrip("\r").split("|") for line in text.split("\n")):
             if len(parts) != 6:
                 continue
@@ -89,8 +88,6 @@ class XdlSource(TextSource):
             for one in paired_fields(schema, keep)
         ]
 
-        def parse(text: tf.Tensor, _: tf.Tensor, paths: tf.Tensor, starts: tf.Tensor) -> Batch:
-            outputs = kernels().zoo_parse_xdl(text, paths, starts, **attributes(fields))
-            return parsed_batch(outputs, schema, keep)
-
-        return parse
+        return lambda _, *blocks, **options: kernels().zoo_parse_xdl(
+            *blocks, **attributes(fields), **options
+        )

@@ -18,14 +18,27 @@ class EventClock:
     ticks: list[list[float]] = field(default_factory=list)  # Steps, each with its time.
 
     def advance(self, step: int, cells: np.ndarray, lives: list[float]) -> None:
+        now = self._see(cells)
+        if not self.ticks or now >= self.ticks[-1][1] + min(lives) / _TICKS_PER_LIFE:
+            self.tick(step, lives)
+
+    def stretch(self, cells: np.ndarray) -> None:
+        """For steps that come in any order: the last tick takes the latest time of all since."""
+        self.ticks = self.ticks or [[0, 0]]
+        self.ticks[-1][1] = self._see(cells)
+
+    def tick(self, step: int, lives: list[float]) -> None:
+        now = self.now or 0
+        self.ticks.append([step, now])
+        while len(self.ticks) > 2 and self.ticks[1][1] < now - 2 * max(lives):
+            del self.ticks[0]
+
+    def _see(self, cells: np.ndarray) -> float:
         """By the median, so that one wrong time cannot expire everything. It never goes back."""
         sampled = cells[np.linspace(0, len(cells) - 1, _SAMPLED).astype(int)]
         time = float(np.median([_parse(cell) for cell in sampled]))
         self.now = time if self.now is None else max(self.now, time)
-        if not self.ticks or self.now >= self.ticks[-1][1] + min(lives) / _TICKS_PER_LIFE:
-            self.ticks.append([step, self.now])
-        while len(self.ticks) > 2 and self.ticks[1][1] < self.now - 2 * max(lives):
-            del self.ticks[0]
+        return self.now
 
     def last_step_before(self, life: float, shortest_life: float) -> int:
         """The last step that is surely more than `life` ago, or -1."""

@@ -50,6 +50,7 @@ class Upkeep:
         lives = [one.expire_steps for one in self._limits if one.expire_steps]
         self._periods = {max(life // _SWEEPS_PER_LIFE, 1) for life in lives}
         self.is_active, self.needs_time = any(limits.values()), bool(self._lives)
+        self._last_step = 0
         self.restore({})
 
     def state(self) -> dict[str, Any]:
@@ -78,19 +79,36 @@ class Upkeep:
         tables = [table for dim, table in self._tables.items() if dim != STATISTICS]
         return sum(table.admissions()[:, 1] for table in tables if self.is_active)
 
-    def after_steps(
-        self, before: int, step: int, times: np.ndarray, settle: Callable[[], None] = lambda: None
-    ) -> None:
-        """Steps have led from `before` to `step`. `settle` waits for those that still run."""
-        is_due = bool(self._periods) and step // min(self._periods) > before // min(self._periods)
+    def after_step(self, step: int, times: np.ndarray) -> None:
         if self._lives:
             self._clock.advance(step, times, self._lives)
+        self._keep_up(step, self._is_due(step - 1, step), lambda: step)
+
+    def see_task(self, times: np.ndarray) -> None:
+        """Of each task of a cluster, as it ends."""
+        if self._lives:
+            self._clock.stretch(times)
+
+    def after_tasks(self, step: int, settle: Callable[[], int]) -> None:
+        """`settle` waits for the tasks that still run, and gives the step then."""
+        is_due, self._last_step = self._is_due(self._last_step, step), step
+        if is_due:
+            step = settle()
+        if is_due and self._lives:
+            self._clock.tick(step + 1, self._lives)
+        self._keep_up(step, is_due, settle)
+
+    def _is_due(self, before: int, step: int) -> bool:
+        if self._lives:
             wait = min(self._lives) / _SWEEPS_PER_LIFE
             if self._swept_at is None or self._clock.now >= self._swept_at + wait:
-                is_due, self._swept_at = True, self._clock.now
+                self._swept_at = self._clock.now
+                return True
+        return bool(self._periods) and step // min(self._periods) > before // min(self._periods)
+
+    def _keep_up(self, step: int, is_due: bool, settle: Callable[[], int]) -> None:
         for dim, table in self._tables.items():
             if is_due:
-                settle()
                 self._expire(dim, step)
             if np.isfinite(self._caps).any():
                 if dim not in self._unadmitted:
@@ -98,8 +116,7 @@ class Upkeep:
                     rows = sum(self._count(some[:, VOCABULARY]) for _, some in table.scan(1))
                     self._unadmitted[dim] = rows - table.admissions()[:, 0]
                 if (self._unadmitted[dim] + table.admissions()[:, 0] > self._caps).any():
-                    settle()
-                    self._cap(dim, step)
+                    self._cap(dim, settle())
 
     def _expire(self, dim: int, step: int) -> None:
         def last_expired(limits: RowLimits) -> int:
@@ -124,7 +141,7 @@ class Upkeep:
         all_keys, headers = map(np.concatenate, zip(*found, strict=True))
         for number in full:
             keys, own = (some[headers[:, VOCABULARY] == number] for some in (all_keys, headers))
-            ages = max(step, own[:, LAST_STEP].max()) + 1.0 - own[:, LAST_STEP]
+            ages = step + 1.0 - own[:, LAST_STEP]
             order = np.lexsort((keys, own[:, COUNT] / (ages + np.median(ages))))
             dropped = order[: len(keys) - math.ceil(_KEPT_OF_CAP * self._caps[number])]
             self._drop(dim, keys[dropped], own[dropped, VOCABULARY], "capped")

@@ -26,10 +26,14 @@ def compare(
 ) -> dict[str, Any]:
     """`models` is the model, and then the baseline if there is one."""
     source, schema = open_source(data), models[0].schema
+    if schema.entities:
+        raise InputError("--baseline and --slice are not for a tagger")
     if any(one.schema.graded != schema.graded for one in models):
         raise InputError("a ranker's scores cannot be compared with a click model's probabilities")
     truth, slices = _read_truth(source, schema, slice_by)
     each = [truth._replace(logits=_logits(model, source, schema.graded)) for model in models]
+    if any(len(one.logits) != len(truth.labels) for one in each):
+        raise InputError(f"{source.name}: rows without a label must be taken out for a comparison")
     folds = _folds(truth.groups if schema.group else np.full(len(truth.labels), missing_id()))
 
     def of(chosen: Any) -> dict[str, Any]:

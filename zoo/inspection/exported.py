@@ -16,16 +16,26 @@ from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.errors import InputError
 from zoo.files import PathLike
-from zoo.models.rows import SCORING_BATCH
+from zoo.models.rows import SCORING_BATCH, Predicting
 from zoo.ops.library import plain_errors
 
 
-class ExportedModel:
+class ExportedModel(Predicting):
     def __init__(self, folder: PathLike) -> None:
         self._loaded = LoadedExport(path := newest(folder))
         if delta := self._loaded.export.combined_deltas():
             self._loaded = self._loaded.with_delta(delta)
         self.schema = Schema.load(path / EXTRA / "schema.yaml").flattened()
+        if self.schema.entities:
+            raise InputError(
+                f"{folder} is a tagger's export, for `zoo serve`; predict from its run"
+            )
+        # A linear model's export has no rows for weights of 0.
+        self.keeps_all_ids = max(self._loaded.export.formats, default=0) > 1
+
+    @property
+    def score_names(self) -> Sequence[str]:
+        return sorted(self._loaded.outputs["serving_default"])
 
     def predict_batches(
         self, x: Any, batch_size: int | None = None, *, keep: Sequence[str] = ()
@@ -39,10 +49,8 @@ class ExportedModel:
             columns |= {name: batch.kept[:, at] for at, name in enumerate(spelled, len(keep))}
             with plain_errors():
                 request = {input_name(name): column for name, column in columns.items()}
-                yield (
-                    batch,
-                    {"score": self._loaded.call("serving_default", request)["score"][:, None]},
-                )
+                scores = self._loaded.call("serving_default", request)
+            yield batch, {"score": tf.stack([scores[name] for name in self.score_names], axis=1)}
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
         if not (about := self._loaded.export.about):

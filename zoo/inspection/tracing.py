@@ -30,7 +30,7 @@ def traced_columns(
     model: Any, data: Any, batch_size: int | None, keep: Sequence[str]
 ) -> Iterator[Columns]:
     """The `keep` columns, the score, and `trace_names`. A list's items are joined by `|`."""
-    if not hasattr(model, "has_rows"):
+    if not hasattr(model, "has_rows") or model.schema.entities:
         raise InputError("this model has no features to trace")
     source, schema = open_source(data), model.schema
     spelled = [feature.name for feature in schema.features if source.keeps(feature.name)]
@@ -38,7 +38,7 @@ def traced_columns(
         columns = {f"{f.name}.value": [b""] * int(batch.size) for f in schema.features}
         names = [*keep, *(f"{name}.value" for name in spelled)]
         columns |= zip(names, batch.kept.numpy().T.tolist(), strict=False)
-        columns["score"] = [b"%.8g" % score for score in outputs["score"].numpy()[:, 0].tolist()]
+        columns |= zip(model.score_names, model.score_columns(outputs), strict=True)
         yield columns | _scaled(batch, schema) | _looked_up(batch, schema, model)
 
 

@@ -42,9 +42,13 @@ class History:
         """Of each sample's history."""
         return tf.gather(self.offsets[1:] - self.offsets[:-1], self.row_of)
 
-    def sample_ids(self) -> tf.RaggedTensor:
+    def sample_items(self) -> tf.RaggedTensor:
+        """For each sample, the rows of `keys` that its history has."""
         starts = tf.gather(self.offsets, self.row_of)
-        places = tf.ragged.range(starts, starts + self.lengths)
+        return tf.ragged.range(starts, starts + self.lengths, row_splits_dtype=tf.int32)
+
+    def sample_ids(self) -> tf.RaggedTensor:
+        places = self.sample_items()
         return places.with_values(tf.gather(self.ids, places.values))
 
 

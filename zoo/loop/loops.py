@@ -102,8 +102,8 @@ def _train_epoch(
         arrived, before = time.perf_counter(), tally.loss.samples
         callbacks.on_train_batch_begin(state.step)
         outputs = step(batch)
-        if "logits" in outputs:
-            outputs |= {"scored": _scored(batch, outputs), "samples": len(batch.weights)}
+        if "judged" in outputs:
+            outputs["scored"] = Scored.of_columns(outputs["judged"].numpy()[:, 0])
         count(outputs)
         state.position = reader.position
         callbacks.on_train_batch_end(state.step - 1, dict(logs))
@@ -130,13 +130,13 @@ def evaluate_loop(
     for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
         callbacks.on_test_batch_begin(number)
         outputs = step(batch)
-        parts.append(_scored(batch, outputs))
-        loss.add(outputs["loss"], len(parts[-1].logits))
+        parts.append(model.evidence(batch, outputs))
+        loss.add(outputs["loss"], int(outputs["samples"]))
         logs = {"loss": loss.value} | _keras_metrics(outputs)
         callbacks.on_test_batch_end(number, logs)
     if not loss.samples:
         raise InputError(f"{reader.source.name}: there are no samples")
-    logs = {"loss": loss.value} | exact_metrics(Scored.join(parts), model.exact_metrics) | logs
+    logs = {"loss": loss.value} | model.verdict(parts) | logs
     callbacks.on_test_end(logs)
     return logs, loss.samples
 
@@ -151,11 +151,6 @@ def predict_loop(
         callbacks.on_predict_batch_end(number, {"outputs": outputs["score"]})
         yield batch, outputs
     callbacks.on_predict_end()
-
-
-def _scored(batch: Batch, outputs: dict[str, Any]) -> Scored:
-    logits, weights = outputs["logits"].numpy()[:, 0], outputs["weights"].numpy()
-    return Scored(logits, batch.labels.numpy()[:, 0], weights, batch.groups.numpy())
 
 
 def _keras_metrics(outputs: dict[str, Any]) -> Logs:

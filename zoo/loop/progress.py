@@ -21,8 +21,17 @@ def short(number: float) -> str:
     return f"{number:.0f}"
 
 
+def _is_shown(name: str) -> bool:
+    """Of the metrics by task or type, only AUC: the others would drown the line."""
+    return "/" not in name or name.endswith("/auc")
+
+
 def format_logs(logs: dict[str, Any]) -> list[str]:
-    numbers = {name: f"{value:.4f}" for name, value in logs.items() if isinstance(value, float)}
+    numbers = {
+        name: f"{value:.4f}"
+        for name, value in logs.items()
+        if isinstance(value, float) and _is_shown(name)
+    }
     repeats = [
         n
         for n in numbers

@@ -14,9 +14,12 @@ class Scored(NamedTuple):
     groups: np.ndarray
 
     @classmethod
-    def of_columns(cls, columns: np.ndarray) -> "Scored":
+    def of_columns(cls, columns: np.ndarray, groups: np.ndarray | None = None) -> "Scored":
         """From the logits, the labels and the weights side by side."""
-        return cls(*columns.T, np.zeros(len(columns), np.int64))  # type: ignore[call-arg]
+        logits, labels, weights = columns.T
+        return cls(
+            logits, labels, weights, np.zeros(len(logits), "i1") if groups is None else groups
+        )
 
     @classmethod
     def join(cls, parts: list["Scored"]) -> "Scored":

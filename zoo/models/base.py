@@ -3,7 +3,7 @@
 import functools
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from tf_keras.src import backend as keras_backend
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.publishing import Publisher
-from zoo.artifacts.saved_model import export_model
+from zoo.artifacts.saved_model import Signatures, column_signatures, export_model, input_name
 from zoo.data.batch import Batch
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
@@ -48,6 +48,7 @@ class Model(Fitting):
     """
 
     Settings: type[CoreSettings] = ModelSettings
+    label_counts = range(1, 2)  # With several labels, `call` gives a column for each.
     graded = False  # Whether its labels are grades.
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
     _publisher: Publisher | None = None
@@ -62,15 +63,28 @@ class Model(Fitting):
         **settings: Any,
     ) -> None:
         super().__init__()
-        if not isinstance(schema, Schema) or len(schema.labels) != 1:
-            raise InputError("a model needs a zoo.Schema with one label")
+        if not isinstance(schema, Schema):
+            raise InputError("a model needs a zoo.Schema")
+        self.check_schema(schema)
         self.settings: Any = self.Settings.from_dict(settings)
+        if self.settings.negative_rate != 1 and len(schema.labels) != 1:
+            raise InputError("negative_rate: needs a model of one label")
         schema = schema.replace(graded=self.graded)
         self.schema = schema if self.settings.compress else schema.flattened()
         self.tower: Any = tower
         self.dense_device = find_device(device)
         self.embedder: Any = self.make_embedder(schema, wide)
         object.__setattr__(self, "coverage", {})  # Keras would wrap it, to look for layers.
+
+    @classmethod
+    def check_schema(cls, schema: Schema) -> None:
+        if len(schema.labels) not in (counts := cls.label_counts):
+            wanted = "one label" if counts[0] == 1 else f"{counts[0]} labels"
+            how = "it with --label" if counts[0] == 1 else "them, as in --label=click,buy"
+            raise InputError(
+                f"{cls.__name__} needs {wanted}{' or more' * (len(counts) > 1)}, and the schema "
+                f"has {', '.join(schema.labels) or 'none'}; name {how}"
+            )
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
         chosen = self.settings
@@ -101,7 +115,9 @@ class Model(Fitting):
                 outputs = self.judge(batch, self._logits(batch, pulled, training=True)[0])
             # Rows take the gradient of the summed loss, and dense weights that of the mean.
             weights, samples = self.trainable_weights, tf.cast(batch.size, tf.float32)
-            dense, sparse = tape.gradient(outputs["loss"], (weights, pulled.rows), samples)
+            dense, sparse = tape.gradient(
+                outputs.get("objective", outputs["loss"]), (weights, pulled.rows), samples
+            )
             used = [(g, w) for g, w in zip(dense, weights, strict=True) if g is not None]
             if used:
                 share = 1 / tf.maximum(samples, 1)
@@ -142,11 +158,26 @@ class Model(Fitting):
         samples have held.
         """
 
-        def score(batch: Batch, frozen: Mapping[int, FrozenTable]) -> tf.Tensor:
+        def forward(frozen: Mapping[int, FrozenTable], batch: Batch) -> tf.Tensor:
             pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
-            return self.to_scores(self._logits(batch, pulled, training=False)[0])[:, 0]
+            return self._logits(batch, pulled, training=False)[0]
 
-        export_model(filepath, self._contents(precision, drop_below), score)
+        contents = self._contents(precision, drop_below)
+        export_model(
+            filepath, contents, lambda frozen: self.signatures(functools.partial(forward, frozen))
+        )
+
+    def signatures(self, forward: Callable[[Batch], tf.Tensor]) -> Signatures:
+        """Of an export, in which `forward` gives the logits."""
+
+        def score(batch: Batch) -> dict[str, tf.Tensor]:
+            scores = tf.unstack(self.to_scores(forward(batch)), axis=1)
+            return dict(zip(map(input_name, self.score_names), scores, strict=True))
+
+        return column_signatures(self.schema, score)
+
+    def served_weights(self) -> list[tf.Variable]:
+        return list(self.named_weights().values())
 
     def publish(
         self,
@@ -168,7 +199,7 @@ class Model(Fitting):
         self.build_weights()
         self.settle()
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
-        variables = list(self.named_weights().values())
+        variables = self.served_weights()
         return Contents(self.schema, self.embedder, variables, made_by, precision, drop_below)
 
     def warm_start(self, filepath: PathLike, data: Any = None) -> None:
@@ -185,6 +216,11 @@ class Model(Fitting):
             ]
             if batches[0] and batches[1]:
                 check_scores(old, self, batches[0], batches[1])
+
+    @property
+    def keeps_all_ids(self) -> bool:
+        """Whether an id without a row is one that it has not learned from."""
+        return not getattr(self, "full_batch", None)
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
         return self.embedder.tables[self.embedder.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
@@ -211,15 +247,22 @@ class Model(Fitting):
             seed_by_step(self, self.settings.seed, self.embedder.steps)
         with stock_ops(self.dense_device != HOST):
             logits = self(features, training=training)
-        if not tf.is_tensor(logits) or logits.shape[1:].as_list() not in ([], [1]):
+        return self.checked_logits(logits, batch, training), features.notes
+
+    def logit_width(self, training: bool) -> int:
+        return len(self.tasks)
+
+    def checked_logits(self, logits: tf.Tensor, batch: Batch, training: bool) -> tf.Tensor:
+        width = self.logit_width(training)
+        if not tf.is_tensor(logits) or (logits.shape[1:].as_list() or [1]) != [width]:
             got = getattr(logits, "shape", type(logits).__name__)
-            raise InputError(f"`call` must return logits of shape [samples, 1], not {got}")
+            raise InputError(f"`call` must return logits of shape [samples, {width}], not {got}")
         if hasattr(logits, "_keras_logits"):
             raise InputError("`call` must return logits: take the sigmoid off the last layer")
-        logits = tf.reshape(tf.cast(logits, tf.float32), [batch.size, 1])
+        logits = tf.reshape(tf.cast(logits, tf.float32), [batch.size, width])
         if not training and self.settings.negative_rate != 1:
             logits += math.log(self.settings.negative_rate)
-        return logits, features.notes
+        return logits
 
 
 class _WholeRandom(random.Random):

@@ -1,7 +1,7 @@
 """A model's `compile`: its dense optimizer, loss and metrics."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +10,8 @@ import tf_keras as keras
 from zoo.data.batch import Batch
 from zoo.embedding.optimizers import scheduled_rate
 from zoo.errors import InputError
-from zoo.loop.metrics import OF_SAMPLES, exact_metric, needs_groups
+from zoo.loop.metrics import OF_SAMPLES, exact_metric, exact_metrics, needs_groups
+from zoo.loop.scored import Scored
 from zoo.models.settings import ModelSettings
 
 _FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
@@ -88,14 +89,29 @@ class Compiling(keras.Model):
     def to_scores(self, logits: tf.Tensor) -> tf.Tensor:
         return keras.activations.sigmoid(logits)
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The columns of the logits. Any after the labels' own are judged, but have no loss."""
+        return self.schema.labels
+
+    @property
+    def score_names(self) -> Sequence[str]:
+        return ["score", *(f"score_{name}" for name in self.tasks[1:])]
+
+    def targets(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """The labels and their weights, each [samples, tasks]."""
+        return batch.labels, tf.broadcast_to(batch.weights[:, None], tf.shape(batch.labels))
+
     def summed_loss(self, batch: Batch, logits: tf.Tensor) -> tf.Tensor:
+        logits, labels, weights = (
+            one[:, : len(self.schema.labels)] for one in (logits, *self.targets(batch))
+        )
         if (given := self._given_loss) is None:
-            losses = tf.nn.softplus(logits[:, 0]) - batch.labels[:, 0] * logits[:, 0]
-        else:
-            per_sample = given.call if isinstance(given, keras.losses.Loss) else given
-            outputs = logits if getattr(given, "from_logits", False) else self.to_scores(logits)
-            losses = tf.reshape(per_sample(batch.labels, outputs), [-1])
-        return tf.reduce_sum(losses * batch.weights)
+            return tf.reduce_sum((tf.nn.softplus(logits) - labels * logits) * weights)
+        per_sample = given.call if isinstance(given, keras.losses.Loss) else given
+        outputs = logits if getattr(given, "from_logits", False) else self.to_scores(logits)
+        losses = per_sample(tf.reshape(labels, [-1, 1]), tf.reshape(outputs, [-1, 1]))
+        return tf.reduce_sum(tf.reshape(losses, [-1]) * tf.reshape(weights, [-1]))
 
     def judge(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
         """A step's outputs: the batch's mean loss, and what the metrics need."""
@@ -104,8 +120,29 @@ class Compiling(keras.Model):
         return {"loss": loss} | self.observe(batch, logits)
 
     def observe(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
-        self.compiled_metrics.update_state(batch.labels, self.to_scores(logits), batch.weights)
-        return {"logits": logits, "weights": batch.weights, "metrics": self.get_metrics_result()}
+        """Keras's own metrics are the first task's."""
+        labels, weights = self.targets(batch)
+        self.compiled_metrics.update_state(
+            labels[:, :1], self.to_scores(logits[:, :1]), batch.weights
+        )
+        judged = tf.stack([logits, labels, weights], axis=2)
+        return {"judged": judged, "samples": batch.size, "metrics": self.get_metrics_result()}
+
+    def evidence(self, batch: Batch, outputs: Mapping[str, Any]) -> Any:
+        """What evaluation keeps of a batch, for the `verdict`."""
+        judged, groups = outputs["judged"].numpy(), batch.groups.numpy()
+        return [Scored.of_columns(judged[:, task], groups) for task in range(len(self.tasks))]
+
+    def verdict(self, evidence: Sequence[Any]) -> dict[str, float]:
+        """The first task's metrics, and if there are several, each one's under its name."""
+        by_task = [
+            exact_metrics(Scored.join(list(some)), self.exact_metrics)
+            for some in zip(*evidence, strict=True)
+        ]
+        named = zip(self.tasks, by_task, strict=True) if len(by_task) > 1 else ()
+        return by_task[0] | {
+            f"{task}/{name}": one for task, own in named for name, one in own.items()
+        }
 
 
 class TracedSteps:

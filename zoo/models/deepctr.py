@@ -7,6 +7,7 @@ deepfm     tower + wide + pairs    Guo et al., 2017
 dcn_v2     tower + crosses         Wang et al., 2021 (the parallel form)
 """
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -15,7 +16,7 @@ import tf_keras as keras
 from zoo.data.schema import Schema
 from zoo.layers import MLP, CrossNetwork, FactorizationMachine, Wide
 from zoo.layers.features import Features, name_axis
-from zoo.models.base import Model
+from zoo.models.rocket import Rocket
 from zoo.models.settings import DeepCTRSettings
 
 _PARTS = {
@@ -27,7 +28,7 @@ _PARTS = {
 }
 
 
-class DeepCTR(Model):
+class DeepCTR(Rocket):
     """`DeepCTR(schema, arch="dcn_v2", embed_size=8)`; the settings are `zoo deepctr`'s flags."""
 
     Settings = DeepCTRSettings
@@ -40,19 +41,18 @@ class DeepCTR(Model):
         self.pairs = FactorizationMachine() if "pairs" in parts else None
         self.tower = self.head = self.crosses = self.cross_head = None
         if "tower" in parts:
-            self.tower = MLP(
-                chosen.hidden_units, dropout=chosen.dropout, batch_norm=chosen.batch_norm
+            self.make_towers(
+                functools.partial(MLP, dropout=chosen.dropout, batch_norm=chosen.batch_norm)
             )
-            self.head = keras.layers.Dense(1)
         if "crosses" in parts:
             self.crosses = CrossNetwork(chosen.cross_layers, chosen.cross_rank)
             self.cross_head = keras.layers.Dense(1, use_bias=False)
 
-    def call(self, features: Features) -> tf.Tensor:
+    def call(self, features: Features, training: bool = False) -> tf.Tensor:
         logits = [part(features) for part in (self.wide, self.pairs) if part]
         if self.head:
-            logits.append(self.head(self.tower(features)))
+            logits.append(self.towers(features, training))
         if self.crosses and self.cross_head:
             logits.append(self.cross_head(self.crosses(features)))
             name_axis(self.cross_head.kernel, 0, features.column_names)
-        return tf.add_n(logits)
+        return functools.reduce(tf.add, logits)

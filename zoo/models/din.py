@@ -15,20 +15,20 @@ from zoo.data.schema import MAIN, Schema
 from zoo.errors import InputError
 from zoo.layers import MLP, LocalActivation
 from zoo.layers.features import Features
-from zoo.models.base import Model
-from zoo.models.settings import DINSettings
+from zoo.models.rocket import Rocket
+from zoo.models.settings import DINSettings, HistorySettings
 
 
-class DIN(Model):
+class DIN(Rocket):
     """`DIN(schema, history="seen_items:item")`; the settings are `zoo din`'s flags.
 
     It attends to each sequence that shares its vocabulary with an id feature, its candidate.
     """
 
-    Settings = DINSettings
+    Settings: type[HistorySettings] = DINSettings
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
-        chosen = DINSettings.from_dict(settings)
+        chosen = self.Settings.from_dict(settings)
         for pair in chosen.history:
             schema = _paired(schema, *pair.rsplit(":", 1))
         histories, candidates = zip(*_histories(schema).items(), strict=True)
@@ -38,21 +38,20 @@ class DIN(Model):
         super().__init__(schema, device=device, **settings)
 
         self.candidates, self.histories = candidates, histories
-        self.attention = None
-        if chosen.attention:
-            self.attended = histories[0]
-            self.attention = LocalActivation(
-                chosen.attention_units, chosen.attention_activation, softmax=chosen.softmax
-            )
-        self.tower = MLP(
-            chosen.hidden_units,
-            chosen.activation,
-            dropout=chosen.dropout,
-            batch_norm=chosen.batch_norm,
-        )
-        self.head = keras.layers.Dense(1)
+        self.attention = self.make_attention()
+        self.attended = histories[0] if self.attention else None
+        options: dict[str, Any] = {"dropout": chosen.dropout, "batch_norm": chosen.batch_norm}
+        self.make_towers(lambda units: MLP(units, chosen.activation, **options))
 
-    def call(self, features: Features) -> tf.Tensor:
+    def make_attention(self) -> keras.layers.Layer | None:
+        chosen = self.settings
+        if not chosen.attention:
+            return None
+        return LocalActivation(
+            chosen.attention_units, chosen.attention_activation, softmax=chosen.softmax
+        )
+
+    def call(self, features: Features, training: bool = False) -> tf.Tensor:
         query = tf.concat([features[name] for name in self.candidates], axis=1)
         if self.attention:
             history = features.history(*self.histories)
@@ -61,7 +60,7 @@ class DIN(Model):
         else:
             interest = tf.concat([features[name] for name in self.histories], axis=1)
         inputs = [features.without(*self.histories), interest, interest * query]
-        return self.head(self.tower(inputs))
+        return self.towers(inputs, training)
 
 
 def _paired(schema: Schema, history: str, candidate: str) -> Schema:

@@ -7,16 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.batch import Batch
-from zoo.data.formats import open_source
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
 
 Columns = dict[str, list[bytes]]
 
 
-def score_names(top: int) -> list[str]:
+def score_names(model: Any, top: int) -> list[str]:
     ranked = [f"{name}_{rank + 1}" for rank in range(top) for name in ("attended", "attention")]
-    return ["score", *ranked]
+    return [*model.score_names, *ranked]
 
 
 def scored_columns(
@@ -25,13 +24,13 @@ def scored_columns(
     """For each batch, as text: the `keep` columns, the score, and the `top` attended items."""
     if top and not getattr(model, "attended", None):
         raise InputError("this model has no attention to show")
-    source = open_source(data)
+    source = model.open_unlabelled(data)
     # Ids that came as text are hashed, so the history's own cell is read to spell them.
     spelled = [model.attended] if top and source.keeps(model.attended) else []
-    names = [*keep, *score_names(top)]
+    names = [*keep, *score_names(model, top)]
     for batch, outputs in model.predict_batches(source, batch_size, keep=[*keep, *spelled]):
         columns = batch.kept.numpy().T[: len(keep)].tolist()
-        columns.append([b"%.8g" % score for score in outputs["score"].numpy()[:, 0].tolist()])
+        columns += model.score_columns(outputs)
         if top:
             spelling = _spelling(batch, model.schema[model.attended].separator) if spelled else {}
             columns += _top_items(outputs["attended"], outputs["attention"], top, spelling)

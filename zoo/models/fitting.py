@@ -54,6 +54,9 @@ class Fitting(Compiling, RowModel):
 
     schema: Schema
     batching = Batching()
+    scoring_batch = SCORING_BATCH
+    label_columns: Sequence[str] = ()  # Labels that are read as text, into a Batch's last `kept`.
+    open_labelled: Callable[[Any], Source] = staticmethod(open_source)
 
     def default_batch_size(self, samples: int | None) -> int:
         """Large batches are fast, but a small data set needs enough steps in its one epoch."""
@@ -108,10 +111,13 @@ class Fitting(Compiling, RowModel):
         self.check_data(source)
         if held_out:  # A missing column should not wait for the first epoch to end.
             held_out[0].units(held_out[1], Order(), ())
+            held_out[0].check_rows(held_out[1], Order(scoring=True), ())
 
         samples = source.estimate_samples()
         batch_size = self.default_batch_size(samples) if batch_size is None else batch_size
         epochs = self.default_epochs(samples) if epochs is None else epochs
+        if class_weight and len(schema.labels) != 1:
+            raise InputError("class_weight needs a model of one label; use sample weights")
         if epochs - initial_epoch > 1 and any(f.statistics for f in self.schema.features):
             raise InputError("in a second epoch, `statistics` would hold each sample's own label")
         listed = [*self.keeping_rows(callbacks), StartVocabularies(source)]
@@ -167,7 +173,7 @@ class Fitting(Compiling, RowModel):
     def _dispatched(self, reader: BatchReader) -> tuple[Dispatcher, Step]:
         """The workers take the steps, and what is left for the chief is the upkeep."""
         assert self.cluster
-        device, upkeep, before = self.cluster.dense_device, self.embedder.upkeep, [0]
+        device, upkeep = self.cluster.dense_device, self.embedder.upkeep
 
         def on_worker(batch: Batch) -> dict[str, Any]:
             own, self.dense_device = self.dense_device, device
@@ -176,12 +182,14 @@ class Fitting(Compiling, RowModel):
             finally:
                 self.dense_device = own
 
-        def keep_up() -> None:
-            if upkeep.is_active:
-                upkeep.after_steps(before[0], step := self.steps, dispatcher.times, self.settle)
-                before[0] = step
+        def settled_step() -> int:
+            self.settle()
+            return self.steps
 
-        dispatcher = BatchDispatcher(self.cluster, reader, on_worker, self.embedder.steps, keep_up)
+        dispatcher = BatchDispatcher(self.cluster, reader, on_worker, self.embedder.steps)
+        if upkeep.is_active:
+            dispatcher.on_times = upkeep.see_task
+            dispatcher.keep_up = lambda: upkeep.after_tasks(self.steps, settled_step)
         return dispatcher, dict
 
     def evaluate(
@@ -213,10 +221,10 @@ class Fitting(Compiling, RowModel):
         steps: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
     ) -> np.ndarray:
-        """Scores, [samples, 1], in the order of the input: probabilities, unless it ranks."""
+        """Scores, [samples, tasks], in the order of the input: probabilities, unless it ranks."""
         batches = self.predict_batches(x, batch_size, steps=steps, callbacks=callbacks)
         scores = [outputs["score"].numpy() for _, outputs in batches]
-        return np.concatenate(scores) if scores else np.zeros([0, 1], np.float32)
+        return np.concatenate(scores) if scores else np.zeros([0, len(self.tasks)], np.float32)
 
     def predict_batches(
         self,
@@ -229,10 +237,16 @@ class Fitting(Compiling, RowModel):
     ) -> Iterator[tuple[Batch, dict[str, tf.Tensor]]]:
         """Like `predict`, a batch at a time, in bounded memory."""
         self.compile_by_default()
-        schema = self.schema.replace(labels=(), weight=None, group=None)
-        reader = BatchReader(open_source(x), schema, batch_size or SCORING_BATCH, keep)
+        schema, as_text = self.prediction_inputs()
+        reader = BatchReader(
+            self.open_unlabelled(x), schema, batch_size or self.scoring_batch, [*keep, *as_text]
+        )
         hooks = self._hooks(callbacks, epochs=1, steps=steps)
         return predict_loop(reader, self.traced_step("predict", reader), hooks, steps)
+
+    def prediction_inputs(self) -> tuple[Schema, Sequence[str]]:
+        """And the columns that it needs as text."""
+        return self.schema.replace(labels=(), weight=None, group=None), ()
 
     def train_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
         """One step on all of `x`, a DataFrame or dict. Returns the loss."""
@@ -257,7 +271,9 @@ class Fitting(Compiling, RowModel):
         self.compile_by_default()
         if not (self.batching.whole_groups or any(map(needs_groups, self.exact_metrics))):
             schema = schema.replace(group=None)
-        reader = BatchReader(source, schema, batch_size or SCORING_BATCH, batching=self.batching)
+        reader = BatchReader(
+            source, schema, batch_size or self.scoring_batch, self.label_columns, self.batching
+        )
         return evaluate_loop(self, reader, self.traced_step("test", reader), hooks, steps)
 
     def _training_reader(self, source: Source, schema: Schema, batch_size: int) -> BatchReader:
@@ -265,11 +281,13 @@ class Fitting(Compiling, RowModel):
         if needs_time and not self.settings.time:
             raise InputError("expire_time needs --time, the column of the event time")
         keep = [self.settings.time] if needs_time else []
-        return BatchReader(source, schema, batch_size, keep, self.batching)
+        return BatchReader(source, schema, batch_size, [*keep, *self.label_columns], self.batching)
 
     def _open(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Source, Schema]:
-        source, schema = open_source(x), self.schema
-        given = {schema.labels[0]: y, GIVEN_WEIGHT: sample_weight}
+        source, schema, given = self.open_labelled(x), self.schema, {GIVEN_WEIGHT: sample_weight}
+        if y is not None and len(schema.labels) != 1:
+            raise InputError("this model takes its labels from the data's columns, not from `y`")
+        given |= dict.fromkeys(schema.labels[:1], y)
         for name, values in given.items():
             if values is None:
                 continue
@@ -277,7 +295,7 @@ class Fitting(Compiling, RowModel):
                 raise InputError("`y` and `sample_weight` go with a DataFrame; else use columns")
             if len(values) != len(source.frame):
                 raise InputError(f"got {len(values)} of {name!r} for {len(source.frame)} samples")
-            source = FrameSource(source.frame.assign(**{name: as_column(values).array}))
+            source = source.with_frame(source.frame.assign(**{name: as_column(values).array}))
         return source, schema if sample_weight is None else schema.replace(weight=GIVEN_WEIGHT)
 
     def _measure_numbers(self, source: Source) -> None:
@@ -315,8 +333,7 @@ class Fitting(Compiling, RowModel):
 
         def run_and_keep_up(batch: Batch) -> dict[str, Any]:
             outputs = run(batch)
-            step, times = self.steps, batch.kept.numpy().reshape(-1)
-            self.embedder.upkeep.after_steps(step - 1, step, times)
+            self.embedder.upkeep.after_step(self.steps, batch.kept.numpy()[:, :1].reshape(-1))
             return outputs
 
         keeps_up = mode == "train" and self.trainable and self.embedder.upkeep.is_active
@@ -327,7 +344,7 @@ def _split(source: Source, fraction: float) -> tuple[Source, Source]:
     if not isinstance(source, FrameSource) or not 0 < fraction < 1:
         raise InputError("validation_split needs a DataFrame, and a fraction between 0 and 1")
     cut = math.floor(len(source.frame) * (1 - fraction))
-    return FrameSource(source.frame.iloc[:cut]), FrameSource(source.frame.iloc[cut:])
+    return source.with_frame(source.frame.iloc[:cut]), source.with_frame(source.frame.iloc[cut:])
 
 
 def _class_weights(class_weight: Mapping[int, float] | None, graded: bool) -> tuple[float, ...]:

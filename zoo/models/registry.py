@@ -7,10 +7,14 @@ from zoo.files import PathLike
 from zoo.models.settings import (
     CommonSettings,
     DeepCTRSettings,
+    DIENSettings,
     DINSettings,
+    ESMMSettings,
     LRSettings,
+    MMoESettings,
     RankSettings,
     SkipGramSettings,
+    TaggerSettings,
 )
 from zoo.runtime import import_name
 
@@ -31,6 +35,15 @@ MODELS = {
         "click-through rate: DNN, Wide & Deep, FM, DeepFM, DCN V2",
     ),
     "din": Entry("zoo.models.din:DIN", DINSettings, "attention over a user's history"),
+    "dien": Entry(
+        "zoo.models.dien:DIEN", DIENSettings, "how a user's interest evolves over a history"
+    ),
+    "esmm": Entry(
+        "zoo.models.esmm:ESMM", ESMMSettings, "click and conversion over all impressions"
+    ),
+    "mmoe": Entry(
+        "zoo.models.mmoe:MMoE", MMoESettings, "several labels, from a mixture of experts"
+    ),
     "lr": Entry(
         "zoo.models.lr:LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"
     ),
@@ -40,6 +53,7 @@ MODELS = {
         SkipGramSettings,
         "vectors of words or nodes: word2vec, NCE, metapath2vec",
     ),
+    "tagger": Entry("zoo.models.tagger:Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF"),
 }
 
 

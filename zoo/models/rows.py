@@ -1,12 +1,14 @@
 """What every Keras model with Tables has, whatever it is trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.cluster.coordinator import Cluster
+from zoo.data.formats import open_source
+from zoo.data.source import Source
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST
 from zoo.loop.backup import Backup
@@ -17,13 +19,27 @@ from zoo.models.saving import Saving, check_save_path
 SCORING_BATCH = 4096
 
 
-class RowModel(Saving):
+class Predicting:
+    """What `predict` asks of a model, or of an export."""
+
+    open_unlabelled: Callable[[Any], Source] = staticmethod(open_source)
+
+    @property
+    def score_names(self) -> Sequence[str]:
+        return ["score"]
+
+    def score_columns(self, outputs: Mapping[str, Any]) -> list[list[bytes]]:
+        return [[b"%.8g" % score for score in one] for one in outputs["score"].numpy().T.tolist()]
+
+
+class RowModel(Predicting, Saving):
     embedder: Any
     settings: Any
     dense_device = HOST
     fit_state: FitState | None = None
     cluster: Cluster | None = None  # Whose workers train it.
     sample_name = "samples"  # In the progress line.
+    patience = 1  # Epochs without a better one, after which `train` stops.
     best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
 
     @property

@@ -149,21 +149,48 @@ class TowerSettings(ModelSettings):
 
 
 @dataclass(frozen=True)
-class DeepCTRSettings(TowerSettings):
+class RocketSettings(TowerSettings):
+    light_units: tuple[int, ...] = setting(
+        (),
+        "Rocket Launching: a light tower that trains beside the other, and alone is served.",
+        minimum=1,
+    )
+    hint_weight: float = setting(
+        0.3, "Of the squared gap between the two towers' logits.", minimum=0
+    )
+
+
+@dataclass(frozen=True)
+class DeepCTRSettings(RocketSettings):
     arch: str = setting(
         "deepfm", "The architecture.", choices=["dnn", "wide_deep", "fm", "deepfm", "dcn_v2"]
     )
     cross_layers: int = setting(2, "Depth of dcn_v2's cross network.", minimum=1)
     cross_rank: int = setting(64, "Rank of its matrices; 0 for full ones.", minimum=0)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.light_units and self.arch == "fm":
+            raise InputError("light_units: fm has no tower")
+
 
 @dataclass(frozen=True)
-class DINSettings(TowerSettings):
+class HistorySettings(RocketSettings):
     rate_factor: ClassVar[float] = 3  # Slower, the attention takes most of an epoch to wake up.
 
     hidden_units: tuple[int, ...] = setting((200, 80), "The tower's layers.", minimum=1)
     activation: str = setting("dice", "In the tower.", choices=["dice", "prelu", "relu"])
     history: tuple[str, ...] = setting((), "HISTORY:CANDIDATE pairs, if the schema has none.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for pair in self.history:
+            if ":" not in pair:
+                raise InputError(f"history: {pair!r} is not HISTORY:CANDIDATE")
+
+
+@dataclass(frozen=True)
+class DINSettings(HistorySettings):
     attention: bool = setting(True, "False pools the history instead.")
     attention_units: tuple[int, ...] = setting((80, 40), "The attention's layers.", minimum=1)
     attention_activation: str = setting("prelu", "In the attention.", choices=["sigmoid", "prelu"])
@@ -173,9 +200,43 @@ class DINSettings(TowerSettings):
         super().__post_init__()
         if not self.attention_units:
             raise InputError("attention_units: the attention needs at least one layer")
-        for pair in self.history:
-            if ":" not in pair:
-                raise InputError(f"history: {pair!r} is not HISTORY:CANDIDATE")
+
+
+@dataclass(frozen=True)
+class DIENSettings(HistorySettings):
+    auxiliary_weight: float = setting(0.1, "Of the loss on each history's next items.", minimum=0)
+
+
+@dataclass(frozen=True)
+class ESMMSettings(TowerSettings):
+    pass
+
+
+@dataclass(frozen=True)
+class MMoESettings(TowerSettings):
+    hidden_units: tuple[int, ...] = setting((32,), "Each task's tower.", minimum=1)
+    experts: int = setting(4, "How many the tasks share.", minimum=1)
+    expert_units: tuple[int, ...] = setting((64, 32), "Each expert's layers.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.expert_units:
+            raise InputError("expert_units: an expert needs at least one layer")
+
+
+@dataclass(frozen=True)
+class TaggerSettings(ModelSettings):
+    rate_factor: ClassVar[float] = 4
+
+    embed_size: int = setting(64, "Width of the embeddings of tokens and of pairs.", minimum=1)
+    init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
+    hidden_units: tuple[int, ...] = setting((96,), "Each layer's GRUs.", minimum=1)
+    dropout: float = setting(0.4, "Around the GRUs, and of whole pairs.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dropout >= 1:
+            raise InputError(f"dropout: must be below 1, got {self.dropout}")
 
 
 @dataclass(frozen=True)

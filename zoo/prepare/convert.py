@@ -32,7 +32,7 @@ _CHUNK_SAMPLES = 1 << 14
 
 def convert(settings: ConvertSettings) -> dict[str, Any]:
     """Returns what was written, for each part."""
-    settings.check_output(*(pair.split("=", 1)[1] for pair in settings.join))
+    settings.check_output(*(files for _, files in settings.joins()))
     plan = Plan(settings)
     with atomic(settings.output) as folder:
         folder.mkdir()

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from zoo.data.plain_text import open_text, text_lines
+from zoo.data.plain_text import NUMBER, open_text, text_lines
 from zoo.errors import InputError
 
 log = logging.getLogger(__name__)
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_NUMBER = f"^{NUMBER}$"
 _USUAL_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 _COMMENT = ("# ", "#\t", "% ")
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from zoo.data.formats import Files
-from zoo.data.inference import infer_schema
+from zoo.data.inference import infer_schema, split_labels
+from zoo.data.names import as_spelled
 from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Feature, Schema
 from zoo.data.source import Source, require_columns
@@ -19,15 +20,18 @@ class Side:
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.source.sample() if name and name != self.key]
+        return [name for name in self.source.sample_of([self.key]) if name and name != self.key]
 
 
 class Plan:
     def __init__(self, settings: ConvertSettings) -> None:
-        self.settings = settings
-        self.source = Files(settings.input, settings.format).open()
-        pairs = [pair.split("=", 1) for pair in settings.join]
-        self.sides = [Side(key, Files(files).open()) for key, files in pairs]
+        self.source = settings.open_input()
+        settings = self.settings = settings.spelled_as(list(self.source.sample().columns))
+        pairs = settings.joins()
+        self.sides = [
+            Side(as_spelled(key, list(self.source.sample().columns)), Files(files).open())
+            for key, files in pairs
+        ]
         if self.source.sample().empty:
             raise InputError(f"{self.source.name}: there are no samples")
         self.columns = list(self.source.sample().columns)
@@ -65,7 +69,7 @@ class Plan:
         for side in self.sides:
             for source in (self.source, side.source):
                 with within(source.name):
-                    require_columns([side.key], list(source.sample().columns))
+                    require_columns([side.key], list(source.sample_of([side.key]).columns))
         known = dict.fromkeys([*self.columns, *(n for side in self.sides for n in side.columns)])
         qualified = [f"{side.key}.{name}" for side in self.sides for name in side.columns]
         require_columns(settings.features, list(known))
@@ -79,7 +83,7 @@ class Plan:
             joined = {name for side in self.sides for name in side.columns} - set(self.columns)
             own = [feature for feature in given.features if feature.name not in joined]
             schema = given.with_only(own or [Feature(key) for key in keys]).replace(
-                labels=[] if self.rule else [label] if label else given.labels,
+                labels=[] if self.rule else split_labels(label, self.columns) or given.labels,
                 weight=settings.weight or given.weight,
                 group=settings.group or given.group,
             )

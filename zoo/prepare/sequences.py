@@ -76,7 +76,7 @@ def _read_text(source: Source, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_events(settings: SequenceSettings) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    source, time = Files(settings.input, settings.format).open(), str(settings.time)
+    source, time = settings.open_input(), str(settings.time)
     rule = LabelRule(settings.label_from, source.sample()) if settings.label_from else None
     for_label = rule.columns if rule else [settings.label] if settings.label else []
     raw = _read_text(source, [settings.item, settings.user, time, *for_label])
@@ -100,9 +100,10 @@ def _item_columns(settings: SequenceSettings, item_names: pd.Series) -> dict[str
     if not settings.items:
         return {}
     source = Files(settings.items).open()
+    columns = list(source.sample_of([settings.item, *settings.ignore]).columns)
     with within(source.name):
-        require_columns([settings.item, *settings.ignore], list(source.sample().columns))
-    names = [n for n in source.sample() if n and n not in (settings.item, *settings.ignore)]
+        require_columns([settings.item, *settings.ignore], columns)
+    names = [n for n in columns if n and n not in (settings.item, *settings.ignore)]
     table = _read_text(source, [settings.item, *names])
     keys = pd.Index(cells.to_ids(table[settings.item])[0])
     with within(source.name):

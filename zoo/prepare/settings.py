@@ -3,21 +3,24 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from zoo.data.formats import FORMATS, VOCABULARY_HELP
+from zoo.data.formats import FORMATS, VOCABULARY_HELP, BadRowSettings
+from zoo.data.names import as_spelled
 from zoo.errors import InputError
 from zoo.files import SCHEMA_FILE, find_files, require_replaceable
 from zoo.settings import Settings, setting
 
+_S = TypeVar("_S", bound=Settings)
+
 
 @dataclass(frozen=True)
-class LogSettings(Settings):
+class LogSettings(BadRowSettings):
     required: ClassVar[tuple[str, ...]] = ("input", "output")
 
     input: tuple[str, ...] = setting((), "The log: paths, globs or folders, joined by commas.")
     output: str = setting("", "The folder to write.")
-    format: str | None = setting(None, "Of the log; csv by default.", choices=list(FORMATS))
+    format: str | None = setting(None, "Of the log; detected by default.", choices=list(FORMATS))
     label: str | None = setting(None, "The label's column, or the name for --label_from's.")
     label_from: str = setting("", "An SQL condition that makes the label, such as 'rating >= 4'.")
     time: str | None = setting(None, "The column of the time: numbers, or ISO dates and times.")
@@ -31,6 +34,23 @@ class LogSettings(Settings):
             raise InputError("split_at: give one time or two")
         if self.split_at and not self.time:
             raise InputError("--split_at needs --time")
+
+    def open_input(self) -> Any:
+        return self.files(self.input, self.format, f"{Path(self.output)}-bad_rows").open()
+
+    def spelled_as(self: _S, columns: list[str]) -> _S:
+        """With its columns' names as the log spells them."""
+        one = {
+            n: as_spelled(vars(self)[n], columns)
+            for n in ("time", "weight", "group")
+            if n in vars(self)
+        }
+        some = {
+            n: [as_spelled(name, columns) for name in vars(self)[n]]
+            for n in ("features", "ignore")
+            if n in vars(self)
+        }
+        return self.from_dict(self.to_dict() | one | some)
 
     def check_output(self, *other_inputs: str) -> None:
         require_replaceable(self.output, SCHEMA_FILE, "the output of `zoo data`")
@@ -61,6 +81,23 @@ class ConvertSettings(LogSettings):
         for pair in self.join:
             if "=" not in pair:
                 raise InputError(f"join: {pair!r} is not KEY=FILE")
+
+    def joins(self) -> list[list[str]]:
+        return [pair.split("=", 1) for pair in self.join]
+
+
+@dataclass(frozen=True)
+class InspectSettings(BadRowSettings):
+    required: ClassVar[tuple[str, ...]] = ("input",)
+
+    input: tuple[str, ...] = setting(
+        (), "Paths, globs or folders. They may also stand without the flag."
+    )
+    format: str | None = setting(None, "Detected by default.", choices=list(FORMATS))
+    label: str | None = setting(None, "The label's column, if its name is not a usual one.")
+    ignore: tuple[str, ...] = setting((), "Columns to leave out.")
+    group: str | None = setting(None, "The group key, such as the user's id; by default the best.")
+    json: bool = setting(False, "Print JSON instead of a table.")
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.plain_text import text_lines
+from zoo.data.plain_text import NUMBER, text_lines
 from zoo.errors import InputError
 from zoo.skipgram.neighbours import nearest, unit_length
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(NUMBER)
 
 
 def judge(model: Any, path: Path, analogy_tokens: int) -> dict[str, float]:

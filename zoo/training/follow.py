@@ -94,7 +94,7 @@ def follow(
             path = arrivals.path(name)
             state["current"], state["seen"], size = name, _fingerprint(path), path.stat().st_size
             model.fit(
-                Files([path], settings.format),
+                settings.data_in([path], settings.format),
                 batch_size=batch_size,
                 epochs=1,
                 verbose=0,

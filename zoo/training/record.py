@@ -11,7 +11,7 @@ from zoo.data.schema import Schema
 from zoo.errors import InputError
 from zoo.files import find_files
 from zoo.settings import Settings
-from zoo.training.settings import CheckpointSettings, OnlineSettings, ProcessSettings, RunSettings
+from zoo.training.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
 
 log = logging.getLogger(__name__)
 _SAMPLED_BYTES = 1 << 16
@@ -22,7 +22,7 @@ def make_request(
 ) -> dict[str, Any]:
     """Defaults are left out, so that a new setting changes nothing."""
     request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
-    for name in (*ProcessSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
+    for name in (*DataSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
         request.pop(name, None)
     data = None if request.get("follow") else fingerprint(settings.train)
     request |= {"model": model_class.__name__, "train": data, **others}

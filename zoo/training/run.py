@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.cluster.members import coordinating
 from zoo.cluster.roles import Role
-from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
@@ -46,6 +46,8 @@ def train(
     request = make_request(model_class, model_settings, settings, **given)
     if settings.epochs == 1 and model_class.default_epochs is Model.default_epochs:
         del request["epochs"]
+    if settings.patience == model_class.patience:
+        del request["patience"]
     with contextlib.ExitStack() as stack:
         if had_run := run.has_run:  # A new folder is made only once the data has been checked.
             stack.enter_context(run.locked())
@@ -58,7 +60,8 @@ def train(
             cluster.connect(settings.device)
         is_new = not run.steps()
         source = _first_data(settings) if is_new or not settings.follow else None
-        valid = Files(settings.valid, settings.format).open() if settings.valid else None
+        valid = settings.data_in(settings.valid, settings.format).open() if settings.valid else None
+        source, valid = (one and model_class.open_labelled(one) for one in (source, valid))
         if source and is_new:
             start = open_checkpoint(settings.init_checkpoint) if settings.init_checkpoint else None
             schema = first_schema(source, settings, given_schema, start, model_settings.time)
@@ -82,12 +85,15 @@ def train(
         if source and is_new:
             _begin(run, model, schema, source, settings, request)
 
-        keeper = KeepCheckpoints(run, settings, settings.patience, by_epoch=not settings.follow)
+        keeper = KeepCheckpoints(
+            run, settings, settings.patience or model.patience, by_epoch=not settings.follow
+        )
         batch_size = run.read()["batch_size"]
         with keeper.catching_signals():
             if settings.follow:
                 summary = follow(model, settings, batch_size, valid, (keeper, publishing), report)
                 publishing.publish()
+                run.update(idle_since=time.time())
                 return {"model_dir": str(run.path), **summary}
             model.fit(
                 source,
@@ -105,7 +111,7 @@ def train(
 
 def _first_data(settings: TrainSettings) -> Source:
     if not settings.follow:
-        return Files(settings.train, settings.format).open()
+        return settings.data_in(settings.train, settings.format).open()
     arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
     for output in filter(None, (settings.model_dir, settings.publish)):
         if any(
@@ -115,7 +121,7 @@ def _first_data(settings: TrainSettings) -> Source:
     log.info("Following %s", ", ".join(settings.train))
     if not (name := wait_for_file(arrivals, {}, settings.idle_seconds)):
         raise InputError(f"no whole file has arrived in {', '.join(settings.train)}")
-    return Files([arrivals.path(name)], settings.format).open()
+    return settings.data_in([arrivals.path(name)], settings.format).open()
 
 
 def _begin(

@@ -5,6 +5,8 @@ import shlex
 
 from zoo.artifacts.checkpoint import Checkpoint
 from zoo.data.grouping import find_grouping, with_shared_tables
+from zoo.data.inference import split_labels
+from zoo.data.names import as_spelled, respelled
 from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Schema
 from zoo.data.sharing import compress
@@ -32,6 +34,7 @@ def first_schema(
     if given:
         schema = _with_flags(given, source, settings)
     else:
+        time = as_spelled(time, list(source.sample().columns))
         is_column = time in source.sample().columns and time not in settings.features
         ignore = [*settings.ignore, *([time] if time and is_column else [])]
         roles = {"weight": settings.weight, "group": settings.group}
@@ -44,16 +47,18 @@ def first_schema(
 
 def _with_flags(given: Schema, source: Source, settings: TrainSettings) -> Schema:
     known = [feature.name for feature in given.features]
-    label = settings.label or next(iter(given.labels), None)
-    chosen = [given[name] for name in settings.features] or list(given.features)
+    columns = list(source.sample().columns)
+    labels = split_labels(settings.label, columns) or given.labels
+    ignore = [as_spelled(name, known) for name in settings.ignore]
+    chosen = [given[as_spelled(name, known)] for name in settings.features] or list(given.features)
     if added := [name for name in settings.add_features if name not in known]:
         group = settings.group or given.group
-        inferred = Schema.infer(source, label, features=added, group=group).flattened()
+        inferred = Schema.infer(source, labels, features=added, group=group).flattened()
         chosen += inferred.features
     if not settings.init_checkpoint:  # Then a column may have left the data since.
-        require_columns(settings.ignore, list(source.sample().columns))
-    schema = given.with_only([f for f in chosen if f.name not in settings.ignore]).replace(
-        labels=[settings.label] if settings.label else given.labels,
+        require_columns(ignore, respelled(columns, ignore))
+    schema = given.with_only([f for f in chosen if f.name not in ignore]).replace(
+        labels=labels,
         weight=settings.weight or given.weight,
         group=settings.group or given.group,
     )

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from zoo.data.formats import FORMATS, VOCABULARY_HELP
+from zoo.data.formats import FORMATS, VOCABULARY_HELP, BadRowSettings, Files
 from zoo.errors import InputError
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS, StoreSettings
 from zoo.settings import Settings, setting
@@ -18,6 +19,12 @@ class ProcessSettings(StoreSettings):
     model_dir: str = setting("", "The folder that holds the run; for `predict`, or an export.")
     threads: int = setting(0, "Threads to compute with; 0 uses every core.", minimum=0)
     device: str = setting("auto", "Where the dense part runs.", choices=["auto", "cpu", "gpu"])
+
+
+@dataclass(frozen=True)
+class DataSettings(BadRowSettings, ProcessSettings):
+    def data_in(self, paths: Any, format: str | None) -> Files:
+        return self.files(paths, format, Path(self.model_dir, "bad_rows"))
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,10 @@ class CorpusSettings(RunSettings):
 
 
 @dataclass(frozen=True)
-class TrainSettings(OnlineSettings, RunSettings):
+class TrainSettings(DataSettings, OnlineSettings, RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
-    format: str | None = setting(None, "Of the data; csv by default.", choices=list(FORMATS))
-    label: str | None = setting(None, "The label's column.")
+    format: str | None = setting(None, "Of the data; detected by default.", choices=list(FORMATS))
+    label: str | None = setting(None, "The label's column; for esmm and mmoe, several.")
     features: tuple[str, ...] = setting((), "The columns to use; all by default.")
     ignore: tuple[str, ...] = setting((), "Columns not to use.")
     add_features: tuple[str, ...] = setting((), "Columns to add to --init_checkpoint's features.")
@@ -84,10 +91,12 @@ class TrainSettings(OnlineSettings, RunSettings):
     crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
     epochs: int | None = setting(
         None,
-        "Passes over the data, at most. One by default; lr and rank choose their own.",
+        "Passes over the data, at most. One by default; lr, rank and tagger choose their own.",
         minimum=1,
     )
-    patience: int = setting(1, "Stop after this many epochs without a better one.", minimum=1)
+    patience: int | None = setting(
+        None, "Stop after this many epochs without a better one: 1, or 5 for tagger.", minimum=1
+    )
     batch_size: int | None = setting(
         None, "By default as suits the model and the data's size.", minimum=1
     )
@@ -102,7 +111,7 @@ class TrainSettings(OnlineSettings, RunSettings):
 
 
 @dataclass(frozen=True)
-class ScoringSettings(ProcessSettings):
+class ScoringSettings(DataSettings):
     data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
     format: str | None = setting(
         None, "Of the data; as in training by default.", choices=list(FORMATS)

@@ -12,12 +12,6 @@ namespace {
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
-std::string_view Trim(std::string_view text) {
-  while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
-  while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
-  return text;
-}
-
 bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> lower_case_words) {
   const auto same = [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a + 32 : a) == b; };
   return std::any_of(lower_case_words.begin(), lower_case_words.end(), [&](auto word) {
@@ -46,6 +40,12 @@ std::optional<int64_t> AsInteger(std::string_view text) {
 }
 
 }  // namespace
+
+std::string_view Trim(std::string_view text) {
+  while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
+  while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
+  return text;
+}
 
 int64_t TextToId(std::string_view text) {
   const std::optional<int64_t> integer = AsInteger(text);

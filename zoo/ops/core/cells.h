@@ -8,6 +8,8 @@
 
 namespace zoo {
 
+std::string_view Trim(std::string_view text);  // Of spaces.
+
 // FarmHash's Fingerprint64. Whoever links the core supplies it; the kernels use TensorFlow's.
 uint64_t Fingerprint(std::string_view text);
 

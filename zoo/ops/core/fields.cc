@@ -13,13 +13,21 @@ namespace {
   Fail("column ", Quoted(field.column), ": ", Quoted(text), " ", cause);
 }
 
+void EndList(const Field& field, std::string_view cell, IdColumn& column) {
+  if (field.separator &&
+      column.ids.size() - (column.ends.empty() ? 0 : column.ends.back()) > kMaxListItems) {
+    Refuse(field, cell, "is a list of more than 1,048,576 items");
+  }
+  column.ends.push_back(column.ids.size());
+}
+
 void ReadIds(const Field& field, std::string_view cell, IdColumn& column) {
   ForEachItem(cell, field.separator, [&](std::string_view item) {
     // Skipping it would shift this list against the lists that run parallel to it.
     if (item.empty()) Refuse(field, cell, "is a list with an empty item");
     column.ids.push_back(TextToId(item));
   });
-  column.ends.push_back(column.ids.size());
+  EndList(field, cell, column);
 }
 
 void ReadPairs(const Field& field, std::string_view cell, IdColumn& column) {
@@ -38,7 +46,7 @@ void ReadPairs(const Field& field, std::string_view cell, IdColumn& column) {
     column.ids.push_back(TextToId(item.substr(0, colon)));
     if (field.role == Field::kPairs) column.weights.push_back(*value);
   });
-  column.ends.push_back(column.ids.size());
+  EndList(field, cell, column);
 }
 
 void ReadIdWeights(const Field& field, std::string_view cell, IdColumn& column) {
@@ -96,8 +104,9 @@ Field::Role Field::RoleNamed(const std::string& name) {
 
 Samples EmptySamples(const std::vector<Field>& fields, std::string_view block) {
   Samples samples;
-  size_t lines = 1;
-  for (size_t at = 0; (at = block.find('\n', at)) != block.npos; ++at) ++lines;
+  // A guess from the first line, which costs no pass over the block.
+  const size_t lines =
+      block.size() / (std::min(block.find('\n'), block.size()) + fields.size() + 1) * 5 / 4;
   for (const Field& field : fields) {
     const bool follows = field.role == Field::kIdWeights || field.role == Field::kParallelIds;
     Require(!follows || !samples.id_columns.empty(), "a field must follow its ids");

@@ -49,15 +49,16 @@ RecordSplitter::RecordSplitter(std::string_view text, char delimiter, bool quote
 bool RecordSplitter::Next() {
   cells_.clear();
   while (next_ < text_.size()) {
-    start_ = next_;
+    start_ = last_ = next_;
     const size_t end = std::min(text_.find('\n', start_), text_.size());
     const std::string_view line = WithoutReturn(text_.substr(start_, end - start_));
     if (has_quotes_ && line.find('"') != kNowhere) {
       SplitQuoted();
+      last_ = next_ - 1;
       return true;
     }
     next_ = end + 1;
-    if (!line.empty()) {
+    if (line.find_first_not_of(' ') != kNowhere) {
       SplitPlain(line);
       return true;
     }

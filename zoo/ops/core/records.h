@@ -23,6 +23,8 @@ class RecordSplitter {
   const std::vector<std::string_view>& cells() const { return cells_; }
   // Where the current record starts in the block.
   size_t start() const { return start_; }
+  // A place in its last line; or in its first, if it could not be split.
+  size_t last() const { return last_; }
 
  private:
   void SplitPlain(std::string_view line);
@@ -32,7 +34,7 @@ class RecordSplitter {
   std::string_view text_;
   char delimiter_;
   bool has_quotes_;
-  size_t start_ = 0, next_ = 0;
+  size_t start_ = 0, last_ = 0, next_ = 0;
   std::vector<std::string_view> cells_;
   std::deque<std::string> unescaped_;
 };

@@ -23,10 +23,13 @@ struct Samples {
   std::vector<std::string> text;
 };
 
-// A mistake in the record that starts at `offset` in its block.
+constexpr size_t kMaxListItems = 1 << 20;
+
+// A mistake in the record that starts at `offset` in its block, and ends in the line of `last`.
 struct RecordError : Error {
-  RecordError(const std::string& cause, size_t offset) : Error(cause), offset(offset) {}
-  size_t offset;
+  RecordError(const std::string& cause, size_t offset, size_t last = 0)
+      : Error(cause), offset(offset), last(last) {}
+  size_t offset, last;
 };
 
 int64_t CountIds(const std::vector<Samples>& blocks);

@@ -70,6 +70,8 @@ struct Sink {
     if (!field->separator && column->ids.size() > begin + 1) {
       Fail(Quoted(field->column), " holds several ids; give the feature `kind: ids`");
     }
+    if (column->ids.size() - begin > kMaxListItems)
+      Fail(Quoted(field->column), " has more than 1,048,576 items");
     column->ends.push_back(column->ids.size());
     if (!column->weights.empty()) column->weights.resize(column->ids.size(), 1);
   }

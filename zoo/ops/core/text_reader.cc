@@ -90,7 +90,7 @@ class UnitReader::RangeReader {
 
   bool ReadMore(int64_t bytes) {
     if (pending_.size() > kMaxRecordBytes) {
-      Fail(DescribePlace(range_.path, offset_), ": the record is longer than ",
+      Fail(range_.path, ", line ", LineAt(range_.path, offset_), ": the record is longer than ",
            kMaxRecordBytes >> 20, " MiB; is a quote left open, or is this not a text file?");
     }
     return file_->Append(pending_, bytes);
@@ -151,7 +151,7 @@ std::vector<TextBlock> UnitReader::NextWindow(int64_t bytes) {
   return window;
 }
 
-std::string DescribePlace(const std::string& path, int64_t offset) {
+int64_t LineAt(const std::string& path, int64_t offset) {
   InputFile file(path);
   int64_t line = 1;
   for (std::string text; offset > 0 && file.Append(text, std::min(offset, kBlockBytes));) {
@@ -159,7 +159,7 @@ std::string DescribePlace(const std::string& path, int64_t offset) {
     offset -= text.size();
     text.clear();
   }
-  return path + ", line " + std::to_string(line);
+  return line;
 }
 
 }  // namespace zoo

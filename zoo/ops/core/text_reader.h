@@ -39,7 +39,7 @@ class UnitReader {
   std::vector<std::unique_ptr<RangeReader>> readers_;
 };
 
-// "PATH, line N" for an offset in the unpacked file. It reads the file again: for errors only.
-std::string DescribePlace(const std::string& path, int64_t offset);
+// The line, from 1, of an offset in the unpacked file. It reads the file again: for errors only.
+int64_t LineAt(const std::string& path, int64_t offset);
 
 }  // namespace zoo

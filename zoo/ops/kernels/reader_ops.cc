@@ -1,6 +1,7 @@
 // Ops that read text files and shards.
 #include "tensorflow/core/lib/io/record_reader.h"
 #include "tensorflow/core/platform/fingerprint.h"
+#include "zoo/ops/core/blocks.h"
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/csv.h"
 #include "zoo/ops/core/shard_block.h"
@@ -100,22 +101,9 @@ struct SampleShape {
   bool id_weights = false;
 };
 
-template <class Parse>
-void ParseBlocks(const Call& call, const SampleShape& shape, const Parse& parse) {
-  const auto text = call.In<tf::tstring>(0), paths = call.In<tf::tstring>(1);
-  const auto starts = call.In<int64_t>(2);
-  Require(paths.size() == text.size() && starts.size() == text.size(), "each block needs a place");
-  std::vector<Samples> blocks(text.size());
-  call.parallel()(text.size(), [&](int64_t i) {
-    try {
-      blocks[i] = parse(i, text[i]);
-    } catch (const RecordError& error) {
-      Fail(DescribePlace(paths[i], starts[i] + error.offset), ": ", error.what());
-    }
-  });
-
+void Output(const Call& call, const SampleShape& shape, const std::vector<Samples>& blocks) {
   int64_t samples = 0;
-  int32_t* sizes = call.Out<int32_t>(8, {text.size()}).data();
+  int32_t* sizes = call.Out<int32_t>(8, {int64_t(blocks.size())}).data();
   for (const Samples& block : blocks) samples += * sizes++ = block.size;
   const int64_t ids = CountIds(blocks);
   float* id_weights = call.Out<float>(2, {shape.id_weights ? ids : 0}).data();
@@ -136,7 +124,8 @@ void ParseBlocks(const Call& call, const SampleShape& shape, const Parse& parse)
 }
 
 struct FieldParser {
-  FieldParser(tf::OpKernelConstruction* setup) {
+  FieldParser(tf::OpKernelConstruction* setup)
+      : transcodes(Attr<bool>(setup, "transcodes")), skips_bad(Attr<bool>(setup, "skips_bad")) {
     const auto roles = Attr<std::vector<std::string>>(setup, "roles");
     const auto columns = Attr<std::vector<std::string>>(setup, "columns");
     const auto separators = Attr<std::vector<int>>(setup, "separators");
@@ -158,12 +147,52 @@ struct FieldParser {
     }
   }
 
+  // `parse` gets a block's number, some of its text, and where that starts in it.
+  template <class Parse>
+  void ParseBlocks(const Call& call, const Parse& parse) const {
+    const auto text = call.In<tf::tstring>(0), paths = call.In<tf::tstring>(1),
+               names = call.In<tf::tstring>(3);
+    const auto starts = call.In<int64_t>(2);
+    Require(
+        paths.size() == text.size() && starts.size() == text.size() && names.size() == text.size(),
+        "each block needs a place");
+    std::vector<ParsedBlock> blocks(text.size());
+    call.parallel()(text.size(), [&](int64_t i) {
+      const auto converted = transcodes ? FromWindows1252(text[i]) : std::nullopt;
+      blocks[i] =
+          ParseBlock(converted ? std::string_view(*converted) : text[i], skips_bad,
+                     [&](std::string_view piece, size_t start) { return parse(i, piece, start); });
+    });
+    std::vector<Samples> pieces;
+    std::vector<int64_t> bad_lines;
+    std::vector<tf::tstring> bad_text, bad_causes;
+    for (int64_t i = 0; i < text.size(); ++i) {
+      std::move(blocks[i].pieces.begin(), blocks[i].pieces.end(), std::back_inserter(pieces));
+      for (const BadRecord& bad : blocks[i].bad) {
+        if (!skips_bad)
+          Fail(std::string(names[i]), ", line ", LineAt(paths[i], starts[i]) + bad.line, ": ",
+               bad.cause);
+        bad_lines.push_back(bad.line), bad_text.push_back(bad.text),
+            bad_causes.push_back(bad.cause);
+      }
+    }
+    Output(call, shape, pieces);
+    call.Out(9, bad_lines), call.Out(10, bad_text), call.Out(11, bad_causes);
+  }
+
+  bool transcodes, skips_bad;
   std::vector<Field> fields;
   SampleShape shape;
 };
 
 #define ZOO_FIELD_PARSER_OP(Op)      \
   ZOO_PARSER_OP(Op)                  \
+      .Input("names: string")        \
+      .Output("bad_lines: int64")    \
+      .Output("bad_text: string")    \
+      .Output("bad_causes: string")  \
+      .Attr("transcodes: bool")      \
+      .Attr("skips_bad: bool")       \
       .Attr("roles: list(string)")   \
       .Attr("columns: list(string)") \
       .Attr("separators: list(int)") \
@@ -174,27 +203,37 @@ struct ParseCsv : FieldParser {
       : FieldParser(setup), quotes(Attr<bool>(setup, "quotes")) {}
 
   void Run(const Call& call) const {
-    const auto dialects = call.In<int32_t>(3, 2);
-    const int64_t size = fields.size();
-    Require(dialects.size() == call.tensor(0).NumElements() * (size + 2),
+    const auto dialects = call.In<int32_t>(4, 2);
+    const auto headers = call.In<tf::tstring>(5);
+    const int64_t size = fields.size(), blocks = call.tensor(0).NumElements();
+    Require(dialects.size() == blocks * (size + 3) && headers.size() == blocks,
             "each block needs a dialect");
-    ParseBlocks(call, shape, [&](int64_t block, std::string_view text) {
-      const auto dialect = dialects.subspan(block * (size + 2), size + 2);
+    std::vector<std::vector<std::string>> names(blocks);
+    for (int64_t block = 0; block < blocks; ++block) {
+      ForEachItem(headers[block], '\n', [&](auto name) { names[block].emplace_back(name); });
+    }
+    ParseBlocks(call, [&](int64_t block, std::string_view text, size_t) {
+      const auto dialect = dialects.subspan(block * (size + 3), size + 3);
       return zoo::ParseCsv(text, fields,
-                           {char(dialect[0]), quotes, dialect[1], dialect.subspan(2, size)});
+                           {char(dialect[0]), quotes, dialect[1], dialect.subspan(3, size),
+                            dialect[2], names[block]});
     });
   }
 
   bool quotes;
 };
 
-// A row of `dialects` is a block's delimiter, its number of cells, and the cell of each field.
-ZOO_FIELD_PARSER_OP(ParseCsv).Input("dialects: int32").Attr("quotes: bool");
+// A row of `dialects` is a block's delimiter, number of cells and habits, and each field's cell.
+// A header is its cells, a line each.
+ZOO_FIELD_PARSER_OP(ParseCsv)
+    .Input("dialects: int32")
+    .Input("headers: string")
+    .Attr("quotes: bool");
 
 struct ParseXdl : FieldParser {
   void Run(const Call& call) const {
-    ParseBlocks(call, shape,
-                [&](int64_t, std::string_view text) { return zoo::ParseXdl(text, fields); });
+    ParseBlocks(
+        call, [&](int64_t, std::string_view text, size_t) { return zoo::ParseXdl(text, fields); });
   }
 };
 
@@ -207,14 +246,14 @@ struct ParseSparse : FieldParser {
                 Attr<std::vector<std::string>>(setup, "skipped"), Attr<bool>(setup, "skips_all")} {}
 
   void Run(const Call& call) const {
-    const auto query_starts = call.In<int64_t>(3), query_keys = call.In<int64_t>(4),
-               block_starts = call.In<int64_t>(5);
+    const auto query_starts = call.In<int64_t>(4), query_keys = call.In<int64_t>(5),
+               block_starts = call.In<int64_t>(6);
     Require(query_keys.size() == query_starts.size(), "each query needs a key");
     Require(block_starts.size() == call.tensor(0).NumElements(), "each block needs a start");
-    ParseBlocks(call, shape, [&](int64_t block, std::string_view text) {
+    ParseBlocks(call, [&](int64_t block, std::string_view text, size_t start) {
       SparseDialect own = dialect;
       own.query_starts = query_starts, own.query_keys = query_keys;
-      own.block_start = block_starts[block];
+      own.block_start = block_starts[block] + start;
       return zoo::ParseSparse(text, fields, own);
     });
   }
@@ -271,13 +310,19 @@ struct DecodeTable {
   }
 
   void Run(const Call& call) const {
-    ParseBlocks(call, shape, [&](int64_t i, std::string_view block) {
+    const auto records = call.In<tf::tstring>(0), paths = call.In<tf::tstring>(1);
+    const auto starts = call.In<int64_t>(2);
+    Require(paths.size() == records.size() && starts.size() == records.size(),
+            "each block needs a place");
+    std::vector<Samples> blocks(records.size());
+    call.parallel()(records.size(), [&](int64_t i) {
       try {
-        return zoo::DecodeTable(block, columns);
+        blocks[i] = zoo::DecodeTable(records[i], columns);
       } catch (const Error& error) {
-        Damaged(call.In<tf::tstring>(1)[i], call.In<int64_t>(2)[i], error.what());
+        Damaged(paths[i], starts[i], error.what());
       }
     });
+    Output(call, shape, blocks);
   }
 
   TableColumns columns;

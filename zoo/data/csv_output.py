@@ -1,15 +1,16 @@
-"""The CSV that `predict` and `weights` write."""
+"""The CSV that we write."""
 
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO
 
+from zoo.data.plain_text import NUMBER
 from zoo.files import atomic
 
 Columns = Mapping[str, Sequence[bytes]]
 _FORMULA = re.compile(rb"[=+\-@\t\r]")
-_NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(NUMBER.encode())
 _NEEDS_QUOTES = re.compile(rb'[",\r\n]')
 
 

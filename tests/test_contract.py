@@ -1,0 +1,130 @@
+"""What every model must do: learn a planted signal, resume exactly, and export what it predicts."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import zoo
+from tests.support import assert_same_model, padded, topic_sentences, write_csv
+from zoo.artifacts.model_dir import ModelDir
+from zoo.models.registry import MODELS
+
+SMALL = {"embed_size": 8, "hidden_units": 8, "dropout": 0.1, "learning_rate": 0.02}
+HISTORY = SMALL | {"history": "seen:item", "group": "user"}
+# By name: the command, its flags, and the figures that it must reach.
+CASES = {
+    "deepctr": ("deepctr", SMALL | {"group": "user"}, ["auc"]),
+    "rocket": ("deepctr", SMALL | {"hidden_units": 21, "light_units": 4}, ["auc"]),
+    "din": ("din", HISTORY | {"attention_units": 8, "light_units": 4}, ["auc"]),
+    "dien": ("dien", HISTORY, ["auc"]),
+    "esmm": (
+        "esmm",
+        SMALL | {"label": "click,buy", "group": "user"},
+        ["auc", "buy/auc", "buy_given_click/auc"],
+    ),
+    "mmoe": (
+        "mmoe",
+        SMALL | {"label": "click,buy", "experts": 2, "expert_units": 8},
+        ["click/auc", "buy/auc"],
+    ),
+    "lr": ("lr", {}, ["auc"]),
+    "rank": ("rank", {"group": "user"}, ["mrr"]),
+    "skipgram": ("skipgram", {"embed_size": 16, "subsample": 0, "batch_size": 3000}, ["pair_auc"]),
+    "tagger": ("tagger", SMALL | {"batch_size": 30}, ["f1"]),
+}
+
+
+def impressions(samples):
+    """Even items are clicked, and the first ten are then bought."""
+    random = np.random.RandomState(0)
+    user, item = np.arange(samples) // 5, random.randint(20, size=samples)
+    click = random.random_sample(samples) < np.where(item % 2, 0.05, 0.95)
+    buy = click & (random.random_sample(samples) < np.where(item < 10, 0.95, 0.05))
+    seen = [list(range(one % 7, one % 7 + one % 4)) for one in user]
+    return pd.DataFrame(
+        {
+            "click": 1 * click,
+            "buy": 1 * buy,
+            "user": user,
+            "item": [f"i{one}" for one in item],
+            "seen": seen,
+        }
+    )
+
+
+def write_data(command, folder):
+    """Returns the flags of training, and a frame of inputs to score."""
+    if command == "skipgram":
+        (folder / "train").write_text("\n".join(map(" ".join, topic_sentences(2000))))
+        return {}, pd.DataFrame(
+            {"token": ["a:304", "a:304", "new"], "context": ["b:305", "b:705", "a:304"]}
+        )
+    if command == "tagger":
+        random, tags = (
+            np.random.RandomState(0),
+            {"x": "x O", "y": "y O", "p": "a B-P\nb I-P", "q": "b B-Q"},
+        )
+        sentences = (
+            "\n".join(tags[one] for one in random.choice(list(tags), 4)) for _ in range(600)
+        )
+        (folder / "train").write_text("\n\n".join(sentences))
+        return {}, pd.DataFrame({"text": ["xaby", "", "bz"]})
+    frame = impressions(2000)
+    write_csv(frame if command in ("esmm", "mmoe") else frame.drop(columns="buy"), folder / "train")
+    return {"batch_size": 100}, frame[:20].drop(columns=["click", "buy"])
+
+
+def test_every_model_is_under_contract():
+    assert {command for command, _, _ in CASES.values()} == MODELS.keys()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_learns_resumes_and_exports(name, cli, tmp_path):
+    command, flags, figures = CASES[name]
+    own, inputs = write_data(command, tmp_path)
+    run = ModelDir(tmp_path / "run")
+    flags = own | flags | {"train": tmp_path / "train", "model_dir": run.path, "store": "flat"}
+    flags |= {"epochs": 2, "checkpoint_steps": 9, "keep_checkpoints": 100}
+    if command == "skipgram":  # Its threads race, and a block of 3,000 tokens has only one.
+        assert flags["batch_size"] < 4096
+    summary = json.loads(cli(f"{command} train", **flags).out)
+    if command != "skipgram":
+        summary = json.loads(cli(f"{command} eval", model_dir=run.path, data=flags["train"]).out)
+    assert min(summary[one] for one in figures) > 0.85
+
+    whole = zoo.load_model(run.path)
+    for step in run.steps()[-2:]:
+        run.set_aside(run.checkpoint(step))
+    run.update(finished=False)
+    assert f"Resuming from step {run.steps()[-1]}" in cli(f"{command} train", **flags).err
+    assert_same_model(zoo.load_model(run.path), whole)
+
+    printed = cli(
+        f"{command} predict",
+        model_dir=run.path,
+        data=write_csv(inputs, tmp_path / "new", quoting=1),
+    ).out
+    whole.export(tmp_path / "export")
+    export = tf.saved_model.load(str(tmp_path / "export"))
+    signature = export.signatures["serving_default"]
+    request = {
+        column: tf.constant(padded([list(map(str, one)) for one in inputs[column]], ""))
+        if column == "seen"
+        else tf.constant(inputs[column].astype(str if spec.dtype == tf.string else "f4").tolist())
+        for column, spec in signature.structured_input_signature[1].items()
+    }
+    served, predicted = signature(**request), pd.read_csv(io.StringIO(printed))
+    assert not any(op.type.startswith("Zoo") for op in signature.graph.get_operations())
+    for column in predicted.filter(like="score"):
+        np.testing.assert_allclose(served[column], predicted[column], atol=1e-5)
+    if name == "tagger":
+        assert served["span"].numpy().tolist() == [[b"ab"], [b""], [b"b"]]
+        assert json.loads(predicted["spans"][0]) == [
+            {"start": 1, "end": 3, "type": "P", "span": "ab"}
+        ]
+    if name == "rocket":
+        assert {21, 4} & {size for one in export.dense for size in one.shape} == {4}

@@ -1,0 +1,60 @@
+"""Tells a file's format from its first lines. Nothing here loads TensorFlow."""
+
+import re
+from pathlib import Path
+
+from zoo.data.plain_text import NUMBER, Head
+
+_LINES, _LONGEST = 200, 20_000
+_FRAME = r".{2,3}\0[\x0a\x12\x1a]"  # A length of four bytes, and the first field of a message.
+_LABEL = rf"({NUMBER}|(?i:true|false|yes|no))"
+_END = r"\s*(#.*)?"
+_TAG = r"(O|[BIMESLU](-\S+)?|\S+-[BIMESLU])"
+# The first that most lines match is taken.
+_LINE_PATTERNS = {
+    "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)[^|]*\|[^|]*\|[^|]*\|[^|]*",
+    "vw": rf"({_LABEL}( {NUMBER})? +'?[^\s|]* ?|'[^\s|]* ?)?\|.+",
+    "libffm": rf"({_LABEL}\s+)?\d+:\d+:\S+(\s+\d+:\d+:\S+)*{_END}",
+    "libsvm": rf"{_LABEL}\s+qid:.*|({_LABEL}\s+)?\d+:{NUMBER}(\s+\d+:[^\s:]+)*{_END}",
+    "criteo": rf"({_LABEL}[\t,;])?(({NUMBER})?[\t,;]){{13}}(\w*[\t,;]){{25}}\w*",
+    "din": rf"({_LABEL}\t)?([^\t\x02]+\t){{3}}[^\t]*\t[^\t]*",
+    "paddlenlp": rf"[^\t]+\t{_TAG}(\x02{_TAG})+",
+    "lac": rf"[^\t]+\t{_TAG}( {_TAG})+ ?",
+}
+
+
+def detect_format(path: Path) -> str:
+    """`csv`, unless it is plainly another."""
+    head = Head(path)
+    text = head.text
+    if ".pb" in path.suffixes or (re.match(_FRAME, text, re.DOTALL) and not head.wide):
+        return "xdl_pb"
+    lines = [line.strip("\r ") for line in text.split("\n", 4 * _LINES)[: 4 * _LINES]]
+    filled = [line[:_LONGEST] for line in lines if line.strip() and not line.startswith("# ")][
+        :_LINES
+    ]
+    if not filled:
+        return "csv"
+    for name, pattern in _LINE_PATTERNS.items():
+        fits = [bool(re.fullmatch(pattern, _whole_words(line))) for line in filled]
+        # A table's first line is its header, which fits no format of samples.
+        is_headed = name in ("criteo", "din") and not fits[0]
+        if sum(fits) > len(fits) / 2 and not is_headed and (name != "din" or _is_din(filled)):
+            return name
+    tagged = sum(
+        bool(re.fullmatch(rf"\S+([ \t]+\S+)*[ \t]+{_TAG}", line))
+        for line in filled
+        if len(line) < 200
+    )
+    has_header = not re.search(rf"\s{_TAG}$", filled[0])
+    return "conll" if tagged > 0.9 * len(filled) and not has_header else "csv"
+
+
+def _whole_words(line: str) -> str:
+    return line.rpartition(" ")[0] or line if len(line) == _LONGEST else line
+
+
+def _is_din(lines: list[str]) -> bool:
+    """Five names in a header would fit its pattern too."""
+    is_sample = lines[0].count("\t") == 5 or "\x02" in lines[0]
+    return is_sample and any("\x02" in line for line in lines)

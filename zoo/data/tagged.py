@@ -1,0 +1,200 @@
+"""Sentences with a tag for each token, and raw text to be tagged. They are held in memory."""
+
+import abc
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from zoo.data.bad_rows import BadRow
+from zoo.data.detection import detect_format
+from zoo.data.formats import TAGGED_FORMATS, Files, evident_format, open_source
+from zoo.data.frame import FrameSource, as_frame
+from zoo.data.plain_text import Head, all_lines
+from zoo.data.schema import Feature, Schema
+from zoo.data.source import Source, Units, require_columns
+from zoo.data.spans import read_tags, spans_of, tags_of
+from zoo.data.units import Order
+from zoo.errors import InputError
+from zoo.files import find_files
+
+TEXT, TOKENS, PAIRS, TAGS = "text", "tokens", "pairs", "tags"
+JOINT = "\x02"  # Between a sentence's tags, and between a token and the next in a pair.
+
+
+class Sentence(NamedTuple):
+    file: str
+    line: int
+    tokens: Sequence[str]
+    tags: Sequence[str]
+    token_per_line: bool = False
+
+    def fault(self, meanings: Mapping[str, Any]) -> BadRow | None:
+        line, cause = self.line, None
+        if (at := next((at for at, tag in enumerate(self.tags) if not meanings[tag]), -1)) >= 0:
+            line += at * self.token_per_line
+            cause = (
+                f"{self.tags[at][:40]!r} is not a tag like O, B-PER or PER-B"
+                if self.tags[at]
+                else "a token has no tag"
+            )
+        elif len(self.tokens) != len(self.tags):
+            cause = f"there are {len(self.tokens)} tokens and {len(self.tags)} tags"
+        elif "" in self.tokens:
+            cause = "a token is empty"
+        text = " ".join([*self.tokens, *self.tags])
+        return BadRow(self.file, line, cause, text.encode()) if cause else None
+
+
+class TaggedSource(FrameSource):
+    def __init__(
+        self, name: str, sentences: Iterable[Sentence], suffix_first: bool = False
+    ) -> None:
+        self.name, listed = name, list(sentences)
+        meanings = read_tags((tag for one in listed for tag in one.tags), suffix_first)
+        faults = [one.fault(meanings) for one in listed]
+        self._faults = list(filter(None, faults))
+        good = [one for one, fault in zip(listed, faults, strict=True) if not fault]
+        spans = [spans_of([meanings[tag] or ("O", "") for tag in one.tags]) for one in good]
+        self.entities = sorted({span.type for some in spans for span in some})
+        lengths = pd.Series([len(token) for one in good for token in one.tokens])
+        self._words = bool((lengths > 1).mean() > 0.1)
+        columns = {
+            TOKENS: [list(one.tokens) for one in good],
+            PAIRS: [list(map(JOINT.join, itertools.pairwise([*one.tokens, ""]))) for one in good],
+            TAGS: [
+                JOINT.join(tags_of(some, len(one.tags)))
+                for one, some in zip(good, spans, strict=True)
+            ],
+            TEXT: [(" " * self._words).join(one.tokens) for one in good],
+        }
+        super().__init__(columns)
+
+    def default_schema(self) -> Schema:
+        self._refuse_faults()
+        if not self.entities:
+            raise InputError(f"{self.name}: no token has a tag other than O")
+        features = Feature(TOKENS, "sequence"), Feature(PAIRS, "sequence")
+        return Schema(features, entities=tuple(self.entities), words=self._words)
+
+    def sample(self) -> pd.DataFrame:
+        self._refuse_faults()
+        return super().sample()
+
+    def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:
+        return iter(self._faults)
+
+    def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
+        self._refuse_faults()
+        return super().units(schema, order, keep)
+
+    def _refuse_faults(self) -> None:
+        if self._faults and not self.tolerance:
+            raise InputError("{}, line {}: {}".format(*self._faults[0]))
+
+
+class _TaggedFiles(TaggedSource):
+    suffix_first = True
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        sentences = itertools.chain.from_iterable(map(self.sentences, paths))
+        super().__init__(self.name_for(paths), sentences, self.suffix_first)
+
+    @abc.abstractmethod
+    def sentences(self, path: Path) -> Iterator[Sentence]: ...
+
+
+class ConllSource(_TaggedFiles):
+    suffix_first = False
+
+    def sentences(self, path: Path) -> Iterator[Sentence]:
+        lines = (
+            pair for pair in all_lines(path) if not re.match(r"-DOCSTART-|# \w+ ?[=:] ", pair[1])
+        )
+        for is_filled, run in itertools.groupby(lines, lambda pair: bool(pair[1].strip(" \t"))):
+            if is_filled:
+                numbers, texts = zip(*run, strict=True)
+                tokens, tags = zip(*map(_token_and_tag, texts), strict=True)
+                yield Sentence(str(path), numbers[0], tokens, tags, token_per_line=True)
+
+
+def _token_and_tag(line: str) -> tuple[str, str]:
+    """The token may itself be a space."""
+    cells = re.split(r"[ \t]+", line.strip(" \t"))
+    if len(cells) > 1:
+        return cells[0], cells[-1]
+    return (" ", cells[0]) if line[0] == " " else (cells[0], "")
+
+
+class PaddleSource(_TaggedFiles):
+    def sentences(self, path: Path) -> Iterator[Sentence]:
+        filled = (pair for pair in all_lines(path) if pair[1].strip())
+        for at, (number, line) in enumerate(filled):
+            text, _, tags = line.rstrip().rpartition("\t")
+            if at or JOINT in line or all(read_tags([tags], True).values()):  # Or it is the header.
+                yield Sentence(str(path), number, text.split(JOINT), tags.split(JOINT))
+
+
+class LacSource(_TaggedFiles):
+    def sentences(self, path: Path) -> Iterator[Sentence]:
+        for number, line in (pair for pair in all_lines(path) if pair[1].strip()):
+            text, _, tags = line.rstrip().rpartition("\t")
+            yield Sentence(str(path), number, list(text), tags.split())
+
+
+class LinesSource(FrameSource):
+    """Each line is a text, a blank one too."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__({TEXT: [line for path in paths for _, line in all_lines(path)]})
+        self.name = self.name_for(paths)
+
+
+def open_tagged(data: Any) -> TaggedSource:
+    """Files, or a DataFrame with lists of `tokens` and of `tags`."""
+    source = open_source(data)
+    if isinstance(source, TaggedSource):
+        return source
+    if type(source) is not FrameSource:
+        raise InputError(
+            f"{source.name} does not look like tagged sentences; give its --format: "
+            f"{', '.join(TAGGED_FORMATS)}"
+        )
+    frame = source.frame
+    require_columns([TOKENS, TAGS], list(frame.columns))
+    rows = zip(frame.index, frame[TOKENS], frame[TAGS], strict=True)
+    sentences = (
+        Sentence(
+            source.name,
+            row,
+            list(map(str, tokens)),
+            tags.split() if isinstance(tags, str) else list(map(str, tags)),
+        )
+        for row, tokens, tags in rows
+    )
+    return TaggedSource(source.name, sentences)
+
+
+def open_texts(data: Any) -> Source:
+    """Strings are the texts themselves. A file has one on each line, or a `text` column."""
+    if isinstance(data, str) or (
+        isinstance(data, list | tuple | pd.Series) and all(isinstance(one, str) for one in data)
+    ):
+        return FrameSource({TEXT: [data] if isinstance(data, str) else list(data)})
+    if isinstance(data, pd.DataFrame | Mapping) and TEXT not in data:
+        raise InputError(
+            f"the texts must be in a column `text`; there are {list(as_frame(data))[:8]}"
+        )
+    files = Files(data) if isinstance(data, Path) else data
+    if isinstance(files, Files) and not files.format:
+        first: Any = find_files(files.paths)[0]
+        is_table = evident_format(first) or re.search(
+            r"(^|[,;\t\"])text([,;\t\"]|\r?$)", Head(first).text.partition("\n")[0], re.I
+        )
+        if not is_table and detect_format(first) not in TAGGED_FORMATS:
+            files = dataclasses.replace(files, format="lines")
+    return open_source(files)

@@ -1,0 +1,87 @@
+#include "zoo/ops/core/blocks.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace zoo {
+namespace {
+
+constexpr size_t kPieceBytes = 4096;
+
+bool IsAscii(std::string_view text) {
+  uint8_t bits = 0;
+  for (char c : text) bits |= c;
+  return bits < 0x80;
+}
+
+bool IsUtf8(std::string_view text) {
+  for (size_t at = 0; at < text.size();) {
+    const uint8_t first = text[at++];
+    if (first < 0x80) continue;
+    const size_t more = first < 0xe0 ? 1 : first < 0xf0 ? 2 : 3;
+    if (first < 0xc2 || first > 0xf4 || more > text.size() - at) return false;
+    uint32_t code = first & (0x3f >> more);
+    for (size_t i = 0; i < more; ++i, ++at) {
+      if ((text[at] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[at] & 0x3f);
+    }
+    constexpr uint32_t kLeast[] = {0, 0x80, 0x800, 0x10000};
+    if (code < kLeast[more] || code > 0x10ffff || code >> 11 == 0x1b) return false;
+  }
+  return true;
+}
+
+void AppendAsUtf8(uint8_t byte, std::string& text) {
+  static constexpr char16_t kFrom128[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+  const uint32_t code = byte >= 128 && byte < 160 ? kFrom128[byte - 128] : byte;
+  if (code >= 0x800) text += 0xe0 | code >> 12, text += 0x80 | (code >> 6 & 0x3f);
+  if (code >= 0x80 && code < 0x800) text += 0xc0 | code >> 6;
+  text += code < 0x80 ? code : 0x80 | (code & 0x3f);
+}
+
+size_t LineEnd(std::string_view text, size_t from) {
+  return std::min(text.find('\n', from), text.size() - 1) + 1;
+}
+
+}  // namespace
+
+std::optional<std::string> FromWindows1252(std::string_view text) {
+  if (IsAscii(text) || IsUtf8(text)) return std::nullopt;
+  std::string converted;
+  for (size_t start = 0, end; start < text.size(); start = end) {
+    const std::string_view line = text.substr(start, (end = LineEnd(text, start)) - start);
+    if (IsUtf8(line)) {
+      converted += line;
+    } else {
+      for (char byte : line) AppendAsUtf8(byte, converted);
+    }
+  }
+  return converted;
+}
+
+ParsedBlock ParseBlock(std::string_view block, bool skips_bad, const ParsePiece& parse) {
+  ParsedBlock parsed;
+  // A parser makes room for all of its text, so after a bad record it gets a little at a time.
+  const bool may_cut = skips_bad && block.find('"') == block.npos;
+  for (size_t start = 0, line = 0; start < block.size();) {
+    size_t end = may_cut && start ? LineEnd(block, start + kPieceBytes) : block.size();
+    const auto lines_to = [&](size_t at) {
+      return line + std::count(block.begin() + start, block.begin() + at, '\n');
+    };
+    try {
+      parsed.pieces.push_back(parse(block.substr(start, end - start), start));
+      if (end == block.size()) break;
+    } catch (const RecordError& error) {
+      const size_t begin = start + error.offset;
+      end = LineEnd(block, start + std::max(error.offset, error.last));
+      parsed.bad.push_back(
+          {int64_t(lines_to(begin)), std::string(block.substr(begin, end - begin)), error.what()});
+      if (!skips_bad) break;
+      if (error.offset) parsed.pieces.push_back(parse(block.substr(start, error.offset), start));
+    }
+    line = lines_to(end), start = end;
+  }
+  return parsed;
+}
+
+}  // namespace zoo
