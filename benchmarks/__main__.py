@@ -19,6 +19,8 @@ NAMES = (
     "serving",
     "cluster",
     "cluster_quality",
+    "quality",
+    "limits",
 )
 
 if __name__ == "__main__":

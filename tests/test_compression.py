@@ -68,11 +68,16 @@ def test_compression_loses_nothing(seed):
         (4, "DIN", {"activation": "dice", "softmax": True}),
         (5, "DIN", {"activation": "dice", "softmax": False, "attention_activation": "prelu"}),
         (6, "DIN", {"activation": "prelu", "batch_norm": True}),
-        (7, "DIN", {"attention": False}),
+        (7, "DIN", {"attention": False, "light_units": [2]}),
+        (8, "DIEN", {"auxiliary_weight": 0}),
+        (9, "ESMM", {}),
+        (10, "MMoE", {"experts": 2, "expert_units": [3]}),
     ],
 )
 def test_compressed_and_flat_batches_train_alike(seed, model, settings):
     frame, schema = random_samples(seed)
+    if model in ("ESMM", "MMoE"):
+        frame, schema = frame.assign(z=frame["y"] * (frame.index % 2)), schema.replace(labels="y,z")
     settings = settings | {"embed_size": 3, "hidden_units": [5, 4], "init_scale": 0.5}
     settings |= dict.fromkeys(["optimizer", "sparse_optimizer", "wide_optimizer"], "sgd")
     settings |= {"sparse_learning_rate": 0.02, "wide_learning_rate": 0.02}

@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zoo.artifacts.archive import check_archive, reading, write_arrays
+from zoo.artifacts.archive import check_archive, open_arrays, reading, write_arrays
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import DamagedError, InputError
 from zoo.files import PathLike, atomic, identity, require_replaceable
 from zoo.runtime import import_name
 from zoo.settings import check_version
+from zoo.shapes import require_shape
 
 if TYPE_CHECKING:
     from zoo.embedding.table import Table
@@ -30,6 +31,27 @@ log = logging.getLogger(__name__)
 VERSION = 2
 MANIFEST = "checkpoint.json"
 _DENSE = "dense.npz"
+_TABLE_SHAPE = {
+    "parts": [{"name": str, "width": int, "optimizer": str}],
+    "rows": int,
+    "files": [r"[\w-]+\.npz"],
+    "bundles?": [r"[\w-]+/\d+-\d+"],
+    "row_bytes?": int,
+    "rows_by_vocabulary?": [int],
+}
+_SHAPE = {
+    "model": str,
+    "settings": dict,
+    "schema": dict,
+    "steps": int,
+    "optimizer": (str, None),
+    "bookmark": ({"epoch": int, "step": int, "data": {...: int}}, None),
+    "notes?": (dict, None),
+    "vocabularies?": {...: {...: int}},
+    "clock?": {"now": (float, None), "ticks": [[float]]},
+    "swept_at?": (float, None),
+    "tables": {...: _TABLE_SHAPE},
+}
 
 
 def write_checkpoint(
@@ -103,7 +125,8 @@ class Checkpoint:
             stored = self.about.pop("checksum", None)
             if stored != _checksum(self.about) and not (stored is None and may_lack_one):
                 raise ValueError("wrong checksum")
-        check_version(manifest, version, VERSION)
+            check_version(manifest, version, VERSION)
+            require_shape(self.about, _SHAPE)
 
     def verified(self) -> "Checkpoint":
         tables = [name for entry in self.about["tables"].values() for name in entry["files"]]
@@ -118,19 +141,22 @@ class Checkpoint:
 
     def dense(self, prefix: str) -> dict[str, np.ndarray]:
         """The arrays whose names start with `prefix`, by the rest of their names."""
-        with reading(self.path / _DENSE), np.load(self.path / _DENSE) as archive:
-            names = [name for name in archive if name.startswith(prefix)]
+        with open_arrays(self.path / _DENSE) as archive:
+            names = [name for name in archive.names if name.startswith(prefix)]
             return {name.removeprefix(prefix): archive[name] for name in names}
 
     def chunks(self, dim: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and whole rows, as a Table's `scan` gave them."""
         listed, rows = self.about["tables"][str(dim)], 0
         for name in listed["files"]:
-            with reading(self.path / name), np.load(self.path / name) as archive:
-                for number in range(len(archive.files) // 2):
-                    keys = archive[f"keys_{number}"]
+            with open_arrays(self.path / name) as archive:
+                for number in range(len(archive.names) // 2):
+                    keys, words = archive[f"keys_{number}"], archive[f"rows_{number}"]
+                    kinds = keys.dtype, words.dtype, keys.shape, words.ndim
+                    if kinds != (np.int64, np.uint32, words.shape[:1], 2):
+                        raise ValueError("its keys and rows do not fit together")
                     rows += len(keys)
-                    yield keys, archive[f"rows_{number}"]
+                    yield keys, words
         for prefix in self._bundles(dim):
             keys, words = (one.numpy() for one in _server_files().read_bundle(prefix))
             rows += len(keys)

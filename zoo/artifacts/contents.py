@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.artifacts.versions import PRECISIONS
 from zoo.data.schema import Schema
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.frozen import RowFormat, Rows
@@ -15,7 +16,6 @@ from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.embedding.upkeep import STATISTICS
 from zoo.errors import unknown
 
-PRECISIONS = ("float32", "float16", "int8")
 _NARROWEST_INT8 = 4  # Below it, a scale costs more than it saves.
 
 

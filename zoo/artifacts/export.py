@@ -19,15 +19,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.archive import check_archive, reading, write_arrays
+from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, write_arrays
+from zoo.artifacts.versions import GRAPH, PRECISIONS
 from zoo.embedding.frozen import RowFormat, Rows
 from zoo.errors import InputError
-from zoo.files import PathLike, atomic
+from zoo.files import atomic
 from zoo.settings import check_version
+from zoo.shapes import require_shape
 
 VERSION = DELTA_VERSION = 1
-GRAPH, EXTRA, MANIFEST = "saved_model.pb", "assets.extra", "export.json"
+EXTRA, MANIFEST = "assets.extra", "export.json"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_SHAPE = {
+    "id": str,
+    "dims": {...: int},
+    "tables": {...: {"widths": [int], "precision": "|".join(PRECISIONS)}},
+    "dense": [list],
+}
 
 
 class Delta(NamedTuple):
@@ -38,31 +46,22 @@ class Delta(NamedTuple):
     dense: list[np.ndarray]
 
 
-def versions(folder: PathLike) -> dict[int, Path]:
-    """The folder's numbered exports, the newest last. An export by itself is its only version."""
-    path = Path(folder)
-    if (path / GRAPH).exists():
-        return {int(path.name) if path.name.isdecimal() else 1: path}
-    found = [one.parent for one in path.glob(f"*/{GRAPH}") if one.parent.name.isdecimal()]
-    return dict(sorted((int(one.name), one) for one in found))
-
-
-def newest(folder: PathLike) -> Path:
-    if not (found := versions(folder)):
-        raise InputError(f"{folder} holds no export; make one with `zoo MODEL export`")
-    return found[max(found)]
-
-
 def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
     manifest = {**entries, "version": VERSION, "id": uuid.uuid4().hex}
     (folder / EXTRA / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
+def find_sorted(old_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each key stands or would stand, and whether it is there."""
+    at = np.searchsorted(old_keys, keys)
+    known = at < len(old_keys)
+    known[known] = old_keys[at[known]] == keys[known]
+    return at, known
+
+
 def merged(old: Rows, new: Rows) -> Rows:
     """Both have sorted keys. The new rows win, and `old` may be changed."""
-    at = np.searchsorted(old[0], new[0])
-    known = at < len(old[0])
-    known[known] = old[0][at[known]] == new[0][known]
+    at, known = find_sorted(old[0], new[0])
     old[1][at[known]] = new[1][known]
     keys, values = (np.insert(a, at[~known], b[~known], 0) for a, b in zip(old, new, strict=True))
     return keys, values
@@ -79,6 +78,7 @@ class Export:
             with reading(file):
                 self.about = json.loads(file.read_bytes())
                 check_version(file, self.about["version"], VERSION)
+                require_shape(self.about, _SHAPE)
                 self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
 
     def delta_path(self, number: int) -> Path:
@@ -96,16 +96,17 @@ class Export:
             if not path.exists():
                 raise InputError(f"{path} is missing, so the later deltas cannot be applied")
             check_archive(path)
-            with reading(path), np.load(path) as archive:
+            with open_arrays(path) as archive:
                 delta = self._read_delta(path, number, archive)
             if delta.parent != parent:
                 raise InputError(f"{path} follows another delta {number - 1} than this one")
             parent = delta.id
             yield delta
 
-    def _read_delta(self, path: Path, number: int, archive: Any) -> Delta:
+    def _read_delta(self, path: Path, number: int, archive: Arrays) -> Delta:
         about = json.loads(archive["about"].tobytes())
         check_version(path, about["version"], DELTA_VERSION)
+        require_shape(about, {"export": str, "number": int, "id": str, "parent": str})
         if about["export"] != self.about.get("id"):
             raise InputError(f"{path} is a delta of another export")
         if about["number"] != number:

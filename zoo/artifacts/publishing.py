@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from zoo.artifacts.contents import Contents
-from zoo.artifacts.export import GRAPH, MANIFEST, Delta, Export, merged, newest, versions
+from zoo.artifacts.export import MANIFEST, Delta, Export, find_sorted, merged
+from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.embedding.frozen import Rows
 from zoo.errors import InputError
 from zoo.files import PathLike, identity, locked, remove
@@ -131,9 +132,7 @@ def _changed_rows(published: Rows, contents: Contents, dim: int) -> Rows:
     is_gone, changed = np.ones(len(old_keys), bool), []
     for keys, weights in contents.rows(dim):
         weights, order = format.unpack(format.pack(weights)), np.argsort(keys)
-        at = np.searchsorted(old_keys, keys[order])
-        known = at < len(old_keys)
-        known[known] = old_keys[at[known]] == keys[order[known]]
+        at, known = find_sorted(old_keys, keys[order])
         is_gone[at[known]] = False
         before = np.zeros(len(keys), np.uint64)
         before[order[known]] = old_hashes[at[known]]

@@ -10,7 +10,8 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
-from zoo.artifacts.export import EXTRA, GRAPH, write_manifest
+from zoo.artifacts.export import EXTRA, write_manifest
+from zoo.artifacts.versions import GRAPH
 from zoo.data.batch import Batch
 from zoo.data.schema import Feature, Schema
 from zoo.data.tensors import encode_shared, encode_table

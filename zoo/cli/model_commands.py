@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.versions import versions
 from zoo.cli.flags import choose_command, require
 from zoo.cluster.roles import CHIEF, find_role
 from zoo.data.csv_output import frame_columns, write_csv
@@ -124,7 +125,7 @@ def _train(model: ModelSpec, given: dict[str, Any]) -> None:
 def load(model: ModelSpec, settings: ProcessSettings) -> Any:
     require(settings, "model_dir")
     run = ModelDir(settings.model_dir)
-    if _is_export(settings.model_dir):
+    if versions(settings.model_dir):
         raise InputError(f"{run.path} is an export, which only `predict` and --baseline take")
     if run.has_run and not run.read().get("finished"):
         log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
@@ -138,14 +139,10 @@ def _format_of(run: ModelDir) -> str | None:
     return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
 
 
-def _is_export(path: str) -> bool:
-    return any(Path(path).glob("saved_model.pb")) or any(Path(path).glob("[0-9]*/saved_model.pb"))
-
-
 def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     """An export, or a run of this model or of another built-in one."""
     limit_threads(settings.threads)
-    if _is_export(path):
+    if versions(path):
         return import_name("zoo.inspection.exported:ExportedModel")(path)
     stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(path)
     is_own = stored.about["model"] == model.get_class().__name__
@@ -199,7 +196,7 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
     _require_other_file(settings.output, settings.data)
     if settings.trace and settings.explain:
         raise InputError("give --trace or --explain, not both")
-    is_export = _is_export(settings.model_dir)
+    is_export = bool(versions(settings.model_dir))
     loaded = _load_any(model, settings, settings.model_dir) if is_export else load(model, settings)
     from zoo.inspection.tracing import trace_names, traced_columns
     from zoo.models.explaining import score_names, scored_columns

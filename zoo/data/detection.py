@@ -9,7 +9,8 @@ _LINES, _LONGEST = 200, 20_000
 _FRAME = r".{2,3}\0[\x0a\x12\x1a]"  # A length of four bytes, and the first field of a message.
 _LABEL = rf"({NUMBER}|(?i:true|false|yes|no))"
 _END = r"\s*(#.*)?"
-_TAG = r"(O|[BIMESLU](-\S+)?|\S+-[BIMESLU])"
+# A tag matches in one way only, or a line that fails at its end would take exponential time.
+_TAG = r"([OBIMESLU]|[BIMESLU]-[^\s\x02]+|(?![BIMESLU]-)[^\s\x02]+-[BIMESLU])"
 # The first that most lines match is taken.
 _LINE_PATTERNS = {
     "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)[^|]*\|[^|]*\|[^|]*\|[^|]*",
@@ -36,7 +37,8 @@ def detect_format(path: Path) -> str:
     if not filled:
         return "csv"
     for name, pattern in _LINE_PATTERNS.items():
-        fits = [bool(re.fullmatch(pattern, _whole_words(line))) for line in filled]
+        bare = (line.replace('"', "") if name == "criteo" else line for line in filled)
+        fits = [bool(re.fullmatch(pattern, _whole_words(line))) for line in bare]
         # A table's first line is its header, which fits no format of samples.
         is_headed = name in ("criteo", "din") and not fits[0]
         if sum(fits) > len(fits) / 2 and not is_headed and (name != "din" or _is_din(filled)):

@@ -14,7 +14,7 @@ from zoo.data.whole_groups import closed_windows, grouped_samples
 from zoo.errors import InputError
 from zoo.ops.library import plain_errors
 
-_PREFETCHED_BATCHES = 4
+_PREFETCHED_BATCHES, _BATCHES_SORTED = 4, 16
 _RUNS_PER_BATCH = 16  # Longer runs are cut, so that one busy user cannot make up a whole step.
 
 
@@ -23,6 +23,7 @@ class Batching(NamedTuple):
 
     whole_groups: bool = False
     longest_run: int | None = None  # That shuffling keeps together; by the batch size if None.
+    by_length: bool = False  # Shuffled batches hold samples whose first lists are about as long.
 
 
 class BatchReader:
@@ -101,7 +102,11 @@ class BatchReader:
                 samples = shuffled_samples(window, longest_run, seed)
             else:
                 samples = tf.range(size)
-            return tf.data.Dataset.from_tensor_slices((bounds[:-1], bounds[1:])).map(
+            cuts = tf.stack([bounds[:-1], bounds[1:]], axis=1)
+            if order.shuffle and self.batching.by_length:
+                samples = _by_length(window, samples, _BATCHES_SORTED * self.batch_size)
+                cuts = tf.random.experimental.stateless_shuffle(cuts, seed)
+            return tf.data.Dataset.from_tensor_slices((cuts[:, 0], cuts[:, 1])).map(
                 lambda begin, end: (unit, window, samples[begin:end])
             )
 
@@ -128,6 +133,13 @@ class BatchReader:
         in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
         closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
         return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
+
+
+def _by_length(window: Batch, samples: tf.Tensor, pool: int) -> tf.Tensor:
+    """Sorted within each `pool` of samples. A recurrence runs as long as its longest list."""
+    lengths = tf.cast(tf.gather(window.tables[0].lists.lengths, samples), tf.int64)
+    pools = tf.range(tf.size(samples, tf.int64)) // pool
+    return tf.gather(samples, tf.argsort(pools * 2**31 + lengths, stable=True))
 
 
 def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -3,6 +3,8 @@
 import itertools
 import numbers
 import os
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
 from zoo.errors import InputError
 from zoo.files import PathLike, find_files
 
-_CHUNK_BYTES, _CHUNK_SENTENCES = 8 << 20, 10_000
+_CHUNK_BYTES, _CHUNK_SENTENCES, _JUDGED_BYTES = 8 << 20, 10_000, 1 << 16
 _SPACES = b" \t\n\r\v\f"
 _NONE = np.zeros(0, np.int32)
 
@@ -102,6 +104,8 @@ class _Encoder:
         """A line may be longer than a chunk, or than memory."""
         lines_done, open_length = 0, 0
         for text in _whole_words(path):
+            if not (lines_done or open_length):
+                _warn_of_odd_text(path, text[:_JUDGED_BYTES].decode(errors="ignore"))
             try:
                 lines = pa.array(text.split(b"\n"), pa.large_binary()).cast(pa.large_string())
             except pa.ArrowInvalid:
@@ -116,6 +120,13 @@ class _Encoder:
             yield Chunk(self._number(distinct)[coded.indices.to_numpy()], lengths[:-1])
         if open_length:
             yield Chunk(_NONE, np.array([open_length]))
+
+
+def _warn_of_odd_text(path: Path, text: str) -> None:
+    if 20 * text.count("\xa0") > text.count(" "):
+        warnings.warn(f"{path}: its no-break spaces do not part tokens", stacklevel=2)
+    if len(re.findall("[a-zA-Z][\u0300-\u036f]", text)) > len(re.findall("[\xc0-\u024f]", text)):
+        warnings.warn(f"{path}: its accents stand apart (NFD), unlike in most text", stacklevel=2)
 
 
 def _whole_words(path: Path) -> Iterator[bytes]:

@@ -25,6 +25,7 @@ from zoo.data.schema import MAIN, Schema
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels, plain_errors
 from zoo.settings import check_version
+from zoo.shapes import require_shape
 
 VERSION = 1
 SUFFIX = ".zoo"
@@ -159,11 +160,16 @@ class ShardFile:
             trailer = self._record(max(size - _TRAILER.size - _FRAMING_BYTES, 0))
             (index_start,) = _TRAILER.unpack(trailer)
             index = json.loads(self._record(index_start))
+            require_shape(header | index, {"keep": [str], "starts": [int], "samples": [int]})
             with within(path):
                 self.schema, self.keep = Schema.from_dict(header["schema"]), header["keep"]
             self.starts, self.samples = np.array(index["starts"], np.int64), sum(index["samples"])
             self.sizes = np.diff(self.starts, append=index_start)
-        except (KeyError, TypeError, UnicodeError, json.JSONDecodeError, struct.error):
+            if not len(self.starts) or len(index["samples"]) != len(self.starts):
+                raise ValueError("the index")
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, struct.error):
             raise InputError(f"{path} is not a whole sparse-zoo shard") from None
 
     def _record(self, start: int) -> Any:

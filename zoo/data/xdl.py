@@ -17,6 +17,7 @@ from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
+_ODD_KEY = re.compile(r'[^,]{0,40}[\s"][^,]*')
 _WEIGHT = re.compile(r":(?!1(\.0*)?(,|$))")
 
 
@@ -58,6 +59,11 @@ class XdlSource(TextSource):
                 continue
             sparse, dense = (dict(re.findall("([^;@]+)@([^;]*)", some)) for some in parts[2:4])
             for name, cell in sparse.items():
+                if odd := _ODD_KEY.search(cell):
+                    raise InputError(
+                        f"{self.name}, sample {parts[0][:40]!r}: the key {odd[0][:40]!r} of "
+                        f"{name!r} holds a space or a quote; join XDL's keys by commas alone"
+                    )
                 weighted[name] = weighted.get(name) or bool(_WEIGHT.search(cell))
             widths |= {name: cell.count(",") + 1 for name, cell in dense.items() if cell}
             labels = parts[4].split(",") if parts[4] else []

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.export import EXTRA, newest
+from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import input_name
+from zoo.artifacts.versions import newest
 from zoo.data.batch import Batch
 from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader

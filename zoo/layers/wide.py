@@ -13,7 +13,7 @@ from zoo.ops.pool import Combiner, pool
 
 
 class Wide(keras.layers.Layer):
-    """Logistic regression's logit, [samples, 1]: a weight per id, bucket and number, and a bias.
+    """Logistic regression's logit for each label: a weight per id, bucket and number, and a bias.
 
     An id's weight lives in the same row as its embedding, so the model needs `wide=True`.
     """
@@ -23,15 +23,16 @@ class Wide(keras.layers.Layer):
         self.kernel: tf.Variable | None = None
 
     def call(self, features: Features) -> tf.Tensor:
+        width = len(features.schema.labels)
         if self.kernel is None:
             numbers = sum(len(piece.columns) for piece in features.numbers)
-            self.kernel = self.add_weight("kernel", [numbers, 1], initializer="zeros")
+            self.kernel = self.add_weight("kernel", [numbers, width], initializer="zeros")
             names, columns = features.column_names, [p.columns for p in features.numbers]
             name_axis(self.kernel, 0, [names[at] for at in sorted(itertools.chain(*columns))])
-            self.bias = self.add_weight("bias", [1], initializer="zeros")
+            self.bias = self.add_weight("bias", [width], initializer="zeros")
         pairs = zip(features.numbers, rows_of(self.kernel, features.numbers), strict=True)
         terms = [(piece.table, tf.matmul(piece.values, rows)) for piece, rows in pairs]
-        return features.total(terms + wide_terms(features), 1) + self.bias
+        return features.total(terms + wide_terms(features), width) + self.bias
 
 
 def wide_terms(features: Features) -> list[tuple[SampleTable, tf.Tensor]]:
@@ -42,5 +43,6 @@ def wide_terms(features: Features) -> list[tuple[SampleTable, tf.Tensor]]:
             raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
         sums = [Combiner("sum")] * len(block.features)
         by_feature = pool(block.rows[WIDE], block.lists, sums, block.table.num_rows)
-        terms.append((block.table, tf.reduce_sum(by_feature, axis=1, keepdims=True)))
+        by_feature = tf.reshape(by_feature, [-1, len(sums), block.rows[WIDE].shape[1]])
+        terms.append((block.table, tf.reduce_sum(by_feature, axis=1)))
     return terms

@@ -91,7 +91,11 @@ class Model(Fitting):
 
         def parts(dim: int) -> list[Part]:
             embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
-            return [embedding, Part(WIDE, 1, chosen.for_wide())] if wide else [embedding]
+            return (
+                [embedding, Part(WIDE, len(schema.labels), chosen.for_wide())]
+                if wide
+                else [embedding]
+            )
 
         return Embedder(schema, chosen.embed_size, parts, chosen.seed, chosen)
 

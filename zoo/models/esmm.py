@@ -40,10 +40,8 @@ class ESMM(Model):
         return click, conversion, f"{conversion}_given_{click}"
 
     def call(self, features: Features) -> tf.Tensor:
-        click, given_click = (
-            head(tower(features)) for tower, head in zip(self.towers, self.heads, strict=True)
-        )
-        click += self.wide(features)
+        deep = [head(tower(features)) for tower, head in zip(self.towers, self.heads, strict=True)]
+        click, given_click = tf.split(tf.concat(deep, axis=1) + self.wide(features), 2, axis=1)
         # The logit of sigmoid(a) sigmoid(b) is -log(e^-a + e^-b + e^-(a + b)).
         both = -tf.reduce_logsumexp(tf.stack([-click, -given_click, -click - given_click]), axis=0)
         return tf.concat([click, both, given_click], axis=1)

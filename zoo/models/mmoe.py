@@ -38,5 +38,4 @@ class MMoE(Model):
         for gate, tower, head in zip(self.gates, self.towers, self.heads, strict=True):
             shares = tf.split(tf.nn.softmax(gate(features)), len(experts), axis=1)
             logits.append(head(tower(tf.add_n(list(map(tf.multiply, shares, experts))))))
-        logits[0] += self.wide(features)  # A row has one wide weight, which is the first task's.
-        return tf.concat(logits, axis=1)
+        return tf.concat(logits, axis=1) + self.wide(features)

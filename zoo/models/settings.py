@@ -156,7 +156,7 @@ class RocketSettings(TowerSettings):
         minimum=1,
     )
     hint_weight: float = setting(
-        0.3, "Of the squared gap between the two towers' logits.", minimum=0
+        0.03, "Of the squared gap between the two towers' logits.", minimum=0
     )
 
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from zoo.artifacts.saved_model import Signatures
 from zoo.data.batch import Batch
+from zoo.data.reader import Batching
 from zoo.data.schema import Feature, Schema
 from zoo.data.spans import spans_in, tag_names
 from zoo.data.tagged import JOINT, PAIRS, TAGS, TEXT, TOKENS, open_tagged, open_texts
@@ -31,6 +32,7 @@ class Tagging(Model):
     best_by, patience, sample_name, scoring_batch = "val_f1", 5, "sentences", 512
     label_columns, score_names = (TAGS,), ("score", "spans")
     open_labelled, open_unlabelled = staticmethod(open_tagged), staticmethod(open_texts)
+    batching = Batching(by_length=True)
     crf: Any
 
     @classmethod
@@ -43,10 +45,10 @@ class Tagging(Model):
         return tag_names(self.schema.entities)
 
     def default_batch_size(self, samples: int | None) -> int:
-        return int(np.clip((samples or 0) // 400, 16, 256))
+        return int(np.clip((samples or 0) // 120, 16, 256))
 
     def default_epochs(self, samples: int | None) -> int:
-        return int(np.clip(math.ceil(45_000 / (samples or 1)), 3, 30))
+        return int(np.clip(math.ceil(30_000 / (samples or 1)), 3, 30))
 
     def default_metrics(self) -> list[str]:
         return []

@@ -1,5 +1,6 @@
 """Edge lists: two columns of node ids, and perhaps a weight."""
 
+import functools
 import itertools
 import logging
 import re
@@ -11,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from zoo.data.dialects import find_layout
+from zoo.data.names import as_spelled
 from zoo.data.plain_text import NUMBER, open_text, text_lines
 from zoo.errors import InputError
 
 log = logging.getLogger(__name__)
 _NUMBER = f"^{NUMBER}$"
 _USUAL_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
+_BLANK, _JUDGED_LINES = " \t\r\n,;", 200
 _COMMENT = ("# ", "#\t", "% ")
 
 
@@ -29,11 +33,14 @@ class EdgeFile:
     def __init__(self, path: Path, types: tuple[str, str], header: bool | None) -> None:
         self._path, self._types = path, types
         lines = (pair for pair in text_lines(path) if not f"{pair[1]} ".startswith(_COMMENT))
-        self._first_line, first = next(lines, (0, ""))
-        if not first:
+        head = list(itertools.islice(lines, _JUDGED_LINES))
+        if not head:
             raise InputError(f"{path}: there are no edges")
-        found = [one for one in "\t,;" if one in first] or [" "]
-        self._delimiter = max(found, key=first.count)
+        layout = find_layout([line for _, line in head], "\t,;", quotes=True)
+        self._delimiter, first = (layout.delimiter, layout.first) if layout.width > 1 else (" ", 0)
+        self._first_line = head[first][0]
+        if first:
+            log.info("%s: what stands above line %d is left out.", path, self._first_line)
         self._columns = self._read()
         if len(self._columns) < 2:
             self._refuse(0, "an edge needs two columns")
@@ -42,6 +49,8 @@ class EdgeFile:
 
     def _read(self) -> list[pa.ChunkedArray]:
         def uneven(row: Any) -> str:
+            if not row.text.strip(_BLANK):
+                return "skip"
             found.append(row)
             return "error"
 
@@ -60,8 +69,13 @@ class EdgeFile:
                 if not found:
                     raise InputError(f"{self._path}: is a quote left open? ({error})") from None
                 cause = f"{found[0].actual_columns} cells, not {found[0].expected_columns}"
-                self._refuse(found[0].number - self._first_line, cause)
-        return [pc.ascii_trim_whitespace(column) for column in table.columns]
+                start = found[0].text.partition("\n")[0].strip(" \t\r")
+                same = (n for n, line in text_lines(self._path) if line == start)
+                line = next((n for n in same if n >= self._first_line), self._first_line)
+                raise InputError(f"{self._path}, line {line}: {cause}") from None
+        columns = [pc.ascii_trim_whitespace(column) for column in table.columns]
+        is_filled = functools.reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
+        return [column.filter(is_filled) for column in columns]
 
     def _looks_like_header(self) -> bool:
         """Text above numbers; or the types' own names, as in `userId`."""
@@ -116,11 +130,14 @@ class EdgeFile:
     def _weights(self, column: str) -> np.ndarray | None:
         names = {str(place + 1): place for place in range(len(self._names))}
         names |= {name: place for place, name in enumerate(self._names * self._skipped)}
-        if column not in names:
+        if (column := as_spelled(column, list(names))) not in names:
             log.warning("warning: %s has no column %r, so its edges weigh 1", self._path, column)
             return None
         text = self._columns[names[column]][self._skipped :]
-        weights = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, "nan")
+        weights = text
+        if self._delimiter == ";":
+            weights = pc.replace_substring_regex(text, r"^(\d+),(\d+)$", r"\1.\2")
+        weights = pc.if_else(pc.match_substring_regex(weights, _NUMBER), weights, "nan")
         weights = weights.cast(pa.float64()).to_numpy()
         if (bad := ~((weights >= 0) & (weights < 1e290))).any():
             row = int(np.argmax(bad))
@@ -128,8 +145,7 @@ class EdgeFile:
         return weights
 
     def _refuse(self, row: int, cause: str) -> NoReturn:
-        with open_text(self._path) as stream:
-            filled = (number for number, line in enumerate(stream, 1) if line.strip(b"\r\n"))
-            rows = (number for number in filled if number >= self._first_line)
-            line = next(itertools.islice(rows, row, None), self._first_line)
+        filled = (number for number, line in text_lines(self._path) if line.strip(_BLANK))
+        rows = (number for number in filled if number >= self._first_line)
+        line = next(itertools.islice(rows, row, None), self._first_line)
         raise InputError(f"{self._path}, line {line}: {cause}")

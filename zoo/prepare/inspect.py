@@ -146,9 +146,9 @@ def as_text(report: dict[str, Any]) -> str:
     gain = report["compression"]
     if gain["group"] and gain["regrouped"] >= 1.05:
         lines.append(
-            f"Compressed by {gain['group']!r}, the samples would hold {gain['as_ordered']:g} times "
-            f"fewer values in this order,\n"
-            f"and {gain['regrouped']:g} times fewer after `zoo data convert --group`."
+            f"Sharing by {gain['group']!r} would give a compression ratio of "
+            f"{gain['as_ordered']:.2f} in this order,\n"
+            f"and of {gain['regrouped']:.2f} after `zoo data convert --group`."
         )
     else:
         lines.append(

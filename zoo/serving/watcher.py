@@ -10,9 +10,10 @@ import tensorflow as tf
 from tensorflow.python.tools import saved_model_utils
 from tensorflow_serving.apis import prediction_log_pb2
 
-from zoo.artifacts.export import EXTRA, GRAPH, newest, versions
+from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import WARM_UP
+from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.errors import InputError
 from zoo.files import identity
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.plain_text import NUMBER, text_lines
+from zoo.data.rated_lines import cell_lines, is_header, number_in
 from zoo.errors import InputError
 from zoo.skipgram.neighbours import nearest, unit_length
 
-_NUMBER = re.compile(NUMBER)
 
 
 def judge(model: Any, path: Path, analogy_tokens: int) -> dict[str, float]:
@@ -38,32 +37,32 @@ def judge(model: Any, path: Path, analogy_tokens: int) -> dict[str, float]:
         score = float(np.mean(answers[:, 0] == places[:, 3]))
     else:
         a, b = (unit_length(model.vectors_at(places[:, column])) for column in range(2))
-        ratings = np.array([float(cells[2]) for cells in items])[known]
+        ratings = np.array([cells[2] for cells in items])[known]
         both = pd.DataFrame({"ours": np.einsum("ij,ij->i", a, b), "theirs": ratings})
         score = float(both.corr("spearman").iloc[0, 1])
     name = "analogy" if is_analogy else "spearman"
     return {name: score, "items": len(places), "skipped": len(items) - len(places)}
 
 
-def _read_items(path: Path) -> list[list[str]]:
-    items: list[list[str]] = []
-    may_be_header = True
-    for number, line in text_lines(path):
-        if line.startswith(("#", ": ")):
-            continue
-        separator = "\t" if "\t" in line else "," if line.count(",") > line.count(" ") else None
-        cells = [cell.strip() for cell in line.split(separator)]
-        is_pair = len(cells) == 3 and _NUMBER.fullmatch(cells[2])
-        if (is_pair or (len(cells) == 4 and (items or not _NUMBER.fullmatch(cells[2])))) and len(
-            cells
-        ) == len(items[0] if items else cells):
-            items.append(cells)
-        elif not (may_be_header and len(cells) == 3):
+def _read_items(path: Path) -> list[list[Any]]:
+    lines = [
+        (number, cells)
+        for number, cells in cell_lines(path)
+        if not re.match(r"#|:( |$)", cells[0])  # Comments, and the titles of sections.
+    ]
+    if lines and len(lines[0][1]) == 3 and is_header(path, *lines[0]):
+        del lines[0]
+    if not lines:
+        raise InputError(f"{path}: there are no analogies or rated pairs")
+    items: list[list[Any]] = []
+    for number, cells in lines:
+        rating = number_in(cells[2]) if len(cells) > 2 else None
+        is_pair = len(cells) == 3 and rating is not None
+        is_analogy = len(cells) == 4 and (items or rating is None)
+        if not (is_pair or is_analogy) or len(cells) != len(lines[0][1]) or "" in cells:
             raise InputError(
                 f"{path}, line {number}: expected an analogy of four tokens on every line, or two "
                 "tokens and a rating"
             )
-        may_be_header = False
-    if not items:
-        raise InputError(f"{path}: there are no analogies or rated pairs")
+        items.append([*cells[:2], rating] if is_pair else cells)
     return items

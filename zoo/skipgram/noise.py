@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.plain_text import text_lines
+from zoo.data.rated_lines import cell_lines, is_header, number_in
 from zoo.errors import InputError, NotLearningWarning
 from zoo.skipgram.lexicon import Lexicon, spelled_ids
 
@@ -74,18 +74,13 @@ def _noise_weights(lexicon: Lexicon, settings: Any) -> np.ndarray:
 
 def _read_weights(path: str, lexicon: Lexicon, lowercase: bool) -> np.ndarray:
     tokens, weights = [], []
-    for number, line in text_lines(path):
-        cells = re.fullmatch(r"(.+?)(?:[ \t]+|,[ \t]*)([^ \t,]+)", line)
-        try:
-            weight = float(cells[2] if cells else "nan")
-        except ValueError:
-            weight = math.nan
-            if number == 1:  # A header.
-                continue
-        if not (cells and 0 <= weight < math.inf):
+    for at, (number, cells) in enumerate(cell_lines(path)):
+        if not at and is_header(path, number, cells):
+            continue
+        weight = number_in(cells[-1])
+        if len(cells) < 2 or weight is None or not 0 <= weight < math.inf:
             raise InputError(f"{path}, line {number}: expected a token and a weight of 0 or more")
-        is_quoted = len(cells[1]) > 1 and cells[1][0] == cells[1][-1] == '"' and "," in line
-        tokens.append((cells[1][1:-1].replace('""', '"') if is_quoted else cells[1]).encode())
+        tokens.append(" ".join(cells[:-1]).encode())
         weights.append(weight)
     places = lexicon.find(spelled_ids(tokens, lowercase)[1])
     if not (places >= 0).any():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from zoo.artifacts.versions import PRECISIONS
 from zoo.data.formats import FORMATS, VOCABULARY_HELP, BadRowSettings, Files
 from zoo.errors import InputError
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS, StoreSettings
@@ -36,9 +37,7 @@ class CheckpointSettings(Settings):
 
 @dataclass(frozen=True)
 class RowExportSettings(Settings):
-    precision: str = setting(
-        "float32", "Of an export's rows.", choices=["float32", "float16", "int8"]
-    )
+    precision: str = setting("float32", "Of an export's rows.", choices=PRECISIONS)
     drop_below: int = setting(0, "Leave out the ids that fewer samples have held.", minimum=0)
 
 
