@@ -59,7 +59,7 @@ def run_owlqn(shards: Path, samples: int) -> Figures:
     model.fit(
         shards,
         batch_size=BATCH,
-        epochs=model.settings.history + _PASSES,
+        epochs=model.settings.solver_history + _PASSES,
         verbose=0,
         callbacks=[mark],
     )

@@ -88,7 +88,7 @@ def dien(seed: int, valid: bool) -> dict[str, Figures]:
 
 def rocket(seed: int, valid: bool) -> dict[str, Figures]:
     train, test, schema = _grocery(valid)
-    ways = {
+    ways: dict[str, Any] = {
         "din": {},
         "light_alone": {"hidden_units": LIGHT},
         "light_with_booster": {"light_units": LIGHT},

@@ -105,7 +105,7 @@ class Din(Workload):
     def zoo_model(self, compress: bool, store: str = "tfra") -> Any:
         sizes = {"embed_size": DIM, "attention_units": (80, 40), "hidden_units": (200, 80)}
         shape = {"attention_activation": "sigmoid", "activation": "dice", "softmax": True}
-        options = sizes | shape | ADAM | {"expected_rows": self.rows, "mba": 0}
+        options: Any = sizes | shape | ADAM | {"expected_rows": self.rows, "mba": 0}
         return zoo.models.DIN(self.schema, compress=compress, store=store, **options)
 
     def tfra_model(self) -> Any:
@@ -133,7 +133,7 @@ class Pooled(Workload):
         return lists, {f"ad_{n}": _ids(random, 10**5, samples, 10 + n) for n in range(10)}
 
     def zoo_model(self, compress: bool, store: str = "tfra") -> Any:
-        options = {"arch": "dnn", "embed_size": DIM, "hidden_units": (128, 64, 32)} | ADAM
+        options: Any = {"arch": "dnn", "embed_size": DIM, "hidden_units": (128, 64, 32)} | ADAM
         return zoo.models.DeepCTR(
             self.schema, compress=compress, store=store, expected_rows=self.rows, **options
         )

@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from zoo.cli.main import main
-from zoo.data.generated import click_log
+from zoo.generated import click_log
 
 
 @pytest.fixture(scope="session")

@@ -13,8 +13,8 @@ import pytest
 import zoo
 from tests.support import assert_same_model, zoo_process
 from zoo.artifacts.model_dir import ModelDir
-from zoo.data.generated import click_log
 from zoo.embedding.table import COUNT, VOCABULARY, Table
+from zoo.generated import click_log
 
 KILLS = int(os.environ.get("ZOO_KILLS", 3))
 

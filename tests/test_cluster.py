@@ -18,9 +18,9 @@ import zoo
 from tests.support import topic_sentences, write_shards
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
-from zoo.data.generated import click_log
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import COUNT, VOCABULARY
+from zoo.generated import click_log
 from zoo.inspection.exported import ExportedModel
 
 ALL = bool(os.environ.get("ZOO_CLUSTER_ALL"))

@@ -6,7 +6,7 @@ import pytest
 import zoo
 from tests.support import small_model, stock_scores
 from zoo.artifacts.export import Export
-from zoo.data.generated import click_log
+from zoo.generated import click_log
 from zoo.inspection.exported import ExportedModel
 from zoo.serving.watcher import Watcher
 

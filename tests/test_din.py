@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import zoo
 from tests.support import embeddings, padded, stock_scores, write_csv
-from zoo.data.generated import one_item_matters
+from zoo.generated import one_item_matters
 
 SCHEMA = zoo.Schema(
     [

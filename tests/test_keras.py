@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import zoo
 from tests.support import assert_same_model, read, small_model
-from zoo.data.generated import click_log
+from zoo.generated import click_log
 from zoo.layers import CrossNetwork, FactorizationMachine, SharedDense
 from zoo.layers.features import Features
 

@@ -172,7 +172,7 @@ def test_a_solver_says_when_it_is_stopped_short_or_will_not_fit(samples, monkeyp
     with pytest.warns(UserWarning, match="still falls after 3 passes"):
         lr(solver="lbfgs").fit(samples[0], epochs=3, verbose=0)
     assert plan_lanes(10**8, 10, 16 * 10**9) == 1
-    with pytest.raises(zoo.InputError, match=r"need 14\.9 GiB.*Use --history=5,"):
+    with pytest.raises(zoo.InputError, match=r"need 14\.9 GiB.*Use --solver_history=5,"):
         plan_lanes(10**8, 10, 12 * 10**9)
     monkeypatch.setattr("zoo.linear.full_batch.available_bytes", lambda: 1000)
     with pytest.raises(zoo.InputError, match="31 weights with a history of 10"):

@@ -7,8 +7,8 @@ import pytest
 
 import zoo
 from tests.support import embeddings, every_kind, small_model
-from zoo.data.generated import click_log
 from zoo.embedding.table import VOCABULARY
+from zoo.generated import click_log
 
 
 class Concatenating(zoo.Model):

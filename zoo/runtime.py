@@ -34,7 +34,7 @@ def lazy_names(
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return import_name(targets[name])
 
-    return get, lambda: sorted({*vars(sys.modules[package]), *targets})
+    return get, lambda: sorted(sys.modules[package].__all__)
 
 
 def limit_threads(threads: int) -> None:

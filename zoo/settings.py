@@ -21,10 +21,15 @@ _S = TypeVar("_S", bound="Settings")
 
 
 def setting(
-    default: Any, help: str, *, choices: Sequence[str] = (), minimum: float | None = None
+    default: Any,
+    help: str,
+    *,
+    choices: Sequence[str] = (),
+    minimum: float | None = None,
+    below: float | None = None,
 ) -> Any:
-    """A field of a settings dataclass. `minimum` also holds for each item of a tuple."""
-    metadata = {"help": help, "choices": tuple(choices), "minimum": minimum}
+    """A field of a settings dataclass. The bounds also hold for each item of a tuple."""
+    metadata = {"help": help, "choices": tuple(choices), "minimum": minimum, "below": below}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -120,6 +125,8 @@ def _check(value: Any, rules: Mapping[str, Any]) -> None:
             raise unknown("choice", item, rules["choices"])
         if rules.get("minimum") is not None and item < rules["minimum"]:
             raise InputError(f"must be at least {rules['minimum']}, got {item}")
+        if rules.get("below") is not None and item >= rules["below"]:
+            raise InputError(f"must be below {rules['below']}, got {item}")
 
 
 CONFIG_VERSION = 1

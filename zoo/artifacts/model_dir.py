@@ -2,6 +2,7 @@
 
 run.json             the format's version, what was asked for, and how far the run has come
 schema.yaml          an editable copy of the schema, for `--config`
+history.json         its curves, as history.py has them
 checkpoints/step-N/  the latest few, and the best
 """
 
@@ -10,6 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from zoo.data.formats import TAGGED_FORMATS
 from zoo.errors import InputError
 from zoo.files import PathLike, locked, remove, write_text
 from zoo.settings import check_version
@@ -22,6 +24,7 @@ class ModelDir:
         self.path = Path(path)
         self.record_path = self.path / "run.json"
         self.schema_path = self.path / "schema.yaml"
+        self.history_path = self.path / "history.json"
         self._checkpoints = self.path / "checkpoints"
 
     @property
@@ -38,6 +41,12 @@ class ModelDir:
             raise InputError(f"{self.record_path} is damaged ({error})") from None
         check_version(self.record_path, version, VERSION)
         return record
+
+    @property
+    def data_format(self) -> str | None:
+        """What it was trained on, unless such files say so themselves."""
+        format = self.read()["request"].get("format") if self.has_run else None
+        return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
 
     def update(self, **entries: Any) -> None:
         record = self.read() if self.has_run else {"version": VERSION}

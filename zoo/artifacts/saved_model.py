@@ -13,7 +13,8 @@ from zoo.artifacts.examples import parse_examples
 from zoo.artifacts.export import EXTRA, write_manifest
 from zoo.artifacts.versions import GRAPH
 from zoo.data.batch import Batch
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.data.tensors import encode_shared, encode_table
 from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST

@@ -27,8 +27,9 @@ _COMMANDS: dict[str, tuple[Any, str]] = {
 
 def data(arguments: Sequence[str]) -> None:
     commands = {name: (summary, [group]) for name, (group, summary) in _COMMANDS.items()}
-    if arguments[:1] == ["inspect"]:
-        arguments = ["inspect", *with_bare_words(arguments[1:], "input", InspectSettings)]
+    if arguments and arguments[0] in ("inspect", "verify"):
+        command, *rest = arguments
+        arguments = [command, *with_bare_words(rest, "input", _COMMANDS[command][0])]
     if not (chosen := choose_command("zoo data", arguments, commands)):
         return
     name, given = chosen

@@ -42,7 +42,7 @@ def _run(folder: Path, samples: int) -> None:
     import pandas as pd
     import tensorflow as tf
 
-    from zoo.data.generated import click_log
+    from zoo.generated import click_log
 
     log.info("Generating %s impressions with a planted signal in %s", f"{samples:,}", folder)
     clicks = click_log(samples).drop(columns="chance")

@@ -24,6 +24,7 @@ _TOOLS = {
         "inspect files, make shards, histories or walks, or verify a corpus",
     ),
     "inspect": ("zoo.cli.tools:inspect", "show a model's rows, memory, admissions and evictions"),
+    "report": ("zoo.cli.tools:report", "write a page of curves, slices and times on some runs"),
     "serve": ("zoo.cli.tools:serve", "serve exports and their deltas over REST and gRPC"),
     "fold": ("zoo.cli.tools:fold", "fold an export's deltas into a new version"),
     "launch": ("zoo.cli.tools:launch", "train on a local cluster of workers and parameter servers"),
@@ -36,15 +37,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run_model(model: Any, arguments: Sequence[str] | None = None) -> None:
-    """Gives a script the commands train, eval, predict and export.
+    """Gives a script the commands train, eval, predict, export and report.
 
     `model` is a subclass of `zoo.Model`, or the name of a built-in model.
     """
     if isinstance(model, str):
         _run(lambda rest: _dispatch([model, *rest]), arguments)
     else:
+        own = import_name("zoo.cli.tools:OWN_MODEL_COMMANDS")
         _run(
-            lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest), arguments
+            lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest, own),
+            arguments,
         )
 
 

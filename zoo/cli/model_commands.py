@@ -12,7 +12,7 @@ from zoo.artifacts.versions import versions
 from zoo.cli.flags import choose_command, require
 from zoo.cluster.roles import CHIEF, find_role
 from zoo.data.csv_output import frame_columns, write_csv
-from zoo.data.formats import TAGGED_FORMATS, Files
+from zoo.data.formats import Files
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown, within
 from zoo.files import find_files
@@ -56,7 +56,7 @@ def model_program(
     own_commands: Commands | None = None,
 ) -> None:
     known, commands = {**_COMMANDS, **(own_commands or {})}, {}
-    for name in settings.commands:
+    for name in dict.fromkeys([*settings.commands, *(own_commands or ())]):
         command, own = known[name]
         groups = [own, _ConfigFlag, settings] if name == "train" else [own]
         commands[name] = command.__doc__ or "", groups
@@ -93,7 +93,7 @@ def read_train_flags(
         require(settings, "model_dir")
         limit_threads(settings.threads)
         import_name("zoo.cluster.members:serve")(role, ModelDir(settings.model_dir))
-    chosen = _inherited(settings) | config | given
+    chosen = model.settings.from_stored(_inherited(settings)) | config | given
     model_settings = model.settings.pick(chosen)
     require(settings, "train", "model_dir")
     if not getattr(settings, "follow", False):
@@ -111,7 +111,7 @@ def _inherited(settings: RunSettings) -> dict[str, Any]:
     # Checking its files would run ops, and a cluster must be joined before the first.
     open_checkpoint = import_name("zoo.artifacts.checkpoint:open_checkpoint")
     stored = open_checkpoint(origin.path, verify=False).about["settings"]
-    return stored | {"format": _format_of(origin)}
+    return stored | {"format": origin.data_format}
 
 
 def _train(model: ModelSpec, given: dict[str, Any]) -> None:
@@ -133,12 +133,6 @@ def load(model: ModelSpec, settings: ProcessSettings) -> Any:
     return model.get_class().load(run.path, device=settings.device, store=settings.store)
 
 
-def _format_of(run: ModelDir) -> str | None:
-    """What it was trained on, unless such files say so themselves."""
-    format = run.read()["request"].get("format") if run.has_run else None
-    return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
-
-
 def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     """An export, or a run of this model or of another built-in one."""
     limit_threads(settings.threads)
@@ -153,7 +147,7 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
 def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     require(settings, "data", "model_dir")
     find_files(settings.data)
-    format = settings.format or _format_of(ModelDir(settings.model_dir))
+    format = settings.format or ModelDir(settings.model_dir).data_format
     if isinstance(settings, WeightsSettings):
         return Files(settings.data, format)
     return settings.data_in(settings.data, format)
@@ -232,14 +226,19 @@ def _require_other_file(output: str, data: Sequence[str]) -> None:
 def _export(model: ModelSpec, given: dict[str, Any]) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
-    require(settings, "output")
+    if bool(settings.output) == bool(settings.publish):
+        raise InputError("give either --output=FOLDER, or --publish=FOLDER for numbered versions")
+    if settings.delta and not settings.publish:
+        raise InputError("--delta needs --publish")
     options = RowExportSettings.pick(given).to_dict(defaults=False)
-    options |= {"delta": True} if settings.publish == "delta" else {}
+    options |= {"delta": True} if settings.delta else {}
     if options and not issubclass(model.settings, CoreSettings):
         raise InputError(f"this model's export has no {min(options)}")
     loaded = load(model, settings)
     write = loaded.publish if settings.publish else loaded.export
-    log.info("Exported to %s", write(settings.output, **options) or settings.output)
+    log.info(
+        "Exported to %s", write(settings.publish or settings.output, **options) or settings.output
+    )
 
 
 _COMMANDS: Commands = {

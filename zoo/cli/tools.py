@@ -5,16 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from zoo.artifacts.model_dir import ModelDir
 from zoo.cli.flags import HELP_FLAGS, read_flags, require, with_bare_words
-from zoo.cli.model_commands import print_json
+from zoo.cli.model_commands import Commands, ModelSpec, print_json
 from zoo.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.errors import InputError, unknown
 from zoo.files import find_files
-from zoo.models.registry import MODELS
+from zoo.models.registry import MODELS, built_in_class
+from zoo.report.settings import ReportSettings
 from zoo.runtime import import_name, limit_threads
 from zoo.serving.settings import ServeSettings
 from zoo.settings import Settings, setting
@@ -39,6 +41,32 @@ def inspect(arguments: Sequence[str]) -> None:
         tables: Any = import_name("zoo.inspection.tables")
         report = tables.inspect_tables(settings.model_dir)
         print_json(report) if settings.json else print(tables.as_text(report))
+
+
+def report(arguments: Sequence[str]) -> None:
+    """writes one HTML page of curves, slices and times"""
+    named = with_bare_words(arguments, "model_dir", ReportSettings)
+    if settings := read_flags("zoo report MODEL_DIR...", report.__doc__, named, ReportSettings):
+        _write_report(settings, built_in_class)
+
+
+def _report_own_model(model: ModelSpec, given: dict[str, Any]) -> None:
+    """writes one HTML page of curves, slices and times"""
+    own = model.get_class()
+    _write_report(
+        ReportSettings(**given), lambda name: own if name == own.__name__ else built_in_class(name)
+    )
+
+
+def _write_report(settings: ReportSettings, find_class: Callable[[str], Any]) -> None:
+    require(settings, "model_dir")
+    for path in settings.model_dir:
+        ModelDir(path).chosen_checkpoint()
+    import_name("zoo.report.page:write_report")(settings, find_class)
+    print(settings.output)
+
+
+OWN_MODEL_COMMANDS: Commands = {"report": (_report_own_model, ReportSettings)}
 
 
 def fold(arguments: Sequence[str]) -> None:

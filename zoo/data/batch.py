@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from zoo.data.schema import MAIN, Schema, TableLayout
+from zoo.data.feature import MAIN
+from zoo.data.schema import Schema, TableLayout
 from zoo.ops.library import kernels
 from zoo.ops.lists import IdLists, append_rows, take_lists
 

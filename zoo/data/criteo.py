@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from zoo.data.csv import CsvFile, CsvSource
+from zoo.data.feature import Feature
 from zoo.data.numbers import DEFAULT_BUCKETS
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.errors import InputError
 
 _NUMBERS = [f"I{i}" for i in range(1, 14)]

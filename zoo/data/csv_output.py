@@ -2,13 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 from zoo.data.plain_text import NUMBER
 from zoo.files import atomic
 
-Columns = Mapping[str, Sequence[bytes]]
+Columns = dict[str, Any]  # Each holds its cells as bytes.
 _FORMULA = re.compile(rb"[=+\-@\t\r]")
 _NUMBER = re.compile(NUMBER.encode())
 _NEEDS_QUOTES = re.compile(rb'[",\r\n]')

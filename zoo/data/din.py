@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from zoo.data.csv import CsvSource
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.data.text import Field, fields_of
 from zoo.errors import InputError
 

@@ -71,6 +71,10 @@ class Files:
         return source
 
 
+def format_setting(help: str) -> Any:
+    return setting(None, help, choices=list(FORMATS))
+
+
 @dataclass(frozen=True, kw_only=True)
 class BadRowSettings(Settings):
     max_bad_rows: int = setting(

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
+from zoo.data.feature import MAIN, Feature
 from zoo.data.names import respelled
-from zoo.data.schema import MAIN, Feature, Schema, TableLayout
+from zoo.data.schema import Schema, TableLayout
 from zoo.data.sharing import Laid, arrange
 from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
 from zoo.data.units import Order

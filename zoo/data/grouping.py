@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.data.schema import MAIN, Schema
+from zoo.data.feature import MAIN
+from zoo.data.schema import Schema
 from zoo.data.sharing import Laid, arrange
 from zoo.data.source import Source
 

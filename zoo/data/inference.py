@@ -12,11 +12,12 @@ import pandas as pd
 
 from zoo.data import cells
 from zoo.data.dataset import GIVEN_WEIGHT, DatasetSource
+from zoo.data.feature import MAIN, Feature
 from zoo.data.formats import open_source
 from zoo.data.grouping import with_shared_tables
 from zoo.data.names import as_spelled
 from zoo.data.numbers import DEFAULT_BUCKETS, measure_numbers
-from zoo.data.schema import MAIN, Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.data.tagged import open_tagged
 from zoo.errors import InputError, within

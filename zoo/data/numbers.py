@@ -8,7 +8,8 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data import cells
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
 from zoo.errors import within
 from zoo.ops.lists import IdLists

@@ -9,130 +9,12 @@ from typing import Any
 
 import yaml
 
-from zoo.data.limits import LIMITS, RowLimits
+from zoo.data.feature import MAIN, Feature
+from zoo.display import table
 from zoo.errors import InputError, unknown, within
 from zoo.files import PathLike, write_text
 from zoo.runtime import import_name
-from zoo.settings import CONFIG_VERSION, Settings, read_config, setting
-
-MAIN = "main"
-_EMBEDDED = ("vocabulary", "dim")
-START_OPTIONS = ("init_from", "init_type", "frozen")
-_OF_IDS = (*_EMBEDDED, *START_OPTIONS, *LIMITS, "statistics", "padding")
-_LISTED = (*_OF_IDS, "combiner", "length", "weights", "separator", "scale")
-_OPTIONS_BY_KIND = {
-    "id": _OF_IDS,
-    "ids": _LISTED,
-    "sequence": _LISTED,
-    "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
-    "vector": ("length", "separator"),
-}
-
-
-class _InMemory(str):
-    """Stands for a DataFrame in a schema, which is compared and saved as text."""
-
-    frame: Any
-
-
-@dataclass(frozen=True)
-class Feature(RowLimits):
-    """One input column, and how the model is to read it."""
-
-    name: str
-    kind: str = setting("id", "What a cell holds.", choices=list(_OPTIONS_BY_KIND))
-    table: str = setting(MAIN, "The sample table that it lives in, such as `user`.")
-    vocabulary: str | None = setting(None, "Features that name the same one share their rows.")
-    dim: int | None = setting(None, "Embedding width, if not the model's.", minimum=1)
-    combiner: str = setting(
-        "mean", "How a list is pooled.", choices=["sum", "mean", "sqrtn", "concat"]
-    )
-    length: int | None = setting(None, "Of a vector, or of a concatenation.", minimum=1)
-    weights: str | None = setting(None, "The column that holds a weight for each id.")
-    separator: str = setting("|", "Between the items of a list in a text file.")
-    padding: str | None = setting(None, "An id to drop, for data that comes padded.")
-    scale: str = setting(
-        "auto",
-        "Of a number, or `log` for a list's weights.",
-        choices=["auto", "log", "standard", "none"],
-    )
-    center: float | None = setting(None, "Subtracted from a number; measured if absent.")
-    spread: float | None = setting(None, "Then divides it; measured if absent.")
-    buckets: int | tuple[float, ...] = setting(0, "How many to measure, or their boundaries.")
-    init_from: str | None = setting(
-        None, "Vectors to start from: a skip-gram's model_dir, a word2vec file or a DataFrame."
-    )
-    init_type: str | None = setting(None, "Takes only their tokens `TYPE:id`, as the id.")
-    frozen: bool = setting(False, "Training leaves the vocabulary's embeddings as they are.")
-    statistics: float | None = setting(
-        None, "Adds each id's shows and clicks, which halve in this many steps.", minimum=1
-    )
-
-    def __post_init__(self) -> None:
-        origin: Any = self.init_from
-        if hasattr(origin, "columns"):
-            origin = _InMemory("(DataFrame)")
-            origin.frame = self.init_from
-            object.__setattr__(self, "init_from", origin)
-        with within(f"feature {self.name!r}"):
-            super().__post_init__()
-            if isinstance(origin, _InMemory):
-                object.__setattr__(self, "init_from", origin)
-            if self.init_type and not origin:
-                raise InputError("`init_type` needs `init_from`")
-            for option in self.to_dict(defaults=False):
-                if option not in ("name", "kind", "table", *_OPTIONS_BY_KIND[self.kind]):
-                    raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
-            if (self.length is None) == (self.kind == "vector" or self.combiner == "concat"):
-                raise InputError("vectors and `combiner: concat`, and only they, need a `length`")
-            if (
-                self.holds_ids
-                and self.scale != "auto"
-                and not (self.scale == "log" and self.weights)
-            ):
-                raise InputError("on a list, `scale` can only be `log`, and needs `weights`")
-            if len(self.separator) != 1 or not "\0" < self.separator < "\x80":
-                raise InputError(f"separator must be one ASCII character, got {self.separator!r}")
-            if self.spread is not None and self.spread <= 0:
-                raise InputError(f"spread must be above 0, got {self.spread}")
-            if isinstance(self.buckets, int):
-                if self.buckets < 0 or self.buckets == 1:
-                    raise InputError(f"buckets must be 0, or 2 or more, got {self.buckets}")
-            elif any(low >= high for low, high in itertools.pairwise(self.buckets)):
-                raise InputError("the boundaries of the buckets must rise")
-
-    def replace(self, **changes: Any) -> "Feature":
-        return dataclasses.replace(self, **changes)
-
-    @property
-    def holds_ids(self) -> bool:
-        return self.kind in ("id", "ids", "sequence")
-
-    @property
-    def is_list(self) -> bool:
-        return self.kind in ("ids", "sequence", "vector")
-
-    @property
-    def is_embedded(self) -> bool:
-        return self.holds_ids or bool(self.buckets)
-
-    @property
-    def vocabulary_name(self) -> str:
-        return self.vocabulary or self.name
-
-    @property
-    def width(self) -> int:
-        """How many numbers it holds, or how many embeddings wide it is once pooled."""
-        return self.length or 1
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether nothing is left to be learned from the training data's statistics."""
-        scaled = self.scale == "none" or (
-            self.scale != "auto" and self.center is not None and self.spread is not None
-        )
-        counted = isinstance(self.buckets, int) and self.buckets > 0
-        return self.kind != "number" or (scaled and not counted)
+from zoo.settings import CONFIG_VERSION, Settings, read_config
 
 
 @dataclass(frozen=True)
@@ -271,16 +153,8 @@ class Schema(Settings):
 
     def with_feature(self, name: str, **changes: Any) -> "Schema":
         """A copy in which one feature is changed. A new `kind` drops the old kind's options."""
-        old = self[name]
-        allowed = (
-            "name",
-            "kind",
-            "table",
-            *_OPTIONS_BY_KIND.get(changes.get("kind", old.kind), ()),
-        )
-        kept = {key: value for key, value in old.to_dict().items() if key in allowed}
-        new = Feature.from_dict(kept | changes)
-        return self.replace(features=[new if f is old else f for f in self.features])
+        new = self[name].with_changes(**changes)
+        return self.replace(features=[new if f.name == name else f for f in self.features])
 
     @property
     def input_columns(self) -> list[str]:
@@ -340,22 +214,21 @@ class Schema(Settings):
         with within(path):
             return cls.from_dict(config.get("schema", {}))
 
+    def _roles(self) -> list[tuple[str, str, str]]:
+        rows = [(name, "graded label" if self.graded else "label", "") for name in self.labels]
+        rows += [("tags", f"spans of {', '.join(self.entities)}", "")] if self.entities else []
+        rows += [(self.weight, "sample weight", "")] if self.weight else []
+        rows += [(self.group, "group key", "")] if self.group else []
+        rows += [(feature.name, feature.kind, feature.details()) for feature in self.features]
+        return rows + [(feature.name, "cross", "") for feature in self.cross_features]
+
     def __str__(self) -> str:
-        rows = [(name, "graded label" if self.graded else "label") for name in self.labels]
-        rows += [("tags", f"spans of {', '.join(self.entities)}")] if self.entities else []
-        rows += [(self.weight, "sample weight")] if self.weight else []
-        rows += [(self.group, "group key")] if self.group else []
-        rows += [(feature.name, _describe(feature)) for feature in self.features]
-        rows += [(feature.name, "cross") for feature in self.cross_features]
-        rows = [(name if name.isprintable() else repr(name), text) for name, text in rows]
+        rows = [
+            (name if name.isprintable() else repr(name), ", ".join(filter(None, rest)))
+            for name, *rest in self._roles()
+        ]
         width = max(len(name) for name, _ in rows)
         return "\n".join(f"{name:<{width}}  {text}" for name, text in rows)
 
-
-def _describe(feature: Feature) -> str:
-    options = feature.to_dict(defaults=False)
-    if isinstance(feature.buckets, tuple):
-        options["buckets"] = len(feature.buckets) + 1
-    hidden = ("name", "kind", "center", "spread")
-    details = [f"{key} {value!r}" for key, value in options.items() if key not in hidden]
-    return ", ".join([feature.kind, *details]).replace("' '", "space").replace("'", "")
+    def _repr_html_(self) -> str:
+        return table(["column", "kind", "options"], self._roles())

@@ -21,7 +21,8 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.batch import Batch
-from zoo.data.schema import MAIN, Schema
+from zoo.data.feature import MAIN
+from zoo.data.schema import Schema
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels, plain_errors
 from zoo.settings import check_version

@@ -14,7 +14,8 @@ from zoo.data.arrow import arrow_to_frame, batch_to_arrow
 from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.cells import missing_id
-from zoo.data.schema import MAIN, Feature, Schema, TableLayout
+from zoo.data.feature import MAIN, Feature
+from zoo.data.schema import Schema, TableLayout
 from zoo.data.shard_file import ShardFile, column_numbers
 from zoo.data.sharing import Laid, arrange
 from zoo.data.source import Source, Units, require_columns

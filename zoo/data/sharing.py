@@ -6,7 +6,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.schema import MAIN, Schema, TableLayout
+from zoo.data.feature import MAIN
+from zoo.data.schema import Schema, TableLayout
 from zoo.ops.lists import concat_lists
 
 

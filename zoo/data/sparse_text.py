@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.data.feature import Feature
 from zoo.data.formats import is_side_file
 from zoo.data.query_files import query_keys, query_starts
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import check_names
 from zoo.data.text import Parser, TextSource, attributes, paired_fields
 from zoo.data.text_file import TextFile

@@ -12,10 +12,11 @@ import pandas as pd
 
 from zoo.data.bad_rows import BadRow
 from zoo.data.detection import detect_format
+from zoo.data.feature import Feature
 from zoo.data.formats import TAGGED_FORMATS, Files, evident_format, open_source
 from zoo.data.frame import FrameSource, as_frame
 from zoo.data.plain_text import Head, all_lines
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import Source, Units, require_columns
 from zoo.data.spans import read_tags, spans_of, tags_of
 from zoo.data.units import Order

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.schema import MAIN, Feature, Schema, TableLayout
+from zoo.data.feature import MAIN, Feature
+from zoo.data.schema import Schema, TableLayout
 from zoo.data.source import require_columns
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids

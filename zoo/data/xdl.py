@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from zoo.data import cells
+from zoo.data.feature import MAIN, Feature
 from zoo.data.numbers import DEFAULT_BUCKETS
-from zoo.data.schema import MAIN, Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import check_names
 from zoo.data.text import Parser, TextSource, attributes, paired_fields
 from zoo.data.text_file import TextFile

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.batch import Batch
+from zoo.data.feature import MAIN, Feature
 from zoo.data.frame import encode_frames
-from zoo.data.schema import MAIN, Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import Source, Units, check_names, generated_units
 from zoo.data.units import Order, deal_units
 from zoo.data.xdl import dense_feature, label_names, sparse_feature, xdl_schema

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from zoo.data.batch import Batch, SampleTable
+from zoo.data.feature import Feature
 from zoo.data.numbers import bucket_numbers, signed_log
-from zoo.data.schema import Feature, Schema, TableLayout
+from zoo.data.schema import Schema, TableLayout
 from zoo.ops.crosses import cross
 from zoo.ops.ids import text_to_ids
 from zoo.ops.lists import IdLists, concat_lists, take_lists

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.embedding import statistics
 from zoo.embedding.blocks import Block, id_blocks, salt_of
 from zoo.embedding.frozen import FrozenTable

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from zoo.data.batch import Batch
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.embedding.blocks import Block, id_blocks, salt_of
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import Part, Table, Uses

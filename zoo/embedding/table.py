@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from zoo.display import table
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
 from zoo.runtime import one_ahead
@@ -194,6 +195,16 @@ class Table:
 
     def __len__(self) -> int:
         return int(np.sum(kernels().zoo_table_sizes(self.handle)))
+
+    def __repr__(self) -> str:
+        parts = " + ".join(f"{p.name} {p.width} ({p.optimizer.name})" for p in self.parts)
+        return f"Table of {parts}: {len(self):,} rows of {4 * self.words} bytes"
+
+    def _repr_html_(self) -> str:
+        rows, size = len(self), 4 * self.words
+        caption = f"Table on the {self.store} store: {rows:,} rows, {rows * size / 2**20:,.1f} MiB"
+        parts = ([p.name, p.width, p.optimizer.name, 4 * p.words] for p in self.parts)
+        return table(["part", "width", "optimizer", "bytes a row"], parts, caption)
 
     def partition(self, number: int) -> tuple[tf.Tensor, tf.Tensor]:
         """Its keys, and their rows as int32."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
-from zoo.data.schema import Feature
 from zoo.embedding.clock import EventClock
 from zoo.embedding.table import COUNT, HEADER_WORDS, LAST_STEP, VOCABULARY, Table
 from zoo.errors import InputError, within

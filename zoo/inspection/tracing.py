@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.csv_output import Columns
 from zoo.data.formats import open_source
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import id_blocks
 from zoo.errors import InputError
-
-Columns = dict[str, list[bytes]]
 
 
 def trace_names(schema: Schema) -> list[str]:

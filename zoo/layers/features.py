@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from zoo.data.batch import Batch, SampleTable
+from zoo.data.feature import Feature
 from zoo.data.numbers import scale_numbers
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.tensors import checked
 from zoo.embedding.blocks import Block, salt_of
 from zoo.errors import InputError

@@ -88,7 +88,9 @@ class FullBatchSolver:
         rate = np.clip(by_class[1] / (by_class.sum() or 1), 0.01, 0.99)
         self._curvature = squares * np.float32(rate * (1 - rate))
         self._exempt = np.flatnonzero(self._uses.keys == intercept_key)
-        self._lanes = plan_lanes(len(self._uses.keys), self._settings.history, available_bytes())
+        self._lanes = plan_lanes(
+            len(self._uses.keys), self._settings.solver_history, available_bytes()
+        )
         return samples
 
     def _evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -100,7 +102,12 @@ class FullBatchSolver:
         # The curvature is of each weight alone, and a sample's weights all pull the same way.
         first_length = min(samples / (self._uses.counts.sum(dtype=np.int64) or 1), 1.0)
         search = QuasiNewton(
-            self._evaluate, start, self._curvature, penalty, self._settings.history, first_length
+            self._evaluate,
+            start,
+            self._curvature,
+            penalty,
+            self._settings.solver_history,
+            first_length,
         )
         # A cluster numbers the weights otherwise than one process, and the history is by number.
         self._numbering = np.array(zlib.crc32(self._uses.keys))
@@ -172,7 +179,9 @@ def plan_lanes(weights: int, history: int, room: int) -> int:
     spare = room // max(weights, 1) - _WORKING_BYTES - _BYTES_PER_LANE
     if spare < history * _BYTES_PER_PAIR:
         needed = weights * (_WORKING_BYTES + _BYTES_PER_LANE + history * _BYTES_PER_PAIR)
-        shorter = f"--history={spare // _BYTES_PER_PAIR}, " if spare >= _BYTES_PER_PAIR else ""
+        shorter = (
+            f"--solver_history={spare // _BYTES_PER_PAIR}, " if spare >= _BYTES_PER_PAIR else ""
+        )
         raise InputError(
             f"{weights:,} weights with a history of {history} need {needed / 2**30:.1f} GiB, and "
             f"{room / 2**30:.1f} GiB are free. Use {shorter}--solver=owlqn with a larger --l1, or "

@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.feature import Feature
 from zoo.data.numbers import scale_numbers
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.embedding.blocks import Block, salt_of
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.data.feature import Feature
 from zoo.data.formats import open_source
 from zoo.data.numbers import MISSING_BUCKET
 from zoo.data.reader import BatchReader
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.statistics import with_statistics
 from zoo.embedding.table import VOCABULARY

@@ -121,6 +121,13 @@ class ScoreHistogram:
         self._flush()
         return self._weights
 
+    def coarse(self) -> list[list[float]]:
+        """[logit, negatives, positives] for each bin of 1/32 that has samples."""
+        bins = self.counts()[:-2].reshape(-1, 32, 2).sum(axis=1)
+        bins[-1] += self._weights[-2:]
+        logits = (32 * np.arange(len(bins)) + 15.5 - self._HALF) * self._STEP
+        return np.column_stack([logits, bins])[bins.any(axis=1)].tolist()
+
     def scored(self) -> Scored:
         self._flush()
         cells = np.arange(len(self._weights))

@@ -14,7 +14,7 @@ class _Ranking:
     """The samples group by group, the highest score first, and in a tie the lowest grade."""
 
     def __init__(self, scored: Scored) -> None:
-        scored = Scored(*(column[scored.weights > 0] for column in scored))
+        scored = scored.take(scored.weights > 0)
         order = np.lexsort((scored.labels, -scored.logits, scored.groups))
         scores, self.grades, weights, keys = (column[order] for column in scored)
         new_group = np.r_[True, keys[1:] != keys[:-1]][: len(keys)]

@@ -21,6 +21,9 @@ class Scored(NamedTuple):
             logits, labels, weights, np.zeros(len(logits), "i1") if groups is None else groups
         )
 
+    def take(self, chosen: np.ndarray | slice) -> "Scored":
+        return Scored(*(column[chosen] for column in self))
+
     @classmethod
     def join(cls, parts: list["Scored"]) -> "Scored":
         logits, labels, weights, groups = map(np.concatenate, zip(*parts, strict=True))

@@ -11,7 +11,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.data.schema import MAIN, Schema
+from zoo.data.feature import MAIN
+from zoo.data.schema import Schema
 from zoo.errors import InputError
 from zoo.layers import MLP, LocalActivation
 from zoo.layers.features import Features

@@ -7,10 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.csv_output import Columns
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
-
-Columns = dict[str, list[bytes]]
 
 
 def score_names(model: Any, top: int) -> list[str]:

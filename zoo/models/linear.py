@@ -21,10 +21,10 @@ from zoo.linear.terms import LinearEmbedder
 from zoo.linear.weights import weight_frames
 from zoo.loop.loops import Logs
 from zoo.models.base import Model
+from zoo.models.rows import BLOCKS_PER_WORKER
 
 BLOCK_SAMPLES = 32768
 _SAMPLES_WANTED = 100_000
-_BLOCKS_PER_WORKER = 32
 _LARGE_VALUE = 100
 
 
@@ -61,8 +61,7 @@ class LinearModel(Model):
             return super().default_batch_size(samples)
         if self.num_workers == 1:
             return BLOCK_SAMPLES
-        # Blocks that run side by side are blind to each other, so they are a small part of a pass.
-        blocks = _BLOCKS_PER_WORKER * self.num_workers
+        blocks = BLOCKS_PER_WORKER * self.num_workers
         return min(max((samples or _SAMPLES_WANTED) // blocks, 32), BLOCK_SAMPLES)
 
     def default_epochs(self, samples: int | None) -> int:

@@ -10,7 +10,8 @@ import pandas as pd
 import tf_keras as keras
 
 from zoo.data.cells import to_ids
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.word_vectors import read_word2vec
 from zoo.embedding.exchange import Vocabulary

@@ -1,6 +1,6 @@
 """The built-in models by name, without loading TensorFlow."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo.errors import InputError
 from zoo.files import PathLike
@@ -57,13 +57,18 @@ MODELS = {
 }
 
 
+def built_in_class(name: str) -> Any:
+    """None, if there is no such class."""
+    targets = [entry.target for entry in MODELS.values() if entry.target.endswith(f":{name}")]
+    return import_name(targets[0]) if targets else None
+
+
 def load_model(path: PathLike, device: str = "auto", store: str | None = None) -> "Model":
     """A built-in model from `model.save`'s folder or from a `model_dir`."""
     from zoo.artifacts.checkpoint import open_checkpoint
 
     checkpoint = open_checkpoint(path)
     name = checkpoint.about["model"]
-    for entry in MODELS.values():
-        if entry.target.endswith(f":{name}"):
-            return import_name(entry.target).load(checkpoint.path, device=device, store=store)
+    if kind := built_in_class(name):
+        return kind.load(checkpoint.path, device=device, store=store)
     raise InputError(f"{path} holds a {name}, which is not built in; load it with {name}.load")

@@ -9,14 +9,16 @@ import tf_keras as keras
 from zoo.cluster.coordinator import Cluster
 from zoo.data.formats import open_source
 from zoo.data.source import Source
+from zoo.display import table, tag
 from zoo.embedding.exchange import Vocabulary
-from zoo.embedding.table import HOST
+from zoo.embedding.table import HOST, Table
 from zoo.loop.backup import Backup
 from zoo.loop.loops import Logs
 from zoo.loop.state import FitState
 from zoo.models.saving import Saving, check_save_path
 
 SCORING_BATCH = 4096
+BLOCKS_PER_WORKER = 32  # Blocks that run side by side are blind to each other, so each is small.
 
 
 class Predicting:
@@ -48,6 +50,11 @@ class RowModel(Predicting, Saving):
         return self.embedder.num_rows
 
     @property
+    def tables(self) -> list[Table]:
+        """One for each width of embedding."""
+        return list(self.embedder.tables.values())
+
+    @property
     def num_workers(self) -> int:
         return len(self.cluster.workers) if self.cluster else 1
 
@@ -62,9 +69,29 @@ class RowModel(Predicting, Saving):
     def summary(self, *args: Any, print_fn: Any = None, **kwargs: Any) -> None:
         self.build_weights()
         super().summary(*args, print_fn=print_fn, **kwargs)
-        for table in self.embedder.tables.values():
-            parts = " + ".join(f"{p.name} {p.width} ({p.optimizer.name})" for p in table.parts)
-            (print_fn or print)(f"Table of {parts}: {len(table):,} rows of {4 * table.words} bytes")
+        for one in self.tables:
+            (print_fn or print)(repr(one))
+
+    def _repr_html_(self) -> str:
+        self.build_weights()
+        dense = sum(one.shape.num_elements() for one in self.trainable_weights)
+        counts = f": {self.steps:,} steps, {self.num_rows:,} rows, {dense:,} dense weights"
+        given = self.settings.to_dict(defaults=False)
+        layers = [
+            [name, type(one).__name__, one.count_params()]
+            for name, value in vars(self).items()
+            for one in tf.nest.flatten(value if isinstance(value, list) else [value])
+            if isinstance(one, keras.layers.Layer) and one.built and not name.startswith("_")
+        ]
+        return tag(
+            "div",
+            tag("p", tag("b", type(self).__name__), counts),
+            tag("p", ", ".join(f"{name}={one!r}" for name, one in given.items()))
+            if given
+            else None,
+            table(["layer", "kind", "weights"], layers) if layers else None,
+            *(one._repr_html_() for one in self.tables),
+        )
 
     def copy_to_tfra(self, vocabulary: str, variable: Any) -> int:
         """Writes to a `tfra.dynamic_embedding.Variable`, which keeps the other rows that it has."""

@@ -9,8 +9,9 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint, write_checkpoint
+from zoo.data.feature import START_OPTIONS, Feature
 from zoo.data.limits import LIMITS
-from zoo.data.schema import START_OPTIONS, Feature, Schema
+from zoo.data.schema import Schema
 from zoo.embedding.statistics import with_statistics
 from zoo.errors import InputError
 from zoo.files import PathLike
@@ -112,7 +113,10 @@ class Saving(keras.Model):
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
         if arguments.get("store") is None:
             arguments.pop("store", None)
-        model = cls.from_schema(Schema.from_dict(about["schema"]), **about["settings"] | arguments)
+        model = cls.from_schema(
+            Schema.from_dict(about["schema"]),
+            **cls.Settings.from_stored(about["settings"]) | arguments,
+        )
         model.load_weights(checkpoint.path)
         return model
 

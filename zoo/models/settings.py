@@ -1,7 +1,8 @@
 """The models' settings. They live apart from the models so that `--help` needs no TensorFlow."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from zoo.data.limits import RowLimits
 from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
@@ -42,6 +43,7 @@ class CommonSettings(StoreSettings):
     """What every model has."""
 
     commands: ClassVar[tuple[str, ...]] = ("train", "eval", "predict", "export")
+    stored_names: ClassVar[dict[str, str]] = {}  # Other names that checkpoints may have for them.
 
     seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
 
@@ -49,6 +51,10 @@ class CommonSettings(StoreSettings):
         super().__post_init__()
         if self.seed >= 2**32:
             raise InputError(f"seed: must be below 2^32, got {self.seed}")
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {cls.stored_names.get(name, name): value for name, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -137,15 +143,13 @@ class ModelSettings(CoreSettings):
 @dataclass(frozen=True)
 class TowerSettings(ModelSettings):
     hidden_units: tuple[int, ...] = setting((128, 64, 32), "The tower's layers.", minimum=1)
-    dropout: float = setting(0.0, "After each of the tower's layers.", minimum=0)
+    dropout: float = setting(0.0, "After each of the tower's layers.", minimum=0, below=1)
     batch_norm: bool = setting(False, "Before each of the tower's activations.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.hidden_units:
             raise InputError("hidden_units: the tower needs at least one layer")
-        if self.dropout >= 1:
-            raise InputError(f"dropout: must be below 1, got {self.dropout}")
 
 
 @dataclass(frozen=True)
@@ -231,17 +235,13 @@ class TaggerSettings(ModelSettings):
     embed_size: int = setting(64, "Width of the embeddings of tokens and of pairs.", minimum=1)
     init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
     hidden_units: tuple[int, ...] = setting((96,), "Each layer's GRUs.", minimum=1)
-    dropout: float = setting(0.4, "Around the GRUs, and of whole pairs.", minimum=0)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.dropout >= 1:
-            raise InputError(f"dropout: must be below 1, got {self.dropout}")
+    dropout: float = setting(0.4, "Around the GRUs, and of whole pairs.", minimum=0, below=1)
 
 
 @dataclass(frozen=True)
 class LRSettings(CoreSettings):
     commands: ClassVar[tuple[str, ...]] = (*CoreSettings.commands, "weights")
+    stored_names: ClassVar[dict[str, str]] = {"history": "solver_history"}
 
     solver: str = setting(
         "ftrl",
@@ -261,7 +261,9 @@ class LRSettings(CoreSettings):
         "lbfgs and owlqn stop once a pass lowers the objective by less than this share.",
         minimum=0,
     )
-    history: int = setting(10, "Steps that they remember, at 8 bytes a weight each.", minimum=1)
+    solver_history: int = setting(
+        10, "Steps that they remember, at 8 bytes a weight each.", minimum=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,13 +14,15 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint
 from zoo.data.corpus import Corpus
-from zoo.data.schema import Feature, Schema
+from zoo.data.feature import Feature
+from zoo.data.schema import Schema
 from zoo.data.sentences import open_corpus
 from zoo.embedding.embedder import Embedder
 from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.loop.loops import fit_loop
 from zoo.loop.progress import Progress
+from zoo.models.rows import BLOCKS_PER_WORKER
 from zoo.models.settings import SkipGramSettings
 from zoo.models.token_vectors import TokenVectors
 from zoo.skipgram.blocks import Block, BlockReader
@@ -31,7 +33,6 @@ from zoo.skipgram.noise import Sampling
 from zoo.skipgram.watching import Watch
 
 EPOCHS, BLOCK_TOKENS = 5, 1 << 20
-_BLOCKS_PER_WORKER = 32
 
 
 class SkipGram(TokenVectors):
@@ -105,8 +106,7 @@ class SkipGram(TokenVectors):
         return self.history
 
     def default_batch_size(self, tokens: int) -> int:
-        """Blocks that run side by side are blind to each other, so each is a small part."""
-        blocks = _BLOCKS_PER_WORKER * (self.num_workers - 1)
+        blocks = BLOCKS_PER_WORKER * (self.num_workers - 1)
         return min(tokens // blocks + 1, BLOCK_TOKENS) if blocks else BLOCK_TOKENS
 
     def _prepare(self, corpus: Corpus, epochs: int, block: int) -> tuple[Any, Learner, Watch]:

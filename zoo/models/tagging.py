@@ -12,8 +12,9 @@ import tensorflow as tf
 
 from zoo.artifacts.saved_model import Signatures
 from zoo.data.batch import Batch
+from zoo.data.feature import Feature
 from zoo.data.reader import Batching
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.spans import spans_in, tag_names
 from zoo.data.tagged import JOINT, PAIRS, TAGS, TEXT, TOKENS, open_tagged, open_texts
 from zoo.data.tensors import encode_table

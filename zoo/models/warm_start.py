@@ -64,7 +64,10 @@ def check_scores(old: Any, model: Any, batch: Batch, old_batch: Batch) -> None:
 
 def _stored_model(model: Any, checkpoint: Checkpoint, schema: Schema) -> Any:
     """With its dense weights and their optimizer, and empty tables."""
-    settings = checkpoint.about["settings"] | {"store": "flat", "expected_rows": 0}
+    settings = model.Settings.from_stored(checkpoint.about["settings"]) | {
+        "store": "flat",
+        "expected_rows": 0,
+    }
     try:
         old = type(model).from_schema(schema, device="cpu", **settings)
         old.load_dense(checkpoint)

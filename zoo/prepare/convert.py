@@ -12,10 +12,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from zoo.data.arrow import arrow_to_frame, batch_to_arrow
+from zoo.data.feature import MAIN
 from zoo.data.frame import FrameSource, encode_frames
 from zoo.data.grouping import with_shared_tables
 from zoo.data.reader import BatchReader
-from zoo.data.schema import MAIN, Schema
+from zoo.data.schema import Schema
 from zoo.data.shard_file import ShardWriter
 from zoo.data.source import Source
 from zoo.errors import InputError, within

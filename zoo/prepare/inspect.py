@@ -8,9 +8,10 @@ import pandas as pd
 
 from zoo.data.batch import Batch
 from zoo.data.cells import to_ids
+from zoo.data.feature import Feature
 from zoo.data.inference import infer_schema, usual_labels
 from zoo.data.reader import BatchReader
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.ops.crosses import mix
 from zoo.prepare.settings import InspectSettings

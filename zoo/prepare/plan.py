@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from zoo.data.feature import Feature
 from zoo.data.formats import Files
 from zoo.data.inference import infer_schema, split_labels
 from zoo.data.names import as_spelled
 from zoo.data.numbers import measure_numbers
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
 from zoo.errors import InputError, within
 from zoo.prepare.columns import LabelRule

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zoo.data import cells
+from zoo.data.feature import Feature
 from zoo.data.formats import Files
 from zoo.data.parquet import schema_metadata
 from zoo.data.reader import BatchReader
-from zoo.data.schema import Feature, Schema
+from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
 from zoo.errors import InputError, within
 from zoo.files import SCHEMA_FILE, atomic

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from zoo.data.formats import FORMATS, VOCABULARY_HELP, BadRowSettings
+from zoo.data.formats import VOCABULARY_HELP, BadRowSettings, format_setting
 from zoo.data.names import as_spelled
 from zoo.errors import InputError
 from zoo.files import SCHEMA_FILE, find_files, require_replaceable
@@ -20,7 +20,7 @@ class LogSettings(BadRowSettings):
 
     input: tuple[str, ...] = setting((), "The log: paths, globs or folders, joined by commas.")
     output: str = setting("", "The folder to write.")
-    format: str | None = setting(None, "Of the log; detected by default.", choices=list(FORMATS))
+    format: str | None = format_setting("Of the log; detected by default.")
     label: str | None = setting(None, "The label's column, or the name for --label_from's.")
     label_from: str = setting("", "An SQL condition that makes the label, such as 'rating >= 4'.")
     time: str | None = setting(None, "The column of the time: numbers, or ISO dates and times.")
@@ -93,7 +93,7 @@ class InspectSettings(BadRowSettings):
     input: tuple[str, ...] = setting(
         (), "Paths, globs or folders. They may also stand without the flag."
     )
-    format: str | None = setting(None, "Detected by default.", choices=list(FORMATS))
+    format: str | None = format_setting("Detected by default.")
     label: str | None = setting(None, "The label's column, if its name is not a usual one.")
     ignore: tuple[str, ...] = setting((), "Columns to leave out.")
     group: str | None = setting(None, "The group key, such as the user's id; by default the best.")
@@ -165,6 +165,6 @@ class VerifySettings(Settings):
     required: ClassVar[tuple[str, ...]] = ("input",)
 
     input: tuple[str, ...] = setting(
-        (), "Indexed corpora: .idx files or folders, joined by commas."
+        (), "Indexed corpora: .idx files or folders. They may also stand without the flag."
     )
     vocabulary: str | None = setting(None, VOCABULARY_HELP)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import Feature
+from zoo.data.feature import Feature
 from zoo.loop.metrics import auc
 from zoo.loop.scored import Scored
 from zoo.ops.crosses import mix

@@ -14,7 +14,6 @@ from zoo.errors import InputError
 from zoo.skipgram.neighbours import nearest, unit_length
 
 
-
 def judge(model: Any, path: Path, analogy_tokens: int) -> dict[str, float]:
     """An item with a token that has no vector is skipped, and counted as such."""
     items = _read_items(path)

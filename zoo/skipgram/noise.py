@@ -1,7 +1,6 @@
 """How often a token is trained on, and how often it is drawn as a negative."""
 
 import math
-import re
 import warnings
 from typing import Any
 

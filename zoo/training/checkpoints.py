@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import tf_keras as keras
@@ -15,6 +15,8 @@ import tf_keras as keras
 from zoo.artifacts.checkpoint import Checkpoint, first_whole
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import Stopped
+from zoo.training.history import KeepHistory
+from zoo.training.profile import Profile
 from zoo.training.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -28,15 +30,22 @@ class KeepCheckpoints(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, run: ModelDir, settings: RunSettings, patience: int = 1, *, by_epoch: bool = True
+        self,
+        run: ModelDir,
+        settings: RunSettings,
+        history: KeepHistory,
+        patience: int = 1,
+        *,
+        by_epoch: bool = True,
     ) -> None:
         super().__init__()
         self._supports_tf_logs = True
-        self._run, self._settings = run, settings
+        self._run, self._settings, self.history = run, settings, history
         self._patience, self._by_epoch = patience, by_epoch
         self._saved_at, self._signal = time.monotonic(), 0
         self.resumed = self._latest_whole()
         self._saved_step = self.resumed.about["steps"] if self.resumed else None
+        history.go_on_from(self._saved_step)
         self._checked_step = math.inf  # Until training begins.
         self.notes: dict[str, Any] = {"best": None, "figures": {}}
         if self.resumed:
@@ -55,7 +64,13 @@ class KeepCheckpoints(keras.callbacks.Callback):
         return checkpoint
 
     @contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def watching(self) -> Iterator[list[keras.callbacks.Callback]]:
+        """Yields the callbacks of a run, this one last."""
+        with self._catching_signals(), closing(Profile(self._run.path / "profile")) as profile:
+            yield [self.history, *[profile] * self._settings.profile, self]
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
         """The first SIGTERM or Ctrl-C waits for the step to end and be saved. A second does not."""
 
         def note(number: int, frame: Any) -> None:
@@ -116,7 +131,9 @@ class KeepCheckpoints(keras.callbacks.Callback):
     def _save(self) -> None:
         path = self._run.checkpoint(self.model.steps)
         try:
-            self.model.write(path, self.notes)
+            with self.history.doing("checkpoints"):
+                self.history.save()
+                self.model.write(path, self.notes)
         except OSError as error:
             raise OSError(
                 f"cannot write {path} ({error}); the earlier checkpoints are whole"

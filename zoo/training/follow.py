@@ -54,11 +54,12 @@ def follow(
     settings: TrainSettings,
     batch_size: int,
     valid: Source | None,
-    callbacks: tuple[KeepCheckpoints, KeepPublishing],
+    callbacks: list[Any],
     report: Callable[[dict[str, Any]], None],
 ) -> dict[str, Any]:
     """Reports each file's progressive metrics: a sample is scored before it is trained on."""
-    keeper, publishing = callbacks
+    keeper: KeepCheckpoints = callbacks[-2]
+    publishing: KeepPublishing = callbacks[-1]
     arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
     if "follow" not in keeper.notes:
         keeper.notes["follow"] = {

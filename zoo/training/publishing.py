@@ -9,16 +9,17 @@ import tf_keras as keras
 
 from zoo.artifacts.publishing import Publisher
 from zoo.errors import InputError
+from zoo.training.history import KeepHistory
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
 
 class KeepPublishing(keras.callbacks.Callback):
-    def __init__(self, settings: TrainSettings) -> None:
+    def __init__(self, settings: TrainSettings, history: KeepHistory) -> None:
         super().__init__()
         self._supports_tf_logs = True
-        self._settings = settings
+        self._settings, self._history = settings, history
         self._folder = Publisher(settings.publish) if settings.publish else None
         self._published_at, self._published_step = time.monotonic(), 0
 
@@ -37,12 +38,13 @@ class KeepPublishing(keras.callbacks.Callback):
         chosen = self._settings
         if not self._folder or self.model.steps == self._published_step:
             return
-        path = self.model.publish(
-            chosen.publish,
-            delta=self._folder.deltas_so_far() < chosen.deltas_per_version,
-            precision=chosen.precision,
-            drop_below=chosen.drop_below,
-        )
-        self._folder.prune(chosen.keep_versions)
+        with self._history.doing("publishing"):
+            path = self.model.publish(
+                chosen.publish,
+                delta=self._folder.deltas_so_far() < chosen.deltas_per_version,
+                precision=chosen.precision,
+                drop_below=chosen.drop_below,
+            )
+            self._folder.prune(chosen.keep_versions)
         log.info("Published step %d as %s", self.model.steps, path)
         self._published_at, self._published_step = time.monotonic(), self.model.steps

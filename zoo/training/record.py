@@ -10,6 +10,7 @@ from zoo.artifacts.model_dir import ModelDir
 from zoo.data.schema import Schema
 from zoo.errors import InputError
 from zoo.files import find_files
+from zoo.models.settings import CommonSettings
 from zoo.settings import Settings
 from zoo.training.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
 
@@ -41,10 +42,12 @@ def fingerprint(patterns: Sequence[str]) -> str:
     return digest.hexdigest()
 
 
-def finished_summary(run: ModelDir, request: dict[str, Any]) -> dict[str, Any] | None:
+def finished_summary(
+    run: ModelDir, request: dict[str, Any], kind: type[CommonSettings]
+) -> dict[str, Any] | None:
     """None if there is work to do. A folder that holds something else is refused."""
     if run.has_run:
-        _require_same_run(run, request)
+        _require_same_run(run, request, kind)
         if run.read().get("finished"):
             log.info("%s holds this run, finished; nothing to do", run.path)
             return run.read()["summary"]
@@ -60,11 +63,11 @@ def finish(run: ModelDir, steps: int) -> dict[str, Any]:
     return summary
 
 
-def _require_same_run(run: ModelDir, request: dict[str, Any]) -> None:
+def _require_same_run(run: ModelDir, request: dict[str, Any], kind: type[CommonSettings]) -> None:
     if not run.steps():
         return  # It failed before its first checkpoint, so there is nothing to lose.
     record = run.read()
-    earlier = record["request"]
+    earlier = kind.from_stored(record["request"])
     changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
     has_copy = "schema" in record and run.schema_path.exists()
     if has_copy and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):

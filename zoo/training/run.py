@@ -21,6 +21,7 @@ from zoo.models.settings import CoreSettings
 from zoo.training.arrivals import Arrivals
 from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.follow import follow, wait_for_file
+from zoo.training.history import KeepHistory
 from zoo.training.publishing import KeepPublishing
 from zoo.training.record import fingerprint, finish, finished_summary, make_request
 from zoo.training.schemas import first_schema, report_sharing
@@ -38,7 +39,9 @@ def train(
     role: Role | None = None,
 ) -> dict[str, Any]:
     """Returns a summary of the run. With `follow`, `report` gets each file's metrics."""
-    run, publishing = ModelDir(settings.model_dir), KeepPublishing(settings)
+    run = ModelDir(settings.model_dir)
+    history = KeepHistory(run, settings.valid, follows=settings.follow)
+    publishing = KeepPublishing(settings, history)
     given = {
         "schema": given_schema and given_schema.to_dict(),
         "valid": fingerprint(settings.valid),
@@ -51,9 +54,9 @@ def train(
     with contextlib.ExitStack() as stack:
         if had_run := run.has_run:  # A new folder is made only once the data has been checked.
             stack.enter_context(run.locked())
-        if summary := finished_summary(run, request):
+        if summary := finished_summary(run, request, type(model_settings)):
             if settings.publish:
-                log.info("To publish it, use `export --publish=version`.")
+                log.info("To publish it, use `export --publish=FOLDER`.")
             return summary
         cluster = stack.enter_context(coordinating(role, run))
         if cluster:
@@ -86,13 +89,20 @@ def train(
             _begin(run, model, schema, source, settings, request)
 
         keeper = KeepCheckpoints(
-            run, settings, settings.patience or model.patience, by_epoch=not settings.follow
+            run,
+            settings,
+            history,
+            settings.patience or model.patience,
+            by_epoch=not settings.follow,
         )
         batch_size = run.read()["batch_size"]
-        with keeper.catching_signals():
+        with keeper.watching() as callbacks:
             if settings.follow:
-                summary = follow(model, settings, batch_size, valid, (keeper, publishing), report)
+                summary = follow(
+                    model, settings, batch_size, valid, [*callbacks, publishing], report
+                )
                 publishing.publish()
+                history.save()
                 run.update(idle_since=time.time())
                 return {"model_dir": str(run.path), **summary}
             model.fit(
@@ -101,7 +111,7 @@ def train(
                 epochs=settings.epochs,
                 validation_data=valid,
                 shuffle=settings.shuffle,
-                callbacks=[keeper, publishing],
+                callbacks=[*callbacks, publishing],
             )
         if settings.publish and run.chosen_checkpoint() != run.checkpoint(model.steps):
             model.load_weights(run.path)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.artifacts.versions import PRECISIONS
-from zoo.data.formats import FORMATS, VOCABULARY_HELP, BadRowSettings, Files
+from zoo.data.formats import VOCABULARY_HELP, BadRowSettings, Files, format_setting
 from zoo.errors import InputError
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS, StoreSettings
 from zoo.settings import Settings, setting
@@ -33,6 +33,7 @@ class CheckpointSettings(Settings):
     checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
     checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
     keep_checkpoints: int = setting(2, "The latest ones to keep, beside the best.", minimum=1)
+    profile: bool = setting(False, "Trace the first steps into MODEL_DIR/profile, for TensorBoard.")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class CorpusSettings(RunSettings):
 @dataclass(frozen=True)
 class TrainSettings(DataSettings, OnlineSettings, RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
-    format: str | None = setting(None, "Of the data; detected by default.", choices=list(FORMATS))
+    format: str | None = format_setting("Of the data; detected by default.")
     label: str | None = setting(None, "The label's column; for esmm and mmoe, several.")
     features: tuple[str, ...] = setting((), "The columns to use; all by default.")
     ignore: tuple[str, ...] = setting((), "Columns not to use.")
@@ -112,9 +113,7 @@ class TrainSettings(DataSettings, OnlineSettings, RunSettings):
 @dataclass(frozen=True)
 class ScoringSettings(DataSettings):
     data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
-    format: str | None = setting(
-        None, "Of the data; as in training by default.", choices=list(FORMATS)
-    )
+    format: str | None = format_setting("Of the data; as in training by default.")
     batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
 
 
@@ -143,20 +142,15 @@ class PredictSettings(ScoringSettings):
 @dataclass(frozen=True)
 class ExportSettings(RowExportSettings, ProcessSettings):
     output: str = setting("", "The folder to write the SavedModel to.")
-    publish: str | None = setting(
-        None,
-        "Add the next numbered version to that folder instead, or a delta to its newest.",
-        choices=["version", "delta"],
-    )
+    publish: str = setting("", "Or a folder to add its next numbered version to, for `zoo serve`.")
+    delta: bool = setting(False, "With --publish, add a delta to the newest version instead.")
 
 
 @dataclass(frozen=True)
 class WeightsSettings(ProcessSettings):
     output: str = setting("", "The CSV file to write; standard output by default.")
     data: tuple[str, ...] = setting((), "Samples from which to spell the ids that came as text.")
-    format: str | None = setting(
-        None, "Of the data; as in training by default.", choices=list(FORMATS)
-    )
+    format: str | None = format_setting("Of the data; as in training by default.")
 
 
 @dataclass(frozen=True)

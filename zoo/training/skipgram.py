@@ -13,6 +13,7 @@ from zoo.embedding.sharding import on_servers
 from zoo.models.settings import SkipGramSettings
 from zoo.models.skipgram import BLOCK_TOKENS, SkipGram
 from zoo.training.checkpoints import KeepCheckpoints
+from zoo.training.history import KeepHistory
 from zoo.training.record import finish, finished_summary, make_request
 from zoo.training.settings import CorpusSettings
 
@@ -23,8 +24,9 @@ def train_skipgram(
     model_settings: SkipGramSettings, settings: CorpusSettings, role: Role | None = None
 ) -> dict[str, Any]:
     run = ModelDir(settings.model_dir)
+    history = KeepHistory(run)
     request = make_request(SkipGram, model_settings, settings)
-    if summary := finished_summary(run, request):
+    if summary := finished_summary(run, request, SkipGramSettings):
         return summary
     with coordinating(role, run) as cluster:
         if cluster:
@@ -47,13 +49,13 @@ def train_skipgram(
                     request=request,
                     batch_size=settings.batch_size or model.default_batch_size(corpus.size),
                 )
-            keeper = KeepCheckpoints(run, settings)
-            with keeper.catching_signals():
+            keeper = KeepCheckpoints(run, settings, history)
+            with keeper.watching() as callbacks:
                 model.fit(
                     corpus,
                     batch_size=run.read().get("batch_size", settings.batch_size or BLOCK_TOKENS),
                     epochs=settings.epochs,
                     shuffle=settings.shuffle,
-                    callbacks=[keeper],
+                    callbacks=callbacks,
                 )
             return finish(run, model.steps)

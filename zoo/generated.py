@@ -1,7 +1,9 @@
-"""Generated data with a planted signal, for the demo and for tests."""
+"""Generated data with a planted signal, to try the models on."""
 
 import numpy as np
 import pandas as pd
+
+__all__ = ["click_log", "one_item_matters", "search_log"]
 
 
 def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
@@ -40,14 +42,16 @@ def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
     )
 
 
-def one_item_matters(samples: int, seed: int = 0) -> pd.DataFrame:
+def one_item_matters(samples: int, seed: int = 0, per_user: int = 1) -> pd.DataFrame:
     """Histories of 20 items, each of another topic. Half of all items are good.
 
     The label mostly says whether the `decisive` item is: the one of the candidate's topic.
+    A history serves `per_user` samples in a row.
     """
     random, topics, length, per_topic = np.random.RandomState(seed), 25, 20, 8
-    seen_topics = np.argsort(random.random_sample((samples, topics)), axis=1)[:, :length]
-    seen = seen_topics * per_topic + random.randint(per_topic, size=(samples, length))
+    user, users = np.arange(samples) // per_user, -(-samples // per_user)
+    seen_topics = np.argsort(random.random_sample((users, topics)), axis=1)[user, :length]
+    seen = seen_topics * per_topic + random.randint(per_topic, size=(users, length))[user]
     decisive = seen[np.arange(samples), random.randint(length, size=samples)]
     topic = decisive // per_topic
     return pd.DataFrame(
@@ -60,3 +64,23 @@ def one_item_matters(samples: int, seed: int = 0) -> pd.DataFrame:
             "decisive": decisive,
         }
     )
+
+
+def search_log(samples: int, seed: int = 0) -> pd.DataFrame:
+    """Searches, as `user` and `query`. Nine in ten are on the user's `interest`."""
+    random = np.random.RandomState(seed)
+    things = {
+        "tea": ["green tea", "oolong", "teapot", "matcha"],
+        "cycling": ["road bike", "helmet", "bike pump", "saddle"],
+        "gardening": ["compost", "tomato seeds", "spade", "hose"],
+        "music": ["guitar", "piano", "metronome", "violin"],
+        "camping": ["tent", "sleeping bag", "stove", "lantern"],
+    }
+    forms = ["{}", "best {}", "cheap {}", "{} review", "{} near me", "{} gift"]
+    queries = np.array([[f.format(one) for f in forms for one in some] for some in things.values()])
+    user = random.randint(max(samples // 20, 1), size=samples)
+    interest = user % len(things)
+    strays = random.random_sample(samples) < 0.1
+    topic = np.where(strays, random.randint(len(things), size=samples), interest)
+    asked = queries[topic, (queries.shape[1] * random.random_sample(samples) ** 2).astype(int)]
+    return pd.DataFrame({"user": user, "query": asked, "interest": np.array([*things])[interest]})

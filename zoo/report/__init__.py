@@ -1,0 +1,1 @@
+"""`zoo report`: one HTML page on some runs."""
