@@ -44,7 +44,7 @@ format: setup
 	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10, 3.11 or 3.12: make PYTHON=/path/to/it"; exit 1; }
 	@command -v $(firstword $(CXX)) >/dev/null || { echo "sparse-zoo needs a C++ compiler: apt install g++"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet 'setuptools>=70.1,<81' tensorflow==2.16.2
+	$(BIN)/pip install --quiet 'setuptools>=77,<81' tensorflow==2.16.2
 	$(BIN)/pip install --quiet --use-pep517 'seqeval>=1.2,<2' 'numpy<2'
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
 	touch $@

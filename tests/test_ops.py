@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,10 +68,12 @@ def test_pooling_and_its_gradient_equal_the_twin(seed):
     assert_twins_agree(value_and_gradient, 1e-4)
 
 
-def test_the_baseline_kernels_equal_the_twin_too():
-    test = f"{__file__}::test_pooling_and_its_gradient_equal_the_twin"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
-    done = subprocess.run(command, env=os.environ | {"ZOO_NO_AVX2": "1"}, capture_output=True)
+@pytest.mark.parametrize("switch", ["ZOO_NO_AVX2", "ZOO_NO_AVX512"])
+def test_the_kernels_for_older_processors_equal_the_twin_too(switch):
+    files = [__file__, Path(__file__).with_name("test_attention.py")]
+    chosen = "pooling_and_its_gradient_equal_the_twin or (values_and_gradients and units0)"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
+    done = subprocess.run(command, env=os.environ | {switch: "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout
 
 

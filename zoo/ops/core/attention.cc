@@ -11,8 +11,8 @@
 namespace zoo {
 namespace {
 
-using simd::AddScaled, simd::At, simd::Dot, simd::Floats, simd::kLanes, simd::Product;
-using Buffer = std::vector<float>;
+using simd::AddScaled, simd::At, simd::Dot, simd::ForVectors, simd::kLanes, simd::Product;
+using Buffer = std::vector<float, simd::LineAligned<float>>;
 
 constexpr int64_t kMaxTasks = 32, kMinPairsPerTask = 512;
 
@@ -46,6 +46,7 @@ class Attention::Worker {
         first_kernel(in.product_kernel.size()) {}
 
   // Fills `weights`, and the members below that describe the sample.
+  template <int kWide>
   void Score(int64_t sample) {
     const int32_t* offset = &unit.offsets_[unit.row_of_[sample]];
     length = offset[1] - offset[0];
@@ -54,17 +55,20 @@ class Attention::Worker {
     if (length == 0) return;
     // k Wk + (q * k) Wp = k (Wk + diag(q) Wp): one product serves both terms.
     for (int64_t d = 0; d < dim; ++d) {
-      for (int64_t i = d * widths[1]; i < (d + 1) * widths[1]; i += kLanes) {
-        At(&first_kernel[i]) = At(&in.layers[0].kernel[i]) + query[d] * At(&in.product_kernel[i]);
-      }
+      const int64_t row = d * widths[1];
+      const float *of_key = &in.layers[0].kernel[row], *of_product = &in.product_kernel[row];
+      ForVectors<kWide>(widths[1], [=, to = &first_kernel[row], q = query[d]](int64_t i, auto n) {
+        At<n>(to + i) = At<n>(of_key + i) + q * At<n>(of_product + i);
+      });
     }
     for (int l = 0; l < depth; ++l) {
       const int64_t units = widths[l + 1];
       const float* kernel = l ? in.layers[l].kernel.data() : first_kernel.data();
       const float* bias = in.layers[l].bias.data() + (l ? 0 : sample * units);
       float* result = Room(unit.options_.prelu ? sums[l] : outputs[l], length * units);
-      Product{{Inputs(l), widths[l], 1}, kernel, result, length, widths[l], units, bias, 0}.Run();
-      Activate(l, result, Room(outputs[l], length * units));
+      Product{{Inputs(l), widths[l], 1}, kernel, result, length, widths[l], units, bias, 0}
+          .Run<kWide>();
+      Activate<kWide>(l, result, Room(outputs[l], length * units));
     }
     weights.resize(length);
     for (int64_t i = 0; i < length; ++i) {
@@ -88,18 +92,20 @@ class Attention::Worker {
   Buffer first_kernel, weights;
 
  private:
+  template <int kWide>
   void Activate(int layer, const float* from, float* to) const {
     const int64_t units = widths[layer + 1], size = length * units;
     if (!unit.options_.prelu) {
-      for (int64_t i = 0; i < size; i += kLanes) At(to + i) = simd::Sigmoid(At(from + i));
+      ForVectors<kWide>(
+          size, [=](int64_t i, auto n) { At<n>(to + i) = simd::Sigmoid<n>(At<n>(from + i)); });
       return;
     }
     const float* slopes = in.layers[layer].slopes.data();
     for (int64_t row = 0; row < size; row += units) {
-      for (int64_t i = 0; i < units; i += kLanes) {
-        const Floats x = At(from + row + i);
-        At(to + row + i) = x > 0 ? x : x * At(slopes + i);
-      }
+      ForVectors<kWide>(units, [=](int64_t i, auto n) {
+        const auto x = At<n>(from + row + i);
+        At<n>(to + row + i) = x > 0 ? x : x * At<n>(slopes + i);
+      });
     }
   }
 
@@ -129,16 +135,18 @@ class Attention::GradientWorker : Worker {
     }
   }
 
+  template <int kWide>
   void Add(int64_t sample, const float* upstream) {
-    Score(sample);
+    Score<kWide>(sample);
     if (length == 0) return;
     float* key_gradient = out_.keys.data() + (keys - in.keys.data());
-    ThroughWeights(upstream, key_gradient);
+    ThroughWeights<kWide>(upstream, key_gradient);
     for (int l = depth - 1; l > 0; --l) {
       const int64_t inputs = widths[l], units = widths[l + 1];
-      ThroughActivation(l, bias_sums_[l].data());
+      ThroughActivation<kWide>(l, bias_sums_[l].data());
       float *sum = kernel_sums_[l].data(), *below = Room(below_, length * inputs);
-      Product{{Inputs(l), 1, inputs}, flow_.data(), sum, inputs, length, units, sum, units}.Run();
+      Product{{Inputs(l), 1, inputs}, flow_.data(), sum, inputs, length, units, sum, units}
+          .Run<kWide>();
       Product{{flow_.data(), units, 1},
               transposed_[l].data(),
               below,
@@ -147,11 +155,11 @@ class Attention::GradientWorker : Worker {
               inputs,
               zeros_.data(),
               0}
-          .Run();
+          .Run<kWide>();
       std::swap(flow_, below_);
     }
-    ThroughActivation(0, out_.layers[0].bias.data() + sample * widths[1]);
-    ThroughFirstKernel(out_.queries.data() + sample * dim, key_gradient);
+    ThroughActivation<kWide>(0, out_.layers[0].bias.data() + sample * widths[1]);
+    ThroughFirstKernel<kWide>(out_.queries.data() + sample * dim, key_gradient);
   }
 
   float Commit() const {
@@ -168,59 +176,69 @@ class Attention::GradientWorker : Worker {
 
  private:
   // From the pooled vector back to the last layer's outputs.
+  template <int kWide>
   void ThroughWeights(const float* upstream, float* key_gradient) {
     const int64_t units = widths[depth];
     float *scores = Room(below_, length), *flow = Room(flow_, length * units), expected = 0;
     for (int64_t i = 0; i < length; ++i) {
       scores[i] = Dot(upstream, keys + i * dim, dim);
       expected += weights[i] * scores[i];
-      AddScaled(key_gradient + i * dim, upstream, weights[i], dim);
+      AddScaled<kWide>(key_gradient + i * dim, upstream, weights[i], dim);
     }
     for (int64_t i = 0; i < length; ++i) {
-      const float score = unit.options_.softmax ? weights[i] * (scores[i] - expected) : scores[i];
-      head_bias_sum_ += score;
-      AddScaled(head_sum_.data(), Inputs(depth) + i * units, score, units);
-      for (int64_t j = 0; j < units; j += kLanes)
-        At(flow + i * units + j) = score * At(&in.head[j]);
+      if (unit.options_.softmax) scores[i] = weights[i] * (scores[i] - expected);
+      head_bias_sum_ += scores[i];
     }
+    ForVectors<kWide>(units, [&, last = Inputs(depth), items = length](int64_t j, auto n) {
+      const auto head = At<n>(&in.head[j]);
+      auto sum = At<n>(&head_sum_[j]);
+      for (int64_t i = 0; i < items; ++i) {
+        sum += scores[i] * At<n>(last + i * units + j);
+        At<n>(flow + i * units + j) = scores[i] * head;
+      }
+      At<n>(&head_sum_[j]) = sum;
+    });
   }
 
+  template <int kWide>
   void ThroughActivation(int layer, float* bias_sum) {
     const int64_t units = widths[layer + 1], size = length * units;
     const bool prelu = unit.options_.prelu;
     const float* kept = (prelu ? sums : outputs)[layer].data();
     float* flow = flow_.data();
-    for (int64_t j = 0; j < units; j += kLanes) {
-      const Floats slope = At(&in.layers[layer].slopes[j]);
-      Floats of_bias = {}, of_slope = {};
+    ForVectors<kWide>(units, [&](int64_t j, auto n) {
+      const auto slope = At<n>(&in.layers[layer].slopes[j]);
+      typename simd::Of<n>::Floats of_bias = {}, of_slope = {};
       for (int64_t i = j; i < size; i += units) {
-        const Floats x = At(kept + i), gradient = At(flow + i);
+        const auto x = At<n>(kept + i), gradient = At<n>(flow + i);
         if (prelu) of_slope += x > 0 ? 0 : x * gradient;
-        of_bias += At(flow + i) =
+        of_bias += At<n>(flow + i) =
             prelu ? (x > 0 ? gradient : gradient * slope) : gradient * x * (1 - x);
       }
-      At(bias_sum + j) += of_bias;
-      At(&slope_sums_[layer][j]) += of_slope;
-    }
+      At<n>(bias_sum + j) += of_bias;
+      At<n>(&slope_sums_[layer][j]) += of_slope;
+    });
   }
 
+  template <int kWide>
   void ThroughFirstKernel(float* query_gradient, float* key_gradient) {
     const int64_t units = widths[1];
     float* matrix = first_kernel.data();  // Its forward value is not needed any more.
-    Product{{keys, 1, dim}, flow_.data(), matrix, dim, length, units, zeros_.data(), 0}.Run();
-    AddScaled(kernel_sums_[0].data(), matrix, 1, dim * units);
+    Product{{keys, 1, dim}, flow_.data(), matrix, dim, length, units, zeros_.data(), 0}
+        .Run<kWide>();
+    AddScaled<kWide>(kernel_sums_[0].data(), matrix, 1, dim * units);
     for (int64_t d = 0; d < dim; ++d) {
       query_gradient[d] = Dot(matrix + d * units, &in.product_kernel[d * units], units);
-      AddScaled(&product_sum_[d * units], matrix + d * units, query[d], units);
+      AddScaled<kWide>(&product_sum_[d * units], matrix + d * units, query[d], units);
     }
     for (int64_t row = 0; row < units * dim; row += dim) {
-      for (int64_t d = 0; d < dim; d += kLanes) {
-        At(matrix + row + d) =
-            At(&transposed_[0][row + d]) + At(query + d) * At(&product_transposed_[row + d]);
-      }
+      const float *of_key = &transposed_[0][row], *of_product = &product_transposed_[row];
+      ForVectors<kWide>(dim, [=, q = query](int64_t d, auto n) {
+        At<n>(matrix + row + d) = At<n>(of_key + d) + At<n>(q + d) * At<n>(of_product + d);
+      });
     }
     Product{{flow_.data(), units, 1}, matrix, key_gradient, length, units, dim, key_gradient, dim}
-        .Run();
+        .Run<kWide>();
   }
 
   const AttentionTensors<float>& out_;
@@ -278,12 +296,12 @@ void Attention::Forward(float* pooled, float* weights, const ParallelFor& parall
   const int64_t dim = widths_[0];
   parallel(tasks.size(), [&](int64_t task) {
     Worker worker(*this);
-    Vectorized([&] {
+    simd::Widest([&](auto lanes) {
       for (int32_t sample : tasks[task]) {
-        worker.Score(sample);
+        worker.Score<lanes>(sample);
         std::fill_n(pooled + sample * dim, dim, 0.f);
         for (int64_t i = 0; i < worker.length; ++i) {
-          AddScaled(pooled + sample * dim, worker.keys + i * dim, worker.weights[i], dim);
+          AddScaled<lanes>(pooled + sample * dim, worker.keys + i * dim, worker.weights[i], dim);
           weights[pair_starts_[sample] + i] = worker.weights[i];
         }
       }
@@ -300,9 +318,9 @@ float Attention::Backward(const float* pooled_gradient, const AttentionTensors<f
   std::vector<std::unique_ptr<GradientWorker>> workers(tasks.size());
   parallel(tasks.size(), [&](int64_t task) {
     workers[task] = std::make_unique<GradientWorker>(*this, gradients);
-    Vectorized([&] {
+    simd::Widest([&](auto lanes) {
       for (int32_t sample : tasks[task])
-        workers[task]->Add(sample, pooled_gradient + sample * widths_[0]);
+        workers[task]->Add<lanes>(sample, pooled_gradient + sample * widths_[0]);
     });
   });
   float head_bias = 0;

@@ -26,20 +26,25 @@ TEST(Simd, SigmoidEqualsTheLibrarys) {
   }
 }
 
-TEST(Simd, ProductsOfEveryShapeEqualThreeLoops) {
+template <int kCount>
+void ExpectProductsOfEveryShape() {
   constexpr int64_t k = 5;
   for (int64_t m = 1; m < 18; ++m) {
-    for (int64_t n = 8; n <= 56; n += 8) {
-      Buffer a = Random(m * k), b = Random(k * n), bias = Random(n), c(m * n);
-      simd::Product{{a.data(), 1, m}, b.data(), c.data(), m, k, n, bias.data(), 0}.Run();
+    for (int64_t n = 8; n <= 120; n += 8) {
+      const Buffer a = Random(m * k), b = Random(k * n), before = Random(m * n);
+      Buffer c = before;  // Added to in place, which overlapping vectors must not do twice.
+      simd::Product{{a.data(), 1, m}, b.data(), c.data(), m, k, n, c.data(), n}.Run<kCount>();
       for (int64_t i = 0; i < m * n; ++i) {
-        float expected = bias[i % n];
+        float expected = before[i];
         for (int64_t p = 0; p < k; ++p) expected += a[p * m + i / n] * b[p * n + i % n];
         ASSERT_NEAR(c[i], expected, 1e-5);
       }
     }
   }
 }
+
+TEST(Simd, NarrowProductsEqualThreeLoops) { ExpectProductsOfEveryShape<8>(); }
+TEST(Simd, WideProductsEqualThreeLoops) { ExpectProductsOfEveryShape<16>(); }
 
 template <class Float>
 AttentionTensors<Float> Views(std::vector<Buffer>& all) {

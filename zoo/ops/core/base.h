@@ -77,6 +77,17 @@ template <class Loop>
 __attribute__((target("avx2,fma"), flatten)) void RunWithAvx2(const Loop& loop) {
   loop();
 }
+
+inline bool UseAvx512() {
+  static const bool use =
+      UseAvx2() && __builtin_cpu_supports("avx512f") && std::getenv("ZOO_NO_AVX512") == nullptr;
+  return use;
+}
+
+template <class Loop>
+__attribute__((target("avx512f,avx2,fma"), flatten)) void RunWithAvx512(const Loop& loop) {
+  loop();
+}
 #endif
 
 // Compiles `loop`, and all that it inlines, twice, and runs the version that suits this CPU.

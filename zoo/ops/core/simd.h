@@ -1,7 +1,14 @@
-// Small matrix products and activations on eight floats at a time. Call them inside Vectorized.
+// Small matrix products and activations, on eight floats at a time or on sixteen. Call them inside
+// Vectorized or Widest. Sizes are multiples of eight either way.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
+#include <new>
+#include <type_traits>
+
+#include "zoo/ops/core/base.h"
 
 // Vectors never cross a real call here, so the warning about how they would be passed is moot.
 #pragma GCC diagnostic ignored "-Wpsabi"
@@ -9,11 +16,46 @@
 namespace zoo::simd {
 
 constexpr int kLanes = 8;
-typedef float Floats __attribute__((vector_size(32), aligned(4), may_alias));
-typedef int32_t Integers __attribute__((vector_size(32)));
 
-inline Floats& At(float* values) { return *reinterpret_cast<Floats*>(values); }
-inline const Floats& At(const float* values) { return *reinterpret_cast<const Floats*>(values); }
+// A number of lanes as a type, since a vector type loses its attributes as a template's argument.
+template <int kCount>
+using Lanes = std::integral_constant<int, kCount>;
+
+template <int kCount>
+struct Of {
+  typedef float Floats __attribute__((vector_size(4 * kCount), aligned(4), may_alias));
+  typedef int32_t Integers __attribute__((vector_size(4 * kCount)));
+};
+
+using Floats = Of<kLanes>::Floats;
+using Integers = Of<kLanes>::Integers;
+
+template <int kCount = kLanes>
+inline typename Of<kCount>::Floats& At(float* values) {
+  return *reinterpret_cast<typename Of<kCount>::Floats*>(values);
+}
+
+template <int kCount = kLanes>
+inline const typename Of<kCount>::Floats& At(const float* values) {
+  return *reinterpret_cast<const typename Of<kCount>::Floats*>(values);
+}
+
+// Runs `loop(lanes)` with as many lanes as this CPU has.
+template <class Loop>
+void Widest(const Loop& loop) {
+#if defined(__x86_64__)
+  if (UseAvx512()) return RunWithAvx512([&] { loop(Lanes<16>()); });
+#endif
+  Vectorized([&] { loop(Lanes<kLanes>()); });
+}
+
+// Calls `body(i, lanes)` for each vector's place below `size`. The last may be a narrow one.
+template <int kCount, class Body>
+inline void ForVectors(int64_t size, const Body& body) {
+  int64_t i = 0;
+  for (; i + kCount <= size; i += kCount) body(i, Lanes<kCount>());
+  if (kCount > kLanes && i < size) body(i, Lanes<kLanes>());
+}
 
 inline float Dot(const float* a, const float* b, int64_t size) {
   Floats sum = {};
@@ -21,8 +63,9 @@ inline float Dot(const float* a, const float* b, int64_t size) {
   return ((sum[0] + sum[4]) + (sum[1] + sum[5])) + ((sum[2] + sum[6]) + (sum[3] + sum[7]));
 }
 
+template <int kCount = kLanes>
 inline void AddScaled(float* to, const float* from, float scale, int64_t size) {
-  for (int64_t i = 0; i < size; i += kLanes) At(to + i) += scale * At(from + i);
+  ForVectors<kCount>(size, [=](int64_t i, auto n) { At<n>(to + i) += scale * At<n>(from + i); });
 }
 
 // Lanes 0 to 7 are those of `a`, and 8 to 15 those of `b`.
@@ -47,14 +90,19 @@ inline Floats Totals(const Floats (&vectors)[6]) {
 }
 
 // Within a few units in the last place. exp(-x) = 2^n * exp(r), with |r| <= ln(2) / 2.
-inline Floats Sigmoid(const Floats& x) {
+template <int kCount = kLanes>
+inline typename Of<kCount>::Floats Sigmoid(const typename Of<kCount>::Floats& x) {
+  using Floats = typename Of<kCount>::Floats;
+  using Integers = typename Of<kCount>::Integers;
   constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
-  Floats r = x > 80 ? -80 : -x;
-  r = r > 80 ? 80 : r;
+  const Floats lowest = Floats{} - 80, highest = -lowest;
+  Floats r = -x;
+  r = lowest > r ? lowest : r, r = highest < r ? highest : r;  // A NaN stays one.
   const Floats shifted = r * 1.44269504f + kRounder, n = shifted - kRounder;
   r = r - n * 0.693359375f + n * 2.12194440e-4f;
-  const Floats series =
-      1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+  const Floats square = r * r;  // Terms in pairs wait less for each other than one long chain.
+  const Floats high = (1.f / 24 + r * (1.f / 120)) + square * (1.f / 720);
+  const Floats series = (1 + r) + square * ((0.5f + r * (1.f / 6)) + square * high);
   return 1 / (1 + series * Floats((Integers(shifted) + 127) << 23));
 }
 
@@ -74,43 +122,68 @@ struct Product {
   const float* start;
   int64_t start_down;
 
+  // Enough sums stay in registers to keep both multiply-add units busy.
+  template <int kCount = kLanes>
   void Run() const {
-    for (int64_t column = 0, left; (left = (n - column) / kLanes) > 0;) {
-      // Twelve sums in registers keep both multiply-add units busy.
-      column += left == 1  ? Stripe<8, 1>(0, column)
-                : left % 2 ? Stripe<4, 3>(0, column)
-                           : Stripe<6, 2>(0, column);
+    if (kCount > kLanes && n <= kCount) return Run<kLanes>();
+    for (int64_t column = 0, left; (left = CeilDiv(n - column, kCount)) > 0;) {
+      if constexpr (kCount == kLanes) {
+        column += left == 1  ? Stripe<kCount, 8, 1>(0, column)
+                  : left % 2 ? Stripe<kCount, 4, 3>(0, column)
+                             : Stripe<kCount, 6, 2>(0, column);
+      } else {
+        column += left == 5  ? Stripe<kCount, 4, 5>(0, column)
+                  : left % 2 ? Stripe<kCount, 8, 3>(0, column)
+                             : Stripe<kCount, 8, 2>(0, column);
+      }
     }
   }
 
  private:
-  template <int kRows, int kVectors>
+  template <int kCount, int kRows, int kVectors>
   int64_t Stripe(int64_t row, int64_t column) const {
-    for (; row + kRows <= m; row += kRows) Tile<kRows, kVectors>(row, column);
-    if constexpr (kRows > 1) Stripe<(kRows > 4 ? 4 : kRows / 2), kVectors>(row, column);
-    return kVectors * kLanes;
+    for (; row + kRows <= m; row += kRows) Tile<kCount, kRows, kVectors>(row, column);
+    if constexpr (kRows > 1) Stripe<kCount, (kRows > 4 ? 4 : kRows / 2), kVectors>(row, column);
+    return kVectors * kCount;
   }
 
-  template <int kRows, int kVectors>
+  template <int kCount, int kRows, int kVectors>
   void Tile(int64_t row, int64_t column) const {
-    Floats sums[kRows * kVectors];
+    typename Of<kCount>::Floats sums[kRows * kVectors];
     const Product p = *this;  // A local copy cannot alias the output.
-#pragma GCC unroll 12
+    // A last vector that would pass the end overlaps the one before it, which has the same sums.
+    const int64_t last = std::min<int64_t>((kVectors - 1) * kCount, p.n - column - kCount);
+    const auto place = [=](int i) {
+      return kCount > kLanes && i % kVectors == kVectors - 1 ? last : i % kVectors * kCount;
+    };
+#pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = At(p.start + (row + i / kVectors) * p.start_down + column + i % kVectors * kLanes);
+      sums[i] = At<kCount>(p.start + (row + i / kVectors) * p.start_down + column + place(i));
     }
     const float *left = p.a.data + row * p.a.down, *right = p.b + column;
     for (int64_t step = 0; step < p.k; ++step, left += p.a.across, right += p.n) {
-#pragma GCC unroll 12
+#pragma GCC unroll 24
       for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] += left[i / kVectors * p.a.down] * At(right + i % kVectors * kLanes);
+        sums[i] += left[i / kVectors * p.a.down] * At<kCount>(right + place(i));
       }
     }
-#pragma GCC unroll 12
+#pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
-      At(p.c + (row + i / kVectors) * p.n + column + i % kVectors * kLanes) = sums[i];
+      At<kCount>(p.c + (row + i / kVectors) * p.n + column + place(i)) = sums[i];
     }
   }
+};
+
+// Memory that starts on a cache line, so that a wide vector does not lie across two.
+template <class T>
+struct LineAligned : std::allocator<T> {
+  template <class Other>
+  struct rebind {
+    using other = LineAligned<Other>;
+  };
+  T* allocate(size_t size) { return static_cast<T*>(operator new(size * sizeof(T), kLine)); }
+  void deallocate(T* memory, size_t) { operator delete(memory, kLine); }
+  static constexpr std::align_val_t kLine{64};
 };
 
 }  // namespace zoo::simd
