@@ -6,7 +6,7 @@ BAZEL ?= .tools/bazel/bin/bazel
 CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h fuzz/*.cc)
 LIBRARY := zoo/ops/libzoo_ops.so
 
-.PHONY: setup demo test test-cc lint format
+.PHONY: setup demo test test-docs test-cc lint format
 
 setup: $(LIBRARY)
 
@@ -14,7 +14,11 @@ demo: setup
 	$(BIN)/zoo demo
 
 test: setup
-	$(BIN)/pytest -q --numprocesses=2
+	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual
+
+# Runs the notebooks, and the commands and examples of every page. Needs curl and iproute2.
+test-docs: setup
+	$(BIN)/pytest -q --numprocesses=2 tests/manual
 
 # Needs zlib's and GoogleTest's headers: apt install zlib1g-dev libgmock-dev
 test-cc: setup $(BAZEL)

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,12 @@ def real_data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no data in {folder}; set ZOO_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if not shutil.which("ip") or subprocess.run(["unshare", "-Urn", "true"]).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs iproute2 and namespaces")
 
 
 @pytest.fixture(scope="session")

@@ -119,3 +119,15 @@ def test_another_tensorflow_gets_a_plain_message(monkeypatch):
     monkeypatch.setattr(library.tf, "__version__", "2.17.0")
     with pytest.raises(ImportError, match=r"pip install tensorflow==2\.16\.2"):
         library.kernels.__wrapped__()
+
+
+def test_export_publishes_versions_and_deltas(cli, clicks_csv, tmp_path):
+    first, second, served = (tmp_path / name for name in ("first", "second", "served"))
+    cli("lr train", train=clicks_csv, model_dir=first)
+    cli("lr train", train=clicks_csv, model_dir=second, init_checkpoint=first)
+    cli("lr export", model_dir=first, publish=served)
+    cli("lr export --delta", model_dir=second, publish=served)
+    assert [path.name for path in served.glob("*/deltas/*")] == ["000001.npz"]
+    ours, theirs = (cli("lr predict", model_dir=one, data=clicks_csv) for one in (served, second))
+    np.testing.assert_allclose(*(np.float32(one.out.split()[1:]) for one in (ours, theirs)), 1e-5)
+    assert "give either" in cli("lr export", model_dir=first, fails=True).err

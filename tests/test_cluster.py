@@ -23,6 +23,7 @@ from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.generated import click_log
 from zoo.inspection.exported import ExportedModel
 
+pytestmark = pytest.mark.usefixtures("namespaces")
 ALL = bool(os.environ.get("ZOO_CLUSTER_ALL"))
 KILLS = [
     ("ps 0", "saving"),
@@ -47,12 +48,6 @@ if __name__ == "__main__":
     zoo.cluster.batches.MOST_STEPS = 8  # Short tasks leave room for many checkpoints.
     zoo.main(Own)
 """
-
-
-@pytest.fixture(autouse=True, scope="module")
-def namespaces():
-    if not shutil.which("ip") or subprocess.run(["unshare", "-Urn", "true"]).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs iproute2 and namespaces")
 
 
 class Launch:

@@ -77,6 +77,11 @@ class Settings:
             if defaults or value != field.default
         }
 
+    def as_arguments(self) -> str:
+        """Those that are not at their defaults, as a call would spell them."""
+        given = Settings.to_dict(self, defaults=False)
+        return ", ".join(f"{name}={value!r}" for name, value in given.items())
+
 
 field_types: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 

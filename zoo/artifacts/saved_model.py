@@ -1,5 +1,6 @@
 """The export: a SavedModel of stock TensorFlow ops, with all the preprocessing inside."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -71,6 +72,7 @@ def write_saved_model(
     require_replaceable(path, GRAPH, "a SavedModel")
     with stock_ops(), atomic(path) as folder:
         traced = {name: _trace(*signature) for name, signature in signatures.items()}
+        tf.get_logger().addFilter(_is_not_of_assets)
         tf.saved_model.save(root, str(folder), traced)
         extra = folder / EXTRA
         extra.mkdir()
@@ -78,6 +80,11 @@ def write_saved_model(
         if manifest:
             write_manifest(folder, manifest)
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
+
+
+def _is_not_of_assets(record: logging.LogRecord) -> bool:
+    """In a notebook, TensorFlow would name the temporary folder as the export's."""
+    return not (str(record.msg).startswith("Assets written") and ".tmp/" in record.getMessage())
 
 
 def input_specs(features: Sequence[Feature]) -> dict[str, tf.TensorSpec]:

@@ -96,6 +96,9 @@ class Feature(RowLimits):
             elif any(low >= high for low, high in itertools.pairwise(self.buckets)):
                 raise InputError("the boundaries of the buckets must rise")
 
+    def __repr__(self) -> str:
+        return f"Feature({self.as_arguments()})"
+
     def replace(self, **changes: Any) -> "Feature":
         return dataclasses.replace(self, **changes)
 

@@ -222,6 +222,9 @@ class Schema(Settings):
         rows += [(feature.name, feature.kind, feature.details()) for feature in self.features]
         return rows + [(feature.name, "cross", "") for feature in self.cross_features]
 
+    def __repr__(self) -> str:
+        return f"Schema({self.as_arguments()})"
+
     def __str__(self) -> str:
         rows = [
             (name if name.isprintable() else repr(name), ", ".join(filter(None, rest)))

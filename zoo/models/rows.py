@@ -72,23 +72,24 @@ class RowModel(Predicting, Saving):
         for one in self.tables:
             (print_fn or print)(repr(one))
 
+    def __repr__(self) -> str:
+        given = self.settings.as_arguments() if "settings" in vars(self) else ""
+        return f"{type(self).__name__}({given})"
+
     def _repr_html_(self) -> str:
         self.build_weights()
         dense = sum(one.shape.num_elements() for one in self.trainable_weights)
         counts = f": {self.steps:,} steps, {self.num_rows:,} rows, {dense:,} dense weights"
-        given = self.settings.to_dict(defaults=False)
         layers = [
             [name, type(one).__name__, one.count_params()]
             for name, value in vars(self).items()
-            for one in tf.nest.flatten(value if isinstance(value, list) else [value])
-            if isinstance(one, keras.layers.Layer) and one.built and not name.startswith("_")
+            if not name.startswith("_")
+            for one in (tf.nest.flatten(value) if isinstance(value, list) else [value])
+            if isinstance(one, keras.layers.Layer) and one.built
         ]
         return tag(
             "div",
-            tag("p", tag("b", type(self).__name__), counts),
-            tag("p", ", ".join(f"{name}={one!r}" for name, one in given.items()))
-            if given
-            else None,
+            tag("p", tag("b", repr(self)), counts),
             table(["layer", "kind", "weights"], layers) if layers else None,
             *(one._repr_html_() for one in self.tables),
         )

@@ -139,7 +139,7 @@ class Tagging(Model):
             name: tokens.by_text(one, first) for name, one in zip(_OF_SPANS, spans, strict=True)
         } | {"score": tf.exp(self.crf(emissions, offsets, path))}
 
-    def predict(self, x: Any, batch_size: int | None = None, **_: Any) -> pd.DataFrame:  # type: ignore[override]
+    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> pd.DataFrame:  # type: ignore[override]
         """A row for each span: its text's `row`, `start` and `end` in characters, `type`, `span`.
 
         `x` is a text, a list of them, a DataFrame with a column `text`, a Path or `zoo.Files`.
