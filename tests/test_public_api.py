@@ -1,5 +1,6 @@
 """The names, arguments, flags and routes that users may rely on, and the manual's use of them."""
 
+import os
 import re
 import subprocess
 import sys
@@ -54,5 +55,7 @@ assert keras.__version__.startswith("3.") and tf.keras.Model is keras.Model
 assert theirs.evaluate(scores, 2 * scores, verbose=0) < 0.01
 np.testing.assert_array_equal(ours.predict(frame), scores)
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    environment = {name: one for name, one in os.environ.items() if not name.startswith("TF_")}
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0 and "HashTable" not in done.stderr, done.stderr

@@ -6,15 +6,34 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+_came_too_late = False
 
 
 def hide_tensorflow_noise() -> None:
     """Errors still arrive as exceptions. Set TF_CPP_MIN_LOG_LEVEL=0 to see the logs."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    global _came_too_late
+    _came_too_late = "tensorflow" in sys.modules and _LOG_LEVEL not in os.environ
+    os.environ.setdefault(_LOG_LEVEL, "3")
+
+
+@contextmanager
+def without_native_logs() -> Iterator[None]:
+    """For a moment only, and only if TensorFlow had read its log level before we could set it."""
+    if not _came_too_late:
+        yield
+        return
+    with os.fdopen(os.dup(2), "wb") as kept, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
 
 
 def import_name(target: str) -> Any:

@@ -1,10 +1,12 @@
-"""Runs a page's blocks of code in order, in the current folder: `python -m tests.manual.pages PAGE`.
+"""Runs a page's blocks of code in order, in the current folder: `python pages.py PAGE`.
 
 A block after `<!-- not run: REASON -->` is passed over. One that starts with `# NAME.py` is saved
 under that name.
 """
 
+import importlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -45,9 +47,7 @@ def blocks(page):
     return [(language, code) for skipped, language, code in found if not skipped]
 
 
-def _read_yaml(code):
-    import zoo
-
+def _read_yaml(zoo, code):
     content = yaml.safe_load(code)
     if isinstance(content, list):
         zoo.Schema.from_dict({"features": content})
@@ -57,16 +57,19 @@ def _read_yaml(code):
 
 
 def run(page):
-    names = {}
+    environment, names = dict(os.environ), {}  # Commands must hide TensorFlow's noise themselves.
+    zoo = importlib.import_module("zoo")
     for language, code in blocks(page):
         if script := re.match(r"# (\w+\.py)\n", code):
             Path(script[1]).write_text(code)
         elif language == "sh":
-            subprocess.run(["bash", "-c", _SHELL + code], check=True)
+            subprocess.run(["bash", "-c", _SHELL + code], check=True, env=environment)
         elif language == "python":
             exec(compile(code, page, "exec"), names)
+        elif language == "yaml":
+            _read_yaml(zoo, code)
         else:
-            {"yaml": _read_yaml, "json": json.loads}[language](code)
+            json.loads(code)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The structured compressed sample."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -126,9 +126,13 @@ class Batch(NamedTuple):
     def with_tensors(self, tensors: Sequence[tf.Tensor]) -> "Batch":
         """The opposite of `tensors`, on a Batch or a spec of the same structure."""
         given = iter(tensors)
-        return tf.nest.map_structure(
-            lambda part: next(given) if hasattr(part, "dtype") else None, self
-        )
+
+        def filled(part: Any) -> Any:
+            if not isinstance(part, tuple):
+                return next(given) if hasattr(part, "dtype") else None
+            return getattr(part, "_make", tuple)(map(filled, part))
+
+        return filled(self)
 
     @property
     def size(self) -> tf.Tensor:

@@ -1,9 +1,11 @@
 """The one pipeline from any Source to batches."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.ops import gen_dataset_ops
 
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
@@ -52,13 +54,13 @@ class BatchReader:
         order = Order(shuffle, seed, start.epoch, scoring)
         self.source.check_rows(self.schema, order, self.keep)
         dataset = self._dataset(order, start)
-        self.spec = dataset.element_spec[1]
+        spec = self.spec = dataset.element_spec[1]
         with plain_errors():
-            for unit_tensor, batch in dataset:
+            for unit_tensor, *tensors in _flat_elements(dataset):
                 unit = int(unit_tensor)
                 done = self.position.batch if unit == self.position.unit else 0
                 self.position = Position(start.epoch, unit, done + 1)
-                yield batch
+                yield spec.with_tensors(tensors)
         self.position = Position(start.epoch + 1)
 
     @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
@@ -133,6 +135,14 @@ class BatchReader:
         in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
         closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
         return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
+
+
+def _flat_elements(dataset: tf.data.Dataset) -> Iterator[list[tf.Tensor]]:
+    """Each element's tensors. TensorFlow would spend half a millisecond on nesting them."""
+    iterator, structure = iter(dataset), dataset._flat_structure
+    with contextlib.suppress(tf.errors.OutOfRangeError):
+        while True:
+            yield gen_dataset_ops.iterator_get_next(iterator._iterator_resource, **structure)
 
 
 def _by_length(window: Batch, samples: tf.Tensor, pool: int) -> tf.Tensor:

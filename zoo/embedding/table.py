@@ -13,7 +13,7 @@ import tensorflow as tf
 from zoo.display import table
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
-from zoo.runtime import one_ahead
+from zoo.runtime import one_ahead, without_native_logs
 
 HOST = "/device:CPU:0"
 PARTITIONS = 32
@@ -127,13 +127,14 @@ class Table:
         return self.shards[0] is not self
 
     def _new_hash_table(self, rows: int) -> tf.Tensor:
-        return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
-            shared_name=f"zoo_{uuid.uuid4().hex}",
-            key_dtype=tf.int64,
-            value_dtype=tf.float32,
-            value_shape=[self.words],
-            init_size=max(rows * 5 // 4, 256),
-        )
+        with without_native_logs():  # TFRA announces each one.
+            return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
+                shared_name=f"zoo_{uuid.uuid4().hex}",
+                key_dtype=tf.int64,
+                value_dtype=tf.float32,
+                value_shape=[self.words],
+                init_size=max(rows * 5 // 4, 256),
+            )
 
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         """Each part's weights, [keys, width]. It never inserts.

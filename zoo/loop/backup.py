@@ -7,14 +7,14 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import MANIFEST
 from zoo.files import remove
+from zoo.loop.callback import Callback
 
 
-class Backup(keras.callbacks.Callback):
+class Backup(Callback):
     """`fit` runs this in the place of `stock`, which would lose the rows and repeat samples."""
 
     def __init__(self, stock: keras.callbacks.BackupAndRestore) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._path = Path(stock.backup_dir, "latest")
         self._every = stock.save_freq if isinstance(stock.save_freq, int) else 0
         self._delete = stock.delete_checkpoint

@@ -5,9 +5,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-import tf_keras as keras
 
 from zoo.errors import NotLearningWarning
+from zoo.loop.callback import Callback
 from zoo.loop.metrics import auc, log_loss
 from zoo.loop.scored import Scored
 
@@ -15,10 +15,9 @@ _FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end u
 _SURE = 3.0  # Standard errors.
 
 
-class HealthCheck(keras.callbacks.Callback):
+class HealthCheck(Callback):
     def __init__(self, *, may_repeat: bool) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._may_repeat, self._said = may_repeat, set[str]()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import tf_keras as keras
+from zoo.loop.callback import Callback
 
 
 def resident_bytes() -> int:
@@ -40,12 +40,11 @@ def format_logs(logs: dict[str, Any]) -> list[str]:
     return [f"{name} {text}" for name, text in numbers.items() if name not in repeats]
 
 
-class Progress(keras.callbacks.Callback):
+class Progress(Callback):
     """Rewrites one line on a terminal or in a notebook; in a log, adds one every ten seconds."""
 
     def __init__(self, *, within_epochs: bool) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._in_place = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._interval = (0.5 if self._in_place else 10.0) if within_epochs else float("inf")
         self._due, self._shown = 0.0, 0
@@ -80,7 +79,7 @@ class Progress(keras.callbacks.Callback):
         print(line, end="\n" if final or not self._in_place else "", file=sys.stderr, flush=True)
 
 
-class PassProgress(keras.callbacks.Callback):
+class PassProgress(Callback):
     """A line for each pass of a full-batch solver."""
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

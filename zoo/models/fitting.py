@@ -320,10 +320,11 @@ class Fitting(Compiling, RowModel):
             return method(batch)
 
         traced: dict[Any, Any] = {}
+        is_eager = self.run_eagerly  # Keras asks every layer each time.
 
         def run(batch: Batch) -> dict[str, Any]:
             with plain_errors():
-                if self.run_eagerly:
+                if is_eager:
                     return step(batch)
                 if not traced:
                     key = (mode, by_class, self.trainable, len(self.trainable_weights))

@@ -6,9 +6,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-import tf_keras as keras
 
 from zoo.errors import InputError, NotLearningWarning
+from zoo.loop.callback import Callback
 from zoo.loop.metrics import auc
 from zoo.loop.scored import Scored
 from zoo.skipgram.noise import Sampling
@@ -20,7 +20,7 @@ _FEWEST_PAIRS = 20
 _SURE = 2.0  # Standard errors.
 
 
-class Watch(keras.callbacks.Callback):
+class Watch(Callback):
     """Adds two figures to an epoch's logs.
 
     `pair_auc` tells held-out pairs from the same tokens paired at random, so knowing only their
@@ -37,7 +37,6 @@ class Watch(keras.callbacks.Callback):
     ) -> None:
         """`kinds` numbers the pairs by their two types."""
         super().__init__()
-        self._supports_tf_logs = True
         self._keys, self._settings, self._has_warned = keys, chosen, False
         random = np.random.RandomState(0)
         pairs = pairs[np.argsort(kinds, kind="stable")]

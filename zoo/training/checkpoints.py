@@ -15,6 +15,7 @@ import tf_keras as keras
 from zoo.artifacts.checkpoint import Checkpoint, first_whole
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import Stopped
+from zoo.loop.callback import Callback
 from zoo.training.history import KeepHistory
 from zoo.training.profile import Profile
 from zoo.training.settings import RunSettings
@@ -22,7 +23,7 @@ from zoo.training.settings import RunSettings
 log = logging.getLogger(__name__)
 
 
-class KeepCheckpoints(keras.callbacks.Callback):
+class KeepCheckpoints(Callback):
     """Make it with the run locked. It may serve several calls of `fit`.
 
     `notes` go into each checkpoint, and from there into the run's record. So after a crash between
@@ -39,7 +40,6 @@ class KeepCheckpoints(keras.callbacks.Callback):
         by_epoch: bool = True,
     ) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._run, self._settings, self.history = run, settings, history
         self._patience, self._by_epoch = patience, by_epoch
         self._saved_at, self._signal = time.monotonic(), 0

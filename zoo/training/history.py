@@ -8,24 +8,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import tf_keras as keras
-
 from zoo.artifacts.history import History, Point
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import DamagedError
 from zoo.files import find_files
+from zoo.loop.callback import Callback
 
 log = logging.getLogger(__name__)
 _MOST_POINTS, _SECONDS_BETWEEN_SAVES = 400, 30
 _START, _INPUT, _STEPS, _VALIDATION = "start-up", "waiting for input", "steps", "validation"
 
 
-class KeepHistory(keras.callbacks.Callback):
+class KeepHistory(Callback):
     """Its clock starts when it is made. It is saved with each checkpoint, and between them."""
 
     def __init__(self, run: ModelDir, valid: tuple[str, ...] = (), *, follows: bool = False):
         super().__init__()
-        self._supports_tf_logs = True
         self._run, self._valid, self._follows = run, valid, follows
         self._history, self._activity = History(), _START
         self._since = self._saved_at = time.monotonic()

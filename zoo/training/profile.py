@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-import tf_keras as keras
+
+from zoo.loop.callback import Callback
 
 log = logging.getLogger(__name__)
 _STEPS = 20
 
 
-class Profile(keras.callbacks.Callback):
+class Profile(Callback):
     """The first step makes the graph, so it is in the trace but not among the marked steps."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._folder, self._steps, self._is_done = folder, 0, False
         self._trace, self._step = contextlib.ExitStack(), contextlib.ExitStack()
 

@@ -5,20 +5,19 @@ import time
 from typing import Any
 
 import tensorflow as tf
-import tf_keras as keras
 
 from zoo.artifacts.publishing import Publisher
 from zoo.errors import InputError
+from zoo.loop.callback import Callback
 from zoo.training.history import KeepHistory
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
 
-class KeepPublishing(keras.callbacks.Callback):
+class KeepPublishing(Callback):
     def __init__(self, settings: TrainSettings, history: KeepHistory) -> None:
         super().__init__()
-        self._supports_tf_logs = True
         self._settings, self._history = settings, history
         self._folder = Publisher(settings.publish) if settings.publish else None
         self._published_at, self._published_step = time.monotonic(), 0
