@@ -51,7 +51,8 @@ def learning_curves(runs: Sequence[Run]) -> Iterator[Html]:
     for name in dict.fromkeys(filter(None, name_of)):
         lines = [_by_epoch(run, name, "epoch") for run in runs]
         unit = "file" if all(run.state == "following" for run in runs) else "epoch"
-        yield _chart(f"{name} by {unit}.", unit, name, _drawing(lines, ".-"))
+        shown = "Training AUC" if name == "auc" else name
+        yield _chart(f"{shown} by {unit}.", unit, name, _drawing(lines, ".-"))
 
 
 def roc(runs: Sequence[Run]) -> Html:

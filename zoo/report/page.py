@@ -92,7 +92,7 @@ def _runs(runs: Sequence[Run]) -> Iterator[Html]:
     yield _side_by_side(runs, [run.metrics for run in runs], "Metrics")
     yield _side_by_side(runs, list(map(outline, runs)), "Training")
     given = [{name: spelled(one) for name, one in run.settings.items()} for run in runs]
-    yield _side_by_side(runs, given, "Settings that were given")
+    yield _side_by_side(runs, given, "Settings")
     for basis in dict.fromkeys(run.basis for run in runs):
         names = ", ".join(run.name for run in runs if run.basis == basis)
         yield tag("p", "The metrics of ", names, ": ", basis, ".")
