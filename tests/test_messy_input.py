@@ -159,3 +159,7 @@ def test_a_changed_stored_file_is_read_or_plainly_refused(target, tmp_path):
     seeded = random.Random(0)
     refusals = [is_refused(target, tmp_path / "files", seeded.randbytes(4)) for _ in range(60)]
     assert 0 < sum(refusals) < len(refusals)
+
+
+def test_a_manifest_that_hides_a_table_is_refused(tmp_path):
+    assert is_refused("delta", tmp_path / "files", bytes.fromhex("f6f5fafe7a"))

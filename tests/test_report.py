@@ -71,6 +71,20 @@ def test_two_runs_stand_side_by_side_and_text_stays_text(cli, clicks, tmp_path, 
     assert "must name an .html file" in cli("report linear", output="train.csv", fails=True).err
 
 
+def test_only_its_own_script_scores_a_model_of_ones_own(cli, clicks_csv, tmp_path, capfd):
+    class Own(zoo.Model):
+        def call(self, features):
+            return features["ad"][:, 0]
+
+    run, data, page = str(tmp_path / "run"), f"--data={clicks_csv}", tmp_path / "page.html"
+    zoo.main(Own, ["train", f"--train={clicks_csv}", f"--model_dir={run}"])
+    assert "ITS_SCRIPT.py report" in cli(f"report {run} {data}", fails=True).err
+    zoo.main(Own, ["report", run, data, f"--output={page}"])
+    zoo.main(Own, ["eval", f"--model_dir={run}", data])
+    scored = json.loads(capfd.readouterr().out.splitlines()[-1])
+    assert Page(page.read_text()).row("auc") == [f"{scored['auc']:.4f}"]
+
+
 def test_the_curves_equal_scikit_learns():
     random = np.random.RandomState(0)
     logits = random.normal(size=6000)

@@ -10,9 +10,11 @@ A delta holds `about` (JSON: version, export, number, id, parent); for each tabl
 """
 
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ import tensorflow as tf
 from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, write_arrays
 from zoo.artifacts.versions import GRAPH, PRECISIONS
 from zoo.embedding.frozen import RowFormat, Rows
-from zoo.errors import InputError
+from zoo.errors import DamagedError, InputError
 from zoo.files import atomic
 from zoo.settings import check_version
 from zoo.shapes import require_shape
@@ -96,6 +98,7 @@ class Export:
             if not path.exists():
                 raise InputError(f"{path} is missing, so the later deltas cannot be applied")
             check_archive(path)
+            self._require_true_manifest()
             with open_arrays(path) as archive:
                 delta = self._read_delta(path, number, archive)
             if delta.parent != parent:
@@ -146,6 +149,7 @@ class Export:
         return whole
 
     def base_rows(self, dim: int) -> Rows:
+        self._require_true_manifest()
         names = ["keys", "weights", *["scales"] * (self.formats[dim].precision == "int8")]
         stored = {name: self._variable(self._table_name(dim, name))[:-1] for name in names}
         return stored["keys"], self.formats[dim].unpack(stored)
@@ -173,6 +177,26 @@ class Export:
             )
             write_manifest(folder, self.about)
 
+    def _require_true_manifest(self) -> None:
+        """Deltas are checked against the manifest, so it must agree with the variables."""
+        if not self.about:
+            return
+        stated = {f"dense/{at}{_VALUE}": one for at, one in enumerate(self.about["dense"])}
+        for dim, format in self.formats.items():
+            stated[self._table_name(dim, "weights")] = [format.precision, [sum(format.widths)]]
+            if format.precision == "int8":
+                stated[self._table_name(dim, "scales")] = ["float32", [len(format.widths)]]
+        with self._reading_variables():
+            reader = tf.train.load_checkpoint(self._variables())
+        types = reader.get_variable_to_dtype_map()
+        found = {
+            name: [types[name].name, shape[name.startswith("tables") :]]
+            for name, shape in reader.get_variable_to_shape_map().items()
+            if re.match(r"dense/\d+/|tables/\d+/(weights|scales)/", name)
+        }
+        if found != stated:
+            raise DamagedError(f"{self.path / EXTRA / MANIFEST} does not describe this export")
+
     def _table_name(self, dim: int, name: str) -> str:
         return f"tables/{list(self.formats).index(dim)}/{name}{_VALUE}"
 
@@ -180,7 +204,12 @@ class Export:
         return str(self.path / "variables/variables")
 
     def _variable(self, name: str) -> Any:
-        try:
+        with self._reading_variables():
             return tf.train.load_variable(self._variables(), name)
+
+    @contextmanager
+    def _reading_variables(self) -> Iterator[None]:
+        try:
+            yield
         except (tf.errors.OpError, ValueError, IndexError) as error:
             raise InputError(f"{self.path} is damaged ({error})") from None

@@ -44,11 +44,7 @@ def run_model(model: Any, arguments: Sequence[str] | None = None) -> None:
     if isinstance(model, str):
         _run(lambda rest: _dispatch([model, *rest]), arguments)
     else:
-        own = import_name("zoo.cli.tools:OWN_MODEL_COMMANDS")
-        _run(
-            lambda rest: model_program(sys.argv[0], model.Settings, lambda: model, rest, own),
-            arguments,
-        )
+        _run(lambda rest: import_name("zoo.cli.tools:own_model")(model, rest), arguments)
 
 
 def _dispatch(arguments: Sequence[str]) -> None:

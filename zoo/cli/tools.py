@@ -11,7 +11,7 @@ from typing import Any
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.cli.flags import HELP_FLAGS, read_flags, require, with_bare_words
-from zoo.cli.model_commands import Commands, ModelSpec, print_json
+from zoo.cli.model_commands import Commands, ModelSpec, model_program, print_json
 from zoo.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.errors import InputError, unknown
 from zoo.files import find_files
@@ -66,7 +66,12 @@ def _write_report(settings: ReportSettings, find_class: Callable[[str], Any]) ->
     print(settings.output)
 
 
-OWN_MODEL_COMMANDS: Commands = {"report": (_report_own_model, ReportSettings)}
+def own_model(kind: Any, arguments: Sequence[str]) -> None:
+    """A script has a `report` of its own, since `zoo report` cannot load its model."""
+    if arguments and arguments[0] == "report":
+        arguments = ["report", *with_bare_words(arguments[1:], "model_dir", ReportSettings)]
+    report_command: Commands = {"report": (_report_own_model, ReportSettings)}
+    model_program(sys.argv[0], kind.Settings, lambda: kind, arguments, report_command)
 
 
 def fold(arguments: Sequence[str]) -> None:

@@ -61,7 +61,7 @@ class Cluster:
         if device == "gpu" and not have_cards:
             raise InputError("device is gpu, but not every worker sees a GPU")
         self.dense_device = "/device:GPU:0" if have_cards and device != "cpu" else HOST
-        log.info("Connected to %d workers and %d servers.", len(self.workers), len(self.servers))
+        log.info("Connected. Workers: %d; servers: %d.", len(self.workers), len(self.servers))
 
     def on_each_worker(self, make: Callable[[], Any]) -> Any:
         """An argument for tasks: an iterator over what `make` gave, once, on the task's worker."""

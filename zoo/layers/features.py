@@ -79,6 +79,9 @@ class Features:
         )
         self.notes: dict[str, Any] = {}
 
+    def __repr__(self) -> str:
+        return f"Features({', '.join(feature.name for feature in self._chosen)})"
+
     def select(self, *names: str) -> "Features":
         chosen = [self._named(name) for name in names]
         blocks = [block.select(lambda feature: feature.name in names) for block in self.blocks]

@@ -91,7 +91,8 @@ def diagnose(scored: Scored, samples: int) -> str | None:
         return (
             f"the loss ({loss:.4f}) is no better than always guessing the base rate ({base:.4f}), "
             f"and AUC is {area:.3f}. The features may say nothing about this label, the labels "
-            "may be out of line with their rows, or there is too little data or learning rate"
+            "may be out of line with their rows, or it may need more data or a higher "
+            "--learning_rate"
         )
     if area > 0.9999 and samples > 1000:
         return "the labels are predicted perfectly. A feature may be a copy of the label"

@@ -259,7 +259,9 @@ class Model(Fitting):
     def checked_logits(self, logits: tf.Tensor, batch: Batch, training: bool) -> tf.Tensor:
         width = self.logit_width(training)
         if not tf.is_tensor(logits) or (logits.shape[1:].as_list() or [1]) != [width]:
-            got = getattr(logits, "shape", type(logits).__name__)
+            got = type(logits).__name__
+            if tf.is_tensor(logits):
+                got = f"[{', '.join(['samples', *map(str, logits.shape[1:])])}]"
             raise InputError(f"`call` must return logits of shape [samples, {width}], not {got}")
         if hasattr(logits, "_keras_logits"):
             raise InputError("`call` must return logits: take the sigmoid off the last layer")

@@ -64,7 +64,7 @@ class CoreSettings(RowLimits, CommonSettings):
     compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
     expected_rows: int = setting(
         0,
-        "Distinct ids to make room for in TFRA's tables, which spares regrowing. No limit.",
+        "Distinct ids to make room for in TFRA's tables beforehand. They still grow past it.",
         minimum=0,
     )
     negative_rate: float = setting(
@@ -72,7 +72,7 @@ class CoreSettings(RowLimits, CommonSettings):
     )
     _: KW_ONLY
     admit_memory_mb: int = setting(
-        32, "For admit_count; each remembers about 100,000 ids.", minimum=1
+        32, "For admit_count's filter; each MiB remembers about 100,000 ids.", minimum=1
     )
     time: str | None = setting(None, "The column of the event time, for expire_time.")
 

@@ -71,9 +71,10 @@ def open_run(path: str, settings: ReportSettings, find_class: Callable[[str], An
         if settings.slice and not files:
             raise InputError(f"--slice needs --data, as {path} was trained without --valid")
     elif not kind:
-        log.warning(
-            "warning: %s is not built in; its own script's `report` can score it", run.model
-        )
+        cause = f"{path} holds a {run.model}, which only `python ITS_SCRIPT.py report` can score"
+        if settings.data or settings.slice:
+            raise InputError(cause)
+        log.warning("warning: %s", cause)
     elif not settings.data and not all("://" in one or Path(one).exists() for one in files):
         log.warning("warning: the validation files of %s are gone; name some with --data", path)
     else:

@@ -9,7 +9,9 @@ from zoo.settings import setting
 
 @dataclass(frozen=True)
 class ReportSettings(BadRowSettings, StoreSettings):
-    model_dir: tuple[str, ...] = setting((), "The runs, which are shown side by side.")
+    model_dir: tuple[str, ...] = setting(
+        (), "The runs, joined by commas. They may also stand without the flag."
+    )
     output: str = setting("report.html", "The page to write.")
     data: tuple[str, ...] = setting((), "Labelled samples; each run's --valid by default.")
     format: str | None = format_setting("Of the data; as in training by default.")

@@ -84,7 +84,7 @@ class KeepHistory(Callback):
         _thin(epochs, "epoch")
         if epoch == 0:  # Later, a sample has been trained on before it is scored.
             self._history.scores = self.model.fit_state.tally.scores.coarse()
-        self._switch(_INPUT)
+        self._switch(_INPUT if self._follows else "starting epochs")
 
     def on_train_end(self, logs: Any = None) -> None:
         if not self._follows:
