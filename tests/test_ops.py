@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import id_lists
+from zoo.layers import Dice
 from zoo.ops.dedupe import dedupe
 from zoo.ops.library import kernels, stock_ops
 from zoo.ops.lists import take_lists
@@ -71,10 +72,36 @@ def test_pooling_and_its_gradient_equal_the_twin(seed):
 @pytest.mark.parametrize("switch", ["ZOO_NO_AVX2", "ZOO_NO_AVX512"])
 def test_the_kernels_for_older_processors_equal_the_twin_too(switch):
     files = [__file__, Path(__file__).with_name("test_attention.py")]
-    chosen = "pooling_and_its_gradient_equal_the_twin or (values_and_gradients and units0)"
+    chosen = "pooling_and_its_gradient or dice_its or (values_and_gradients and units0)"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     done = subprocess.run(command, env=os.environ | {switch: "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("shape", [(300, 200), (7, 3), (5, 9)])
+def test_dice_its_gradients_and_its_averages_equal_the_twin(shape):
+    random = np.random.RandomState(0)
+    inputs, upstream = (tf.constant(random.normal(1, 3, shape), tf.float32) for _ in range(2))
+    slopes = random.normal(size=shape[1])
+
+    def one_step():
+        (layer := Dice())(inputs)
+        layer.slopes.assign(slopes)
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = layer(inputs, training=True)
+        gradients = tape.gradient(outputs, [inputs, layer.slopes], upstream)
+        return outputs, *gradients, *layer.non_trainable_weights, layer(inputs)
+
+    assert_twins_agree(one_step, 1e-3)
+
+
+def test_dice_refuses_tensors_that_do_not_fit():
+    rows, row = tf.ones([4, 3]), tf.ones([3])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a slope a column"):
+        kernels().zoo_dice(rows, tf.ones([4]), 1.0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="do not fit"):
+        kernels().zoo_dice_grad(rows, row, rows, row, row, rows[:2], 1.0)
 
 
 def test_dedupe_on_paper():

@@ -5,6 +5,9 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.ops.dice import dice
+from zoo.ops.library import using_twins
+
 
 class Dice(keras.layers.Layer):
     """p * x + (1 - p) * slope * x, with p = sigmoid((x - mean) / deviation) (Zhou et al., 2018).
@@ -21,9 +24,18 @@ class Dice(keras.layers.Layer):
     def build(self, shape: tf.TensorShape) -> None:
         self.slopes = self.add_weight("slopes", [shape[-1]], initializer="zeros")
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        gate = tf.sigmoid(self.normalize(inputs))
-        return inputs * (self.slopes + gate * (1 - self.slopes))
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        normalize = self.normalize
+        fits = inputs.shape.rank == 2 and inputs.dtype == tf.float32
+        if not (training and fits and normalize.trainable and normalize.built) or using_twins():
+            gate = tf.sigmoid(normalize(inputs, training=training))
+            return inputs * (self.slopes + gate * (1 - self.slopes))
+        outputs, *found = dice(inputs, self.slopes, normalize.epsilon)
+        for average, now in zip(
+            (normalize.moving_mean, normalize.moving_variance), found, strict=True
+        ):
+            average.assign_sub((average - now) * (1 - normalize.momentum))
+        return outputs
 
 
 def activation_layer(name: str) -> keras.layers.Layer:

@@ -1,6 +1,7 @@
-// Stateless ops on the id lists of a Batch.
+// Stateless ops on a Batch: its id lists, and the layers over them.
 #include "zoo/ops/core/attention.h"
 #include "zoo/ops/core/dedupe.h"
+#include "zoo/ops/core/dice.h"
 #include "zoo/ops/core/lists.h"
 #include "zoo/ops/core/pool.h"
 #include "zoo/ops/core/share.h"
@@ -222,6 +223,56 @@ struct AttendGrad : Attending {
 };
 
 ZOO_ATTENDING_OP(AttendGrad).Input("gradient: float").Output("gradients: N * float");
+
+// Dice and its gradient share their first two inputs.
+struct Dicing {
+  Dicing(tf::OpKernelConstruction* setup) : epsilon(Attr<float>(setup, "epsilon")) {}
+
+  BatchDice DiceFor(const Call& call) const {
+    const auto inputs = call.In<float>(0, 2), slopes = call.In<float>(1);
+    Require(call.tensor(0).dim_size(1) == slopes.size(), "Dice needs a slope a column");
+    return {inputs, slopes, epsilon};
+  }
+
+  float epsilon;
+};
+
+#define ZOO_DICING_OP(Op) \
+  ZOO_OP(Op).Input("inputs: float").Input("slopes: float").Attr("epsilon: float")
+
+struct Dice : Dicing {
+  void Run(const Call& call) const {
+    const auto out = [&](int i, int like) {
+      return call.OutLike<float>(i, call.tensor(like)).data();
+    };
+    DiceFor(call).Forward(out(0, 0), out(1, 0), out(2, 1), out(3, 1));
+  }
+};
+
+ZOO_DICING_OP(Dice)
+    .Output("outputs: float")
+    .Output("gates: float")
+    .Output("means: float")
+    .Output("variances: float");
+
+struct DiceGrad : Dicing {
+  void Run(const Call& call) const {
+    const auto in = [&](int i, int like) {
+      Require(call.tensor(i).shape() == call.tensor(like).shape(), "Dice's tensors do not fit");
+      return call.tensor(i).flat<float>().data();
+    };
+    const auto out = [&](int i) { return call.OutLike<float>(i, call.tensor(i)).data(); };
+    DiceFor(call).Backward(in(2, 0), in(3, 1), in(4, 1), in(5, 0), out(0), out(1));
+  }
+};
+
+ZOO_DICING_OP(DiceGrad)
+    .Input("gates: float")
+    .Input("means: float")
+    .Input("variances: float")
+    .Input("gradient: float")
+    .Output("input_gradient: float")
+    .Output("slope_gradient: float");
 
 }  // namespace
 }  // namespace zoo
