@@ -90,7 +90,7 @@ def whole_batches(data, batch_size, **order):
 
 @pytest.fixture
 def small_windows(monkeypatch):
-    monkeypatch.setattr(text, "_WINDOW_BYTES", 1)
+    monkeypatch.setattr(text, "WINDOW_BYTES", 1)
     monkeypatch.setattr(shard_file, "_BLOCK_VALUES", 20)
     monkeypatch.setattr(shard_file, "_FILE_BYTES", 3000)
     monkeypatch.setattr("zoo.data.shards._BLOCKS_IN_ORDER", 2)
