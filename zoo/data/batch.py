@@ -1,6 +1,6 @@
 """The structured compressed sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -125,14 +125,7 @@ class Batch(NamedTuple):
 
     def with_tensors(self, tensors: Sequence[tf.Tensor]) -> "Batch":
         """The opposite of `tensors`, on a Batch or a spec of the same structure."""
-        given = iter(tensors)
-
-        def filled(part: Any) -> Any:
-            if not isinstance(part, tuple):
-                return next(given) if hasattr(part, "dtype") else None
-            return getattr(part, "_make", tuple)(map(filled, part))
-
-        return filled(self)
+        return _filled(self, iter(tensors))
 
     @property
     def size(self) -> tf.Tensor:
@@ -151,3 +144,10 @@ class Batch(NamedTuple):
         tables = map(SampleTable.followed_by, self.tables, other.tables, self.layouts(schema))
         columns = zip(self[1:], other[1:], strict=True)
         return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))
+
+
+def _filled(part: Any, tensors: Iterator[tf.Tensor]) -> Any:
+    """Not a closure: one that calls itself is a cycle, which would keep every batch in memory."""
+    if not isinstance(part, tuple):
+        return next(tensors) if hasattr(part, "dtype") else None
+    return getattr(part, "_make", tuple)([_filled(one, tensors) for one in part])
