@@ -50,7 +50,7 @@ def test_a_habit_changes_no_sample(habit, tmp_path):
         ("y,user_id\n1,1.23457E+15\n0,7\n", "a spreadsheet has rounded"),
         ("y,a\n-1,x\n0,y\n1,z\n", "both 0 and -1"),
         (b"PK\x03\x04rest", "zip or Excel"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("s|g|a@1, 2||1|0\n", "holds a space or a quote"),
         (",".join(f"c{n}" for n in range(100_001)), "at most 100,000"),
     ],
