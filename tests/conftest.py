@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -8,6 +9,8 @@ import pytest
 import zoo
 from zoo.cli.main import main
 from zoo.generated import click_log
+
+gc.set_threshold(100_000)  # As `zoo` does: TensorFlow makes many objects, and few cycles.
 
 
 @pytest.fixture(scope="session")

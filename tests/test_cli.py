@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -97,13 +98,14 @@ def test_help_needs_no_tensorflow():
     assert "tensorflow" not in done.stderr
 
 
-def test_the_demo_runs_without_noise(tmp_path):
-    command = [sys.executable, "-m", "zoo", "demo", "--samples=20000"]
+def test_the_demo_runs_without_noise_or_keras_3(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "zoo", "demo", "--samples=20000"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout.splitlines()[1])["auc"] > 0.65
-    assert "warning" not in done.stderr.lower()
+    assert "warning" not in re.sub(r"import time: .*", "", done.stderr).lower()
+    assert {*re.findall(r" (\w*keras)\.src\.layers$", done.stderr, re.M)} == {"tf_keras"}
 
 
 def test_a_missing_compiler_gets_a_plain_message(tmp_path):

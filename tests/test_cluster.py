@@ -240,6 +240,14 @@ def test_a_mistake_is_told_once_and_nothing_is_left(tmp_path):
     assert launch.log.count("did you mean '--epochs'") == 1
 
 
+def test_a_launched_script_keeps_its_own_keras(monkeypatch, tmp_path):
+    monkeypatch.delenv("TF_USE_LEGACY_KERAS", raising=False)
+    script = tmp_path / "own.py"
+    script.write_text("import os; print(os.environ.get('TF_USE_LEGACY_KERAS', 0))")
+    with Launch(script, "train") as launch:
+        assert launch.result() == 0
+
+
 def test_a_killed_launcher_takes_its_private_cluster_along(tmp_path):
     (script := tmp_path / "idle.py").write_text("import time; time.sleep(100)")
     with Launch(script, "train") as launch:

@@ -22,6 +22,13 @@ def hide_tensorflow_noise() -> None:
     os.environ.setdefault(_LOG_LEVEL, "3")
 
 
+def leave_out_keras_3() -> None:
+    """TensorFlow would import it, and it imports SciPy, scikit-learn and Matplotlib if it finds
+    them, which takes seconds. This changes what `tf.keras` is, so it is for our commands alone."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+
+
 @contextmanager
 def without_native_logs() -> Iterator[None]:
     """For a moment only, and only if TensorFlow had read its log level before we could set it."""

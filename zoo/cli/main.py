@@ -16,7 +16,7 @@ from zoo.cli.flags import HELP_FLAGS, describe_commands
 from zoo.cli.model_commands import model_program
 from zoo.errors import InputError, InstallError, NotLearningWarning, Stopped, TrainingError, unknown
 from zoo.models.registry import MODELS
-from zoo.runtime import import_name
+from zoo.runtime import import_name, leave_out_keras_3
 
 _TOOLS = {
     "data": (
@@ -67,16 +67,20 @@ def _dispatch(arguments: Sequence[str]) -> None:
         raise unknown("command", name, [*MODELS, *_TOOLS])
 
 
+def _tune_our_process() -> None:
+    gc.set_threshold(100_000)  # Searching TensorFlow's objects for cycles takes seconds.
+    atexit.register(gc.freeze)
+    if sys.argv[1:2] != ["launch"]:  # A user's script would inherit the choice.
+        leave_out_keras_3()
+
+
 def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> None:
     log, handler = logging.getLogger("zoo"), logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    if (
-        arguments is None
-    ):  # The process is ours. Searching TensorFlow's objects for cycles takes seconds.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+    if arguments is None:
+        _tune_our_process()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NotLearningWarning)
