@@ -163,3 +163,14 @@ def test_a_changed_stored_file_is_read_or_plainly_refused(target, tmp_path):
 
 def test_a_manifest_that_hides_a_table_is_refused(tmp_path):
     assert is_refused("delta", tmp_path / "files", bytes.fromhex("f6f5fafe7a"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "warns"),
+    [(["12", "", "37.552"], True), (["12", "0.125", "37.552"], False), (["1.250", "3.125"], False)],
+)
+def test_points_that_may_mark_thousands_get_a_warning(cells, warns, recwarn, tmp_path):
+    rows = (f"{at % 2}\t{cell}\n" for at, cell in enumerate(cells))
+    (tmp_path / "log.tsv").write_text("click\tviews\n" + "".join(rows))
+    zoo.Schema.infer(tmp_path / "log.tsv", "click")
+    assert any("'views'" in str(one.message) for one in recwarn) == warns

@@ -94,6 +94,8 @@ def infer_schema(
             return feature.replace(table=tables.get(name, MAIN))
 
         chosen = tuple(known.get(name) or infer(name) for name in names)
+        for name in (feature.name for feature in chosen if feature.kind == "number"):
+            _warn_of_thousands(name, sample[name])
         schema = Schema(chosen, tuple(labels), weight, group, graded=graded)
         if fixed:
             schema = schema.replace(crosses=[one for one in fixed.crosses if {*one} <= {*names}])
@@ -182,6 +184,18 @@ def _warn_of_odd_ids(name: str, column: pd.Series) -> None:
     else:
         return
     warnings.warn(f"column {name!r}: {example[:40]!r} is read as an id; {doubt}", stacklevel=2)
+
+
+def _warn_of_thousands(name: str, column: pd.Series) -> None:
+    """Whole numbers below 1,000, beside others that all have three places, as in 12 and 37.552."""
+    if column.dtype.kind in "biuf":
+        return
+    text = cells.as_text(column.drop_duplicates())
+    text = text[text.str.contains(r"\d")]
+    pointed = text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")
+    if 0 < pointed.sum() < len(text) and text[~pointed].str.fullmatch(r"-?\d{1,3}").all():
+        example, doubt = text[pointed].iloc[0], "drop the point if it marks thousands"
+        warnings.warn(f"column {name!r}: {example!r} is read as a decimal; {doubt}", stacklevel=2)
 
 
 def _list_separator(name: str, column: pd.Series) -> str | None:
