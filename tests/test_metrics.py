@@ -17,7 +17,9 @@ def model(clicks, schema):
 @pytest.mark.parametrize("batch_size", [7, 500, 10_000])
 def test_metrics_equal_scikit_learns_at_any_batch_size(model, clicks, batch_size):
     random = np.random.RandomState(0)
-    data = clicks[:1000].assign(visit=random.randint(150, size=1000))
+    # Samples that tie may part in the last bit at another batch size, which moves the AUC.
+    distinct = clicks.drop_duplicates(["user_id", "ad", "site"])
+    data = distinct[:1000].assign(visit=random.randint(150, size=1000))
     data["score"], weights = model.predict(data)[:, 0].astype(float), random.uniform(0, 3, 1000)
     data["weight"] = weights
     groups = [group for _, group in data.groupby("visit") if group["click"].nunique() == 2]
