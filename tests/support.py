@@ -1,6 +1,8 @@
 """Ways to look inside batches and models."""
 
+import gzip
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,7 @@ from zoo.ops.lists import IdLists
 
 needs_tfra = pytest.mark.skipif(not has_tfra(), reason="TFRA has no wheel for this Python")
 STORES = [pytest.param("tfra", marks=needs_tfra), "flat"]
+STORED_RUNS = Path(__file__).with_name("stored") / "runs_v1"
 
 
 def id_lists(lists, weights=None):
@@ -123,6 +126,14 @@ def write_shards(frame, schema, folder):
         writer.write(batch)
     writer.close()
     return folder
+
+
+def stored_export(name, folder):
+    """A folder of versions, with the stored export unpacked as its first."""
+    served = shutil.copytree(STORED_RUNS / f"{name}_export", folder / "served")
+    graph = gzip.decompress((served / "1/saved_model.pb.gz").read_bytes())
+    (served / "1/saved_model.pb").write_bytes(graph)
+    return served
 
 
 def stock_scores(export, **requests):

@@ -1,0 +1,49 @@
+"""A tiny run of every model, as the first release left it. Never regenerate these files.
+
+Their data spells some ids in several ways, which their id rule keeps apart.
+"""
+
+import io
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.support import STORED_RUNS, stored_export
+from zoo.artifacts.model_dir import ModelDir
+from zoo.models.registry import MODELS
+
+COMMANDS = json.loads((STORED_RUNS / "commands.json").read_text())
+INPUTS = {"tagger": "texts.txt", "skipgram": "pairs.csv"}
+
+
+def assert_scores_as_stored(cli, name, folder, tolerance):
+    data = STORED_RUNS / INPUTS.get(name, "log.csv")
+    found = cli(f"{COMMANDS[name][0]} predict", model_dir=folder, data=data).out
+    expected = pd.read_csv(STORED_RUNS / name / "scores.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(found)), expected, atol=tolerance)
+
+
+def test_every_model_has_a_stored_run():
+    assert {command for command, _ in COMMANDS.values()} == MODELS.keys()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_it_scores_as_it_did(name, cli):
+    assert_scores_as_stored(cli, name, STORED_RUNS / name, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["deepctr", "lr", "tagger", "skipgram"])
+def test_an_unfinished_one_resumes_to_the_same_scores(name, cli, tmp_path):
+    run = ModelDir(shutil.copytree(STORED_RUNS / name, tmp_path / "run"))
+    shutil.rmtree(run.checkpoint(run.steps()[-1]))
+    run.update(finished=False)
+    command, flags = COMMANDS[name]
+    flags = flags | {"train": STORED_RUNS / flags["train"], "model_dir": run.path}
+    assert "Resuming" in cli(f"{command} train", **flags).err
+    assert_scores_as_stored(cli, name, run.path, 1e-3)
+
+
+def test_an_export_scores_as_its_run_did(cli, tmp_path):
+    assert_scores_as_stored(cli, "din", stored_export("din", tmp_path), 1e-5)
