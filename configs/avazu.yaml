@@ -1,5 +1,5 @@
 # Avazu's click log. Every column holds ids, even those that look like numbers; `id` is a row number.
-version: 1
+version: 2
 arch: deepfm
 embed_size: 16
 hidden_units: [128, 64, 32]

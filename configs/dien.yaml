@@ -1,5 +1,5 @@
 # The six-column text of DIN and DIEN. The format fixes the schema.
-version: 1
+version: 2
 format: din
 embed_size: 16
 hidden_units: [200, 80]

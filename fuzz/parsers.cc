@@ -46,11 +46,13 @@ void ParseText(Text text, int mode, size_t id_columns, size_t numbers, const Par
 }
 
 void Csv(int mode, Text text) {
-  static const std::vector<Field> fields = {
-      {Field::kLabel, "y", 0, 1},       {Field::kIds, "a", '|', 1},
-      {Field::kIdWeights, "w", '|', 1}, {Field::kNumbers, "x", 0, 1},
-      {Field::kNumbers, "v", '|', 2},   {Field::kText, "a", 0, 1},
-      {Field::kGroup, "x", 0, 1}};
+  static const std::vector<Field> fields = {{Field::kLabel, "y", 0, 1},
+                                            {Field::kIds, "a", '|', 1, kIdRule, true},
+                                            {Field::kIdWeights, "w", '|', 1},
+                                            {Field::kNumbers, "x", 0, 1},
+                                            {Field::kNumbers, "v", ',', 2, kIdRule, true},
+                                            {Field::kText, "a", 0, 1},
+                                            {Field::kGroup, "x", 0, 1}};
   static const std::vector<int32_t> cell_of = {0, 1, 2, 3, 4, 1, 3};
   static const std::vector<std::string> header = {"y", "a", "w", "x", "v"};
   const CsvDialect dialect{mode & 2 ? ';' : ',', !(mode & 4), 5, cell_of, mode >> 3 & 7, header};

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import zoo
-from tests.support import as_request, every_kind, small_model, stock_scores
+from tests.support import STORED_RUNS, as_request, every_kind, small_model, stock_scores
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +81,30 @@ def test_odd_column_names_get_legal_ones(tmp_path):
     serve = tf.saved_model.load(str(tmp_path / "1")).signatures["serving_default"]
     scores = serve(User_ID=tf.constant(["a", "b"]), u4ef7=tf.constant([1.5, 2.5]))["score"]
     np.testing.assert_allclose(scores, model.predict(frame)[:, 0], atol=1e-6)
+
+
+def test_every_export_takes_empty_lists_and_batches_with_onednn_on_and_off(tmp_path):
+    names = ["din", "dien", "rocket", "mmoe", "lr", "tagger", "skipgram"]
+    for name in names:
+        zoo.load_model(STORED_RUNS / name).export(tmp_path / name)
+    command = [sys.executable, Path(__file__).with_name("score_empty_requests.py"), *names]
+    processes = [
+        subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": state})
+        for state in "01"
+    ]
+    assert [process.wait() for process in processes] == [0, 0]
+
+
+def test_the_warm_up_fits_any_batching_of_tensorflow_serving(exported, tmp_path):
+    zoo.load_model(STORED_RUNS / "skipgram").export(tmp_path / "vectors")
+    for path in (exported[1], tmp_path / "vectors"):
+        for record in tf.data.TFRecordDataset(path / "assets.extra/tf_serving_warmup_requests"):
+            inputs = PredictionLog.FromString(record.numpy()).predict_log.request.inputs
+            assert {tf.make_ndarray(one).shape[:1] for one in inputs.values()} == {(1,)}
+    signatures = tf.saved_model.load(str(tmp_path / "vectors")).signatures
+    together = signatures["similar"](token=["true", "2"], k=[1, 2], type=["", ""])["tokens"]
+    first, second = (
+        signatures["top_k"](token=[token], k=k, type="")["tokens"].numpy()[0].tolist()
+        for token, k in (("true", 1), ("2", 2))
+    )
+    assert together.numpy().tolist() == [[*first, b""], second]

@@ -1,6 +1,11 @@
 import gzip
+import itertools
 import json
+import os
+import shutil
 import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +15,7 @@ from tests.support import assert_same_model
 from zoo.artifacts.model_dir import ModelDir
 from zoo.files import locked
 from zoo.inspection.exported import ExportedModel
+from zoo.training.arrivals import Arrivals
 
 
 @pytest.fixture
@@ -17,7 +23,7 @@ def follow(cli, tmp_path):
     (tmp_path / "in").mkdir()
 
     def run(name="run", **flags):
-        flags |= {"train": tmp_path / "in", "settle_seconds": 0, "idle_seconds": 0}
+        flags = {"train": tmp_path / "in", "settle_seconds": 0, "idle_seconds": 0} | flags
         done = cli("deepctr train --follow", model_dir=tmp_path / name, batch_size=100, **flags)
         return [json.loads(line) for line in done.out.splitlines()], done.err
 
@@ -89,3 +95,70 @@ def test_old_versions_are_removed(follow, clicks, tmp_path):
     clicks[:500].to_csv(tmp_path / "in/0.csv", index=False)
     follow(publish=tmp_path / "out", publish_seconds=0, deltas_per_version=1, keep_versions=2)
     assert sorted(path.name for path in tmp_path.glob("out/[0-9]")) == ["2", "3"]
+
+
+def trained_names(follow):
+    return [one["file"].rpartition("/in/")[2] for one in follow()[0][:-1]]
+
+
+def test_a_file_is_known_under_any_name(follow, clicks, tmp_path):
+    folder = tmp_path / "in"
+    for number, name in enumerate("abcd"):
+        clicks[100 * number :][:100].to_csv(folder / name, index=False)
+    assert trained_names(follow) == list("abcd")
+    (folder / "done").mkdir()
+    (folder / "a").rename(folder / "done/a")
+    shutil.copyfile(folder / "b", folder / "done/b")
+    (folder / "c").rename(folder / "z")
+    clicks[900:1000].to_csv(folder / "c", index=False)  # As when a log is rotated.
+    shutil.copyfile(folder / "d", folder / "e")  # Equal samples may come again.
+    os.utime(folder / "d")
+    assert trained_names(follow) == ["c", "e"]
+    assert trained_names(follow) == []
+
+
+def test_a_folder_that_vanishes_for_a_while_is_not_trained_on_again(
+    follow, clicks, tmp_path, monkeypatch
+):
+    clicks[:100].to_csv(tmp_path / "in/a", index=False)
+    moves = iter([("in", "away"), ("away", "in")])
+
+    def sleep(seconds):
+        for old, new in itertools.islice(moves, 1):
+            (tmp_path / old).rename(tmp_path / new)
+
+    clock = SimpleNamespace(sleep=sleep, monotonic=itertools.count().__next__)
+    monkeypatch.setattr("zoo.training.follow.time", clock)
+    assert follow(idle_seconds=5)[0][-1]["files"] == 1
+    assert next(moves, None) is None
+
+
+def test_blank_files_are_passed_over(follow, clicks, tmp_path):
+    for number, content in enumerate([b"\n", b"\r\n \n", b"\xef\xbb\xbf\n", gzip.compress(b"")]):
+        (tmp_path / f"in/{number}").write_bytes(content)
+    clicks[:100].to_csv(tmp_path / "in/a", index=False)
+    assert trained_names(follow) == ["a"]
+
+
+def test_the_folder_is_not_listed_again_for_each_file(tmp_path, monkeypatch):
+    for number in range(500):
+        (tmp_path / f"{number:03}").write_text(f"y,a\n1,{number}\n")
+    listings, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
+    clock = SimpleNamespace(time=time.time, monotonic=itertools.count().__next__)
+    monkeypatch.setattr("zoo.training.arrivals.time", clock)
+    arrivals, found = Arrivals([str(tmp_path)], None, 0, {}), []
+    while name := arrivals.next_file():
+        arrivals.mark_done(name, arrivals.describe(name))
+        found.append(int(name[-3:]))
+    assert (found, len(listings) < 15) == (list(range(500)), True)
+
+
+def test_the_first_releases_list_of_trained_files_still_counts(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"y,a\n1,{name}\n")
+    arrivals = Arrivals([str(tmp_path)], None, 0, {f"{tmp_path.name}/a": 8})
+    assert arrivals.next_file() == f"{tmp_path.name}/b"
+    (tmp_path / "b").unlink()
+    (tmp_path / "a").rename(tmp_path / "c")
+    assert arrivals.next_file() is None

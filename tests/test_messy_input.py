@@ -4,8 +4,10 @@ import gzip
 import json
 import random
 
+import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import zoo
 from fuzz.stored import TARGETS, is_refused
@@ -174,3 +176,64 @@ def test_points_that_may_mark_thousands_get_a_warning(cells, warns, recwarn, tmp
     (tmp_path / "log.tsv").write_text("click\tviews\n" + "".join(rows))
     zoo.Schema.infer(tmp_path / "log.tsv", "click")
     assert any("'views'" in str(one.message) for one in recwarn) == warns
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        ("click|user|email|city|site|ad\n" + "1|u1|a@b.org|Oslo|news|7\n" * 3, "csv"),
+        ("user|first name|last name\nu1|Ann Lee|Bo Li\nu2|Jo Ng|Al Wu\n", "csv"),
+        ("id1|f a b\nid2|f c\n", "vw"),
+        ("#1|f a b\n#2|f c |g d\n", "vw"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_bars_of_a_table_are_told_from_xdls_and_vws(content, format, tmp_path):
+    assert detect_format(saved(tmp_path, content)) == format
+
+
+def test_a_vw_tag_may_start_with_a_hash(tmp_path):
+    path = saved(tmp_path, "# a comment | in words\nid1|f 1 2\n#2|f 3\n'c|f 4\n")
+    schema = zoo.Schema([zoo.Feature("ns_f", "ids")])
+    rows = as_rows(read(zoo.Files(path, "vw"), schema), schema)
+    assert [row["ns_f"] for row in rows] == [[1, 2], [3], [4]]
+
+
+@pytest.mark.parametrize("kind", ["TFRecord", "gzip", "Feather", "NumPy", "JSON", "binary"])
+def test_a_format_that_is_not_read_is_named(kind, clicks, tmp_path):
+    path = tmp_path / "data.npy"
+    if kind in ("TFRecord", "gzip"):
+        example = tf.train.Example()
+        example.features.feature["y"].int64_list.value.append(1)
+        with tf.io.TFRecordWriter(str(path), "GZIP" * (kind == "gzip")) as writer:
+            writer.write(example.SerializeToString())
+    else:
+        writers = {
+            "Feather": clicks.to_feather,
+            "NumPy": lambda path: np.save(path, np.arange(9)),
+            "JSON": lambda path: clicks.to_json(path, orient="records", lines=True),
+            "binary": lambda path: path.write_bytes(b"ab" + random.Random(0).randbytes(9000)),
+        }
+        writers[kind](path)
+    with pytest.raises(zoo.InputError, match=f"this is .*{kind.replace('gzip', 'TFRecord')}"):
+        zoo.Schema.infer(path)
+
+
+def test_a_header_of_other_names_is_called_that(tmp_path):
+    with pytest.raises(zoo.InputError, match=r"other names.*lacks 'home_city'.*has 'a', 'b', 'c'"):
+        read(saved(tmp_path, CLEAN.replace("click,home_city,price", "a,b,c")), SCHEMA)
+
+
+@pytest.mark.parametrize("row", ["Total,,12.5", ",Grand Total,1", "---,---,", "-,-,", "合计,,3"])
+def test_a_row_that_is_no_sample_is_pointed_out_in_scoring(row, tmp_path):
+    path, unlabelled = saved(tmp_path, f"Title\n{CLEAN}{row}\n"), SCHEMA.replace(labels=())
+    with pytest.warns(UserWarning, match="line 6: .* looks like a total or a ruled line"):
+        read(path, unlabelled, scoring=True)
+    with pytest.warns(UserWarning, match="row 3: .* looks like a total or a ruled line"):
+        read(pd.read_csv(path, skiprows=1), unlabelled, scoring=True)
+
+
+def test_a_brand_named_total_is_a_sample(tmp_path, recwarn):
+    path = saved(tmp_path, "brand,home_city,price\nTotal,Oslo,1.5\n")
+    read(path, SCHEMA.replace(labels=()), scoring=True)
+    assert not [one for one in recwarn if one.category is UserWarning]

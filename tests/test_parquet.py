@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -113,7 +115,75 @@ def test_a_bad_cell_or_file_is_named(tmp_path):
         read(tmp_path, IDS)
 
 
-def test_a_history_of_records_is_not_taken_for_samples(tmp_path):
-    pq.write_table(pa.table({"id": [1], "dt": [1], "y": [0], "seen": [[{"a": 1}]]}), tmp_path / "a")
+def test_a_history_of_records_is_not_taken_for_samples(cli, tmp_path):
+    columns = {"id": [1, 2], "dt": [1, 1], "y": [0, 1], "seen": [[{"a": 1}] * 2] * 2}
+    pq.write_table(pa.table(columns | {"more": columns["seen"]}), path := tmp_path / "a")
+    assert [row["id"] for row in as_rows(read(path, IDS), IDS)] == [[1], [2]]
     with pytest.raises(zoo.InputError, match="the label is not among them"):
-        read(tmp_path, IDS)
+        zoo.Schema.infer(path)
+    cli("lr train", train=path, ignore="seen,more", model_dir=tmp_path / "run")
+    assert len(cli("lr predict", model_dir=tmp_path / "run", data=path).out.split()) == 1 + 2
+
+
+def test_markers_and_parts_of_no_bytes_are_passed_over(spark_folder):
+    (spark_folder / "dt=7_$folder$").touch()
+    (spark_folder / "dt=7/part-2.parquet").touch()
+    with pytest.warns(UserWarning, match=r"0 bytes.*part-2"):
+        assert as_rows(read(spark_folder, IDS), IDS) == SPARK_ROWS
+
+
+def test_a_partition_that_is_named_is_no_feature_unless_asked_for(spark_folder):
+    def names(data, **choice):
+        return [feature.name for feature in zoo.Schema.infer(data, **choice).features]
+
+    days = [spark_folder / "dt=7", spark_folder / "dt=8"]
+    assert names(days[1]) == names(days) == names(f"{spark_folder}/dt=[78]") == ["id"]
+    assert names(spark_folder) == names(days[1], features=["id", "dt"]) == ["id", "dt"]
+
+
+@pytest.fixture
+def delta_table(tmp_path):
+    """Written, overwritten, and then appended to by a job that did not commit."""
+    (tmp_path / "t/_delta_log").mkdir(parents=True)
+    (tmp_path / "t/dt=a b").mkdir()
+    for number in range(3):
+        pq.write_table(
+            pa.table({"id": [number], "y": [1]}), tmp_path / f"t/dt=a b/{number}.parquet"
+        )
+    first, second = ({"path": f"dt=a%20b/{number}.parquet"} for number in range(2))
+    commit(tmp_path / "t", 0, {"metaData": {"configuration": {}}}, {"add": first})
+    commit(tmp_path / "t", 1, {"add": second}, {"remove": first})
+    return tmp_path / "t"
+
+
+def commit(table, version, *actions):
+    (table / f"_delta_log/{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+def test_a_delta_table_gives_its_current_rows(delta_table):
+    def ids(data):
+        return [row["id"] for row in as_rows(read(data, IDS), IDS)]
+
+    assert ids(delta_table) == ids(delta_table / "dt=a b") == ids(f"{delta_table}/*/*") == [[1]]
+    actions = pa.table(
+        {"add": [{"path": "dt=a%20b/1.parquet"}, None], "remove": [None, {"path": "x"}]}
+    )
+    pq.write_table(actions, delta_table / f"_delta_log/{1:020}.checkpoint.parquet")
+    (delta_table / f"_delta_log/{0:020}.json").unlink()
+    commit(delta_table, 2, {"add": {"path": "dt=a%20b/2.parquet"}})
+    assert ids(delta_table) == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("version", "action", "cause"),
+    [
+        (2, {"add": {"path": "a", "deletionVector": {"cardinality": 1}}}, "deletion vectors"),
+        (2, {"metaData": {"configuration": {"delta.columnMapping.mode": "id"}}}, "column mapping"),
+        (2, {"add": {"path": "lost.parquet"}}, "lost.parquet is missing"),
+        (3, {}, "lacks version 2"),
+    ],
+)
+def test_a_delta_table_that_cannot_be_read_rightly_is_refused(version, action, cause, delta_table):
+    commit(delta_table, version, action)
+    with pytest.raises(zoo.InputError, match=cause):
+        read(delta_table, IDS)

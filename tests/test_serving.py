@@ -1,6 +1,9 @@
+import asyncio
 import contextlib
 import http.client
 import json
+import os
+import re
 import shutil
 import threading
 import time
@@ -9,6 +12,7 @@ from urllib.parse import urlsplit
 
 import grpc
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from tensorflow_serving.apis import (
@@ -20,8 +24,19 @@ from tensorflow_serving.apis import (
 )
 
 import zoo
-from tests.support import as_request, every_kind, small_model, topic_sentences, zoo_process
+from tests.support import (
+    STORED_RUNS,
+    as_request,
+    every_kind,
+    small_model,
+    stored_export,
+    topic_sentences,
+    zoo_process,
+)
 from zoo.artifacts.export import Export
+from zoo.serving.service import Refusal, Service
+from zoo.serving.settings import ServeSettings
+from zoo.serving.watcher import Watcher
 
 FRAME, SCHEMA = every_kind()
 SCHEMA = SCHEMA.with_feature("user", table="user").with_feature("seen", table="user")
@@ -67,9 +82,9 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(folder, **flags):
+def serving(folder, *wrapper, **flags):
     with zoo_process(
-        "serve", model=folder, port=0, rest_api_port=0, poll_seconds=0.02, **flags
+        "serve", *wrapper, model=folder, port=0, rest_api_port=0, poll_seconds=0.02, **flags
     ) as process:
         try:
             ready = process.stdout.readline()
@@ -188,16 +203,130 @@ def test_a_bad_rpc_gets_its_code(change, spec, code, served):
     assert caught.value.code().name == code
 
 
-def test_past_its_limit_it_sheds_load_and_then_recovers(served):
-    client = served[0]
+def test_past_its_limit_it_sheds_load_and_then_recovers(tmp_path):
+    service = Service(ServeSettings(str(stored_export("skipgram", tmp_path)), max_waiting=2))
+    may_end = threading.Event()
+
+    async def overload():
+        busy = [asyncio.create_task(service.in_turn(may_end.wait)) for _ in range(service.capacity)]
+        await asyncio.sleep(0)
+        try:
+            with pytest.raises(Refusal, match="limit of waiting requests") as refused:
+                await service.in_turn(int)
+        finally:
+            may_end.set()
+        await asyncio.gather(*busy)
+        return refused.value.status, await service.in_turn(int, "7")
+
+    assert asyncio.run(overload()) == (503, 7)
+
+
+def test_stalled_clients_take_no_place(served):
+    client, never = served[0], threading.Event()
+    call = client.channel.stream_unary("/tensorflow.serving.PredictionService/Predict")
     with contextlib.ExitStack() as stack:
-        for _ in range(3):  # Requests whose bodies are still to come take all the places.
-            connection = stack.enter_context(client.connect())
-            connection.request("POST", f"{client.url.path}:predict", headers={"Content-Length": 9})
-        client.wait_for(lambda _: client.ask("~:predict", {"inputs": COLUMNS})[0] == 503)
-        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
-            client.rpc()
-    client.wait_for(lambda _: client.ask("~:predict", {"inputs": COLUMNS})[0] == 200)
+        stack.callback(never.set)
+        connections = [stack.enter_context(client.connect()) for _ in range(20)]
+        for connection in connections:
+            headers = {"Content-Length": 99_000}
+            connection.request("POST", f"{client.url.path}:predict", b" " * 90_000, headers)
+            stack.callback(call.future(iter(never.wait, True)).cancel)
+        assert connections[0].getresponse().status == 408  # Their bodies fill three places' room.
+        assert len(client.scores()) == len(client.rpc()["score"].float_val) == 5
+
+
+def test_a_list_may_come_as_its_text(served):
+    client, weights = served[0], COLUMNS["strength"]
+    texts = {
+        name: ["|".join(map(str, one)) for one in FRAME[name][:5]] for name in ("seen", "tags")
+    }
+    others = {name: [json.dumps(one) for one in FRAME[name][:5]] for name in ("strength", "place")}
+    wrapped = COLUMNS | {"seen": [[text] for text in texts["seen"]], "strength": weights}
+    found = [client.scores(COLUMNS | texts | others), client.scores(wrapped)]
+    found.append(client.rpc(COLUMNS | {"seen": texts["seen"]})["score"].float_val)
+    np.testing.assert_allclose(found, [client.scores()] * 3, atol=1e-6)
+
+
+def test_unseen_ids_are_counted_by_feature(served):
+    def counts():
+        lines = re.findall(r'zoo_(\w+)_total\{feature="item"\} (\S+)', served[0].ask("/metrics")[1])
+        return np.array([float(dict(lines).get(name, 0)) for name in ("ids", "unseen_ids")])
+
+    before = counts()
+    served[0].scores(COLUMNS | {"item": ["new", "01", None, 1, True]})
+    assert (counts() - before).tolist() == [4, 2]
+
+
+def test_an_export_of_the_first_din_under_onednn_and_large_requests(tmp_path):
+    log = pd.read_csv(STORED_RUNS / "log.csv", dtype=str, keep_default_na=False)
+    rows = log.drop(columns=["click", "buy"]).astype({"price": float}).to_dict("records")
+    with serving(stored_export("din", tmp_path), "env", "TF_ENABLE_ONEDNN_OPTS=1") as client:
+        alone = [client.ask("~:predict", {"instances": [row]})[1]["predictions"][0] for row in rows]
+        np.testing.assert_allclose(
+            alone, pd.read_csv(STORED_RUNS / "din/scores.csv")["score"], atol=1e-5
+        )
+
+        def ranking(candidates, history):
+            user = {"user": ["u1"], "seen": [["i0", "i1"] * (history // 2)]}
+            own = {"item": ["i0", "i1"], "flag": ["1"] * 2, "day": ["1.5"] * 2, "price": [1, 5]}
+            inputs = user | {name: cells * (candidates // 2) for name, cells in own.items()}
+            return client.ask("~:predict", {"inputs": inputs, "signature_name": "rank"})
+
+        in_slices, at_once = (ranking(count, 10_000)[1]["outputs"] for count in (40, 2))
+        np.testing.assert_allclose(in_slices, at_once * 20, atol=1e-6)
+        for status, answer in (ranking(500, 10_000), ranking(2, 200_000)):
+            assert (status, "past the limit" in answer["error"]) == (413, True)
+
+
+@pytest.mark.parametrize("kind", ["cross", "examples", "text"])
+def test_other_small_requests_for_much_work_are_refused(kind, tmp_path):
+    example = tf.train.Example()
+    example.features.feature["a"].int64_list.value.extend(range(3000))
+    example.features.feature["b"].bytes_list.value.append(b"|".join([b"1"] * 3000))
+    signature, inputs = {
+        "cross": ("serving_default", {"a": [[b"1"] * 3000], "b": [[b"|".join([b"1"] * 3000)]]}),
+        "examples": ("serving_examples", {"examples": [example.SerializeToString()]}),
+        "text": ("serving_default", {"text": [b"a" * 200_000]}),
+    }[kind]
+    if kind == "text":
+        stored_export("tagger", tmp_path)
+    else:
+        schema = zoo.Schema([zoo.Feature(name, "ids") for name in "ab"], ["y"], crosses=["a:b"])
+        zoo.models.LogisticRegression(schema).publish(tmp_path / "served")
+    service = Service(ServeSettings(str(tmp_path / "served")))
+    arrays = {name: np.array(values, object) for name, values in inputs.items()}
+    with pytest.raises(Refusal, match="past the limit"):
+        service.score(service.watcher.served, signature, arrays)
+
+
+def test_a_version_that_is_copied_file_by_file(tmp_path):
+    model, source, folder = trained(), tmp_path / "source", tmp_path / "served"
+    model.publish(source)
+    model.train_on_batch(FRAME)
+    model.publish(source, delta=True)
+    shutil.copytree(source, folder)
+    (folder / "2").mkdir()
+    shutil.copy(source / "1/saved_model.pb", folder / "2")
+    watcher = Watcher(folder, lambda: None)
+
+    def state():
+        watcher.poll()
+        return watcher.served.version, watcher.served.model.delta, len(watcher.problems)
+
+    assert state() == (1, 1, 1)
+    for name, expected in (
+        ("variables", (1, 1, 1)),
+        ("assets.extra", (2, 0, 0)),
+        ("deltas", (2, 1, 0)),
+    ):
+        shutil.copytree(source / "1" / name, folder / "2" / name)
+        assert state() == expected
+    manifest = shutil.copytree(folder / "2", folder / "3") / "assets.extra/export.json"
+    text, times = manifest.read_text(), (0, 0)
+    for content, expected in (("x" * len(text), (2, 1, 1)), (text, (3, 1, 0))):
+        manifest.write_text(content)
+        os.utime(manifest, times)
+        assert state() == expected
 
 
 def test_under_load_every_answer_is_of_one_whole_update(tmp_path):

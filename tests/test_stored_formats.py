@@ -79,3 +79,8 @@ def test_a_checkpoint_with_admission_and_statistics_version_1(cli):
     for name in ("online_checkpoint_v1", "model_dir_v1"):
         found = json.loads(cli("inspect --json", model_dir=STORED / name).out)
         assert found["vocabularies"]["user"]["rows"] == 2
+
+
+def test_config_version_2():
+    schema = zoo.Schema.load(STORED / "schema_v2.yaml")
+    assert (schema.id_rule, schema["tags"].whole_items, schema["tags"].spread) == (2, True, 6.5)

@@ -141,3 +141,34 @@ def test_a_dataframe_of_words():
     )
     model.fit(frame, epochs=5, validation_split=0.25, verbose=0)
     assert model.predict("red  shoes size nine")["span"].tolist() == ["red", "size nine"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\tin\tO\n2\tNew York\tB-LOC\n3\tBonn\tB-LOC\n",
+        "in\tO\nNew York\tB-LOC\nBonn\tB-LOC\n",
+        "in O\nNew York B-LOC\nBonn B-LOC\n",
+        "in IN\tO\nNew York NNP\tB-LOC\nBonn NNP\tB-LOC\n",
+        "doc7 0 in IN O\ndoc7 1 New York NNP B-LOC\ndoc7 2 Bonn NNP B-LOC\n",
+    ],
+)
+def test_the_token_is_found_whole_among_a_lines_columns(text, tmp_path):
+    (tmp_path / "tagged").write_text(f"{text}\n{text}")
+    assert open_tagged(tmp_path / "tagged").frame["tokens"][0] == ["in", "New York", "Bonn"]
+
+
+def test_raw_text_is_cut_as_the_tagged_tokens_were(tmp_path):
+    sentences = [
+        "the O|U.S. B-LOC|likes O|C++ B-LANG|. O",
+        "New York B-LOC|'s O|C# B-LANG",
+        "我们 O|住在 O|北京市 B-LOC|里面 O",
+    ]
+    text = "\n\n".join(one.replace(" B", "\tB").replace(" O", "\tO") for one in sentences * 30)
+    (tmp_path / "tagged").write_text(text.replace("|", "\n"))
+    schema = zoo.Schema.infer(tmp_path / "tagged")
+    model = zoo.models.Tagger(schema, hidden_units=8, learning_rate=0.05, dropout=0.1, store="flat")
+    model.fit(tmp_path / "tagged", epochs=8, verbose=0)
+    assert model.evaluate(tmp_path / "tagged", verbose=0, return_dict=True)["f1"] == 1
+    found = model.predict(["the U.S. likes C++.", "New York's C#", "我们住在北京市里面"])
+    assert found["span"].tolist() == ["U.S.", "C++", "New York", "C#", "北京市"]

@@ -7,6 +7,7 @@ import pytest
 
 import zoo
 from tests.support import as_rows, read
+from zoo.data.xdl_messages import sample_group_class
 from zoo.ops.ids import text_to_ids
 
 XDL = "s1|u7|clicks@12:0.5,40;ad@9|price@3.5,1|0,1|1544094136\ns2|u7|ad@18446744073709551615||1,0|"
@@ -169,3 +170,18 @@ def test_a_declared_xdl_feature_may_be_too_rare_for_the_sample(cli, tmp_path):
     printed = cli("data convert", input=tmp_path / "a", output=tmp_path / "out", **flags)
     assert "'rare': it is rare or misspelt" in printed.err
     assert sorted(row["ad"] for row in rows_of(tmp_path / "out", None)[0]) == [[-1], [9]]
+
+
+def test_the_vectors_of_sparse_values_are_not_dropped_silently(tmp_path):
+    feature = {"type": 1, "name": b"ad", "values": [{"key": 7, "vector": [0.5, 1.5]}]}
+    tables = [{"lines": [{"features": [feature]}]}]
+    record = sample_group_class()(labels=[{"values": [1]}], tables=tables).SerializeToString()
+    (tmp_path / "a.pb").write_bytes(len(record).to_bytes(4, "little") + record)
+    with pytest.raises(zoo.InputError, match="'ad' have vectors, which would be lost"):
+        read(tmp_path / "a.pb", zoo.Schema([zoo.Feature("ad", "ids")], ["label"]))
+
+
+def test_a_header_is_not_scored_as_a_din_sample(tmp_path):
+    (tmp_path / "a").write_text("click\tuid\tmid\tcat\tmids\tcats\n1\tu\ti\tc\ta\tx\n")
+    with pytest.raises(zoo.InputError, match="this is a header"):
+        zoo.Files(tmp_path / "a", "din").open()

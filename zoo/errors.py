@@ -1,6 +1,7 @@
 """What users see when something is wrong."""
 
 import difflib
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -35,9 +36,13 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
     if nearest:
         return InputError(f"no {what} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")
-    shown = ", ".join(map(repr, list(by_lower_case.values())[:12])) or "none"
-    more = ", ..." if len(by_lower_case) > 12 else ""
-    return InputError(f"no {what} {name!r}; there are: {shown}{more}")
+    return InputError(f"no {what} {name!r}; there are: {listed(by_lower_case.values())}")
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """For a message."""
+    quoted = [repr(name[-80:]) for name in itertools.islice(names, most + 1)]
+    return ", ".join(quoted[:most] + ["..."] * (len(quoted) > most)) or "none"
 
 
 @contextmanager

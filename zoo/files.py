@@ -1,21 +1,25 @@
 """Finding users' files, and writing ours so that a crash leaves nothing half done."""
 
 import ctypes
+import errno
 import fcntl
 import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zoo.errors import InputError
+from zoo.lakes import current_files
 from zoo.remote import SCHEMES, RemoteFile, list_remote
 
 PathLike = str | os.PathLike[str]
 DataPath = Path | RemoteFile
 SCHEMA_FILE = "_schema.yaml"  # It marks a folder that `zoo data` wrote.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
 def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
@@ -31,10 +35,12 @@ def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
 
 def _expand(pattern: str) -> Sequence[DataPath]:
     if pattern.startswith(SCHEMES):
-        listed = [file for file, names in list_remote(pattern) if not any(map(_is_hidden, names))]
-        if not listed:
+        listed = [file for file, names in list_remote(pattern) if not any(map(is_hidden, names))]
+        if not (current := current_files(listed, pattern)):
             raise InputError(f"{pattern}: no data files there")
-        return listed
+        return current
+    if _URL.match(pattern):
+        raise InputError(f"{pattern}: of remote places, only {', '.join(SCHEMES)} are read")
     named = Path(pattern).expanduser()
     if named.is_file():
         return [named]
@@ -47,32 +53,33 @@ def _expand(pattern: str) -> Sequence[DataPath]:
     else:
         matches = [Path(name) for name in sorted(glob.glob(str(named), recursive=True))]  # noqa: PTH207
         matches = [match for match in matches if not _is_hidden_below(match, named)]
-    files = list(dict.fromkeys(file for match in matches for file in files_under(match)))
-    if not files:
+    found = list(dict.fromkeys(file for match in matches for file in files_under(match)))
+    if not (files := current_files(found, str(named))):
         raise InputError(f"{pattern}: {'no data files there' if matches else 'no such file'}")
     return files
 
 
-def _is_hidden(name: str) -> bool:
-    """Such as our temporary files, and Spark's `_SUCCESS`, `_temporary` and `.crc`."""
-    return name.startswith((".", "_"))
+def is_hidden(name: str) -> bool:
+    """Such as our temporary files, Spark's `_SUCCESS` and `.crc`, and S3's folder markers."""
+    return name.startswith((".", "_")) or name.endswith("_$folder$")
 
 
 def _is_hidden_below(match: Path, pattern: Path) -> bool:
     """Whether a wildcard led into something hidden."""
-    return any(_is_hidden(name) for name in match.parts if name not in pattern.parts)
+    return any(is_hidden(name) for name in match.parts if name not in pattern.parts)
 
 
 def files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    children = [child for child in sorted(path.iterdir()) if not _is_hidden(child.name)]
+    children = [child for child in sorted(path.iterdir()) if not is_hidden(child.name)]
     return [file for child in children for file in files_under(child)]
 
 
 @contextmanager
 def atomic(target: PathLike) -> Iterator[Path]:
     """Yields a temporary path; the file or folder made there then takes `target`'s place."""
+    require_local(target)
     final = Path(target).resolve()
     if final.exists() and not (final.is_file() or final.is_dir()):
         yield Path(target)  # A device or a pipe must be written to, not replaced.
@@ -80,6 +87,7 @@ def atomic(target: PathLike) -> Iterator[Path]:
     final.parent.mkdir(parents=True, exist_ok=True)
     temporary = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.tmp")
     displaced = temporary.with_suffix(".old")
+    writing = _claim(final)
     try:
         yield temporary
         _sync(temporary)
@@ -90,8 +98,45 @@ def atomic(target: PathLike) -> Iterator[Path]:
             temporary.replace(final)
         _sync_one(final.parent)
         remove(displaced)
+    except Exception as error:
+        # TensorFlow reports a full disk as an error of its own, in many lines.
+        causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+        for cause in (one for one in causes if one in str(error)):
+            raise OSError(f"cannot write {target} ({cause})") from None
+        raise
     finally:
         remove(temporary)
+        os.close(writing)
+
+
+def _claim(final: Path) -> int:
+    """Removes what a killed writer of this name left, unless another is at work in the folder.
+
+    Returns a descriptor whose lock tells others of this one.
+    """
+    folder = os.open(final.parent, os.O_RDONLY)
+    with suppress(OSError):  # Or the file system has no such locks.
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove_leftovers(final.parent, glob.escape(final.name))
+    with suppress(OSError):
+        fcntl.flock(folder, fcntl.LOCK_SH)
+    return folder
+
+
+def remove_leftovers(folder: Path, name: str = "*") -> None:
+    """Of `atomic`, for names that match. Nothing else may be writing those."""
+    for path in folder.glob(f".{name}.{'[0-9a-f]' * 8}.tmp"):
+        remove(path)
+
+
+def require_local(target: PathLike) -> None:
+    """`Path` would take s3://bucket for a folder named `s3:`."""
+    first = next(iter(Path(target).parts), "")
+    if _URL.match(os.fspath(target)) or (_URL.fullmatch(f"{first}//") and not Path(first).exists()):
+        raise InputError(
+            f"{target}: runs, exports and other output can only be in a local folder; use one, or "
+            "mount that place as one"
+        )
 
 
 def _exchanged(one: Path, other: Path) -> bool:
@@ -104,6 +149,7 @@ def _exchanged(one: Path, other: Path) -> bool:
 @contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
     """Against other processes. The lock ends with this one, however it ends."""
+    require_local(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         try:
@@ -119,7 +165,7 @@ def identity(path: Path) -> tuple[int, int, int] | None:
         status = path.stat()
     except OSError:
         return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+    return status.st_ino, status.st_ctime_ns, status.st_size  # `cp -p` keeps the mtime.
 
 
 def write_text(target: PathLike, text: str) -> None:

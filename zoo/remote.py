@@ -18,12 +18,13 @@ class RemoteFile:
     system: Any
     path: str
     size: int
+    mtime: float
 
     def open(self, mode: str = "rb") -> Any:
         return self.system.open_input_file(self.path)
 
     def stat(self) -> Any:
-        return SimpleNamespace(st_size=self.size)
+        return SimpleNamespace(st_size=self.size, st_mtime=self.mtime)
 
     def __str__(self) -> str:
         return self.uri
@@ -42,9 +43,13 @@ def list_remote(uri: str) -> list[tuple[RemoteFile, list[str]]]:
             found = system.get_file_info(fs.FileSelector(root, recursive=True))
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{uri}: {error}") from None
-    below = sorted((one.path.removeprefix(root), one.size) for one in found if one.is_file)
+    below = {one.path.removeprefix(root): one for one in found if one.is_file}
     return [
-        (RemoteFile(uri + rest, system, root + rest, size), rest.split("/")) for rest, size in below
+        (
+            RemoteFile(uri + rest, system, one.path, one.size, (one.mtime_ns or 0) / 1e9),
+            rest.split("/"),
+        )
+        for rest, one in sorted(below.items())
     ]
 
 

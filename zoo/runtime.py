@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -88,18 +87,3 @@ def one_ahead(make: Callable[[int], _T], numbers: Iterable[int]) -> Iterator[_T]
             yield from ready
         if ahead:
             yield ahead.result()
-
-
-def available_bytes() -> int:
-    """The memory that this process could still take, within its container's limit."""
-
-    def number(path: str, pattern: str) -> int | None:
-        found = Path(path).exists() and re.search(pattern, Path(path).read_text(), re.MULTILINE)
-        return int(found[1]) if found else None
-
-    room = 1024 * (number("/proc/meminfo", r"^MemAvailable: +(\d+)") or sys.maxsize)
-    own = 1024 * (number("/proc/self/status", r"^RssAnon:\s+(\d+)") or 0)
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        if limit := number(path, r"^(\d+)"):
-            room = min(room, limit - own)
-    return room

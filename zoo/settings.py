@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 import yaml
 
 from zoo.errors import InputError, unknown, within
-from zoo.files import PathLike
+from zoo.files import PathLike, require_local
 
 _S = TypeVar("_S", bound="Settings")
+_PLACES = ("model_dir", "output", "publish", "init_checkpoint", "baseline", "model")
 
 
 def setting(
@@ -50,6 +51,8 @@ class Settings:
                 with within(field.name):
                     value = _convert(values[field.name], field_types(cls)[field.name])
                     _check(value, field.metadata)
+                    if field.name in _PLACES and isinstance(value, str):
+                        require_local(value)
                 converted[field.name] = value
         return converted
 
@@ -134,7 +137,8 @@ def _check(value: Any, rules: Mapping[str, Any]) -> None:
             raise InputError(f"must be below {rules['below']}, got {item}")
 
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
+ID_RULE = 2  # The newest; see ops/ids.py. Version 1 of configs and schemas knew only rule 1.
 
 
 _MAX_CONFIG_BYTES, _MAX_DEPTH, _MAX_VALUES = 8 << 20, 32, 2_000_000
@@ -213,7 +217,9 @@ def read_config(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}: not a YAML file in UTF-8 or UTF-16") from None
     if not isinstance(config, dict):
         raise InputError(f"{path}: expected lines of the form `name: value`")
-    check_version(path, config.pop("version", CONFIG_VERSION), CONFIG_VERSION)
+    check_version(path, version := config.pop("version", CONFIG_VERSION), CONFIG_VERSION)
+    if isinstance(config.get("schema"), dict):
+        config["schema"].setdefault("id_rule", 1 if str(version) == "1" else ID_RULE)
     return config
 
 

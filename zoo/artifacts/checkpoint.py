@@ -46,6 +46,8 @@ _SHAPE = {
     "steps": int,
     "optimizer": (str, None),
     "bookmark": ({"epoch": int, "step": int, "data": {...: int}}, None),
+    "compiled?": dict,
+    "weight_scale?": float,
     "notes?": (dict, None),
     "vocabularies?": {...: {...: int}},
     "clock?": {"now": (float, None), "ticks": [[float]]},

@@ -30,7 +30,7 @@ from zoo.settings import check_version
 from zoo.shapes import require_shape
 
 VERSION = DELTA_VERSION = 1
-EXTRA, MANIFEST = "assets.extra", "export.json"
+EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _SHAPE = {
     "id": str,

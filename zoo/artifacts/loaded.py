@@ -1,14 +1,18 @@
 """An export in memory, with the deltas that have been applied to it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
-from zoo.artifacts.export import Delta, Export, merged
+from zoo.artifacts.export import EXTRA, MANIFEST, SCHEMA, Delta, Export, merged
+from zoo.data.schema import Schema
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.frozen import resizable, search
 from zoo.errors import InputError
 
@@ -30,6 +34,22 @@ class LoadedExport:
         }
         self.outputs = {name: [*one.structured_outputs] for name, one in self._functions.items()}
         self._stand_ins: dict[int, tf.Variable] = {}  # By the id of a loaded variable's handle.
+        stored = path / EXTRA / SCHEMA
+        self.schema = Schema.load(stored) if stored.exists() else None
+        has_lists = not self.schema or any(f.is_list for f in self.schema.features)
+        self._may_fuse = self.export.about.get("takes_empty_lists") or not has_lists
+
+    @property
+    def missing_file(self) -> Path | None:
+        """It scores without these, but takes no deltas, and its requests are not understood."""
+        names = [SCHEMA, *[MANIFEST] * hasattr(self._root, "tables")]
+        files = (self.export.path / EXTRA / name for name in names)
+        return next((file for file in files if not file.exists()), None)
+
+    @property
+    def vocabulary_size(self) -> int:
+        """Of a skip-gram."""
+        return self._root.units.shape[0]
 
     def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs must fit their specs."""
@@ -38,7 +58,8 @@ class LoadedExport:
             stand_ins[id(one)].handle if id(one) in stand_ins else one
             for one in function.captured_inputs
         ]
-        return function._call_flat([inputs[name] for name in function._arg_keywords], handles)
+        with nullcontext() if self._may_fuse else _without_fusing():
+            return function._call_flat([inputs[name] for name in function._arg_keywords], handles)
 
     def with_delta(self, delta: Delta) -> "LoadedExport":
         changed = copy.copy(self)
@@ -60,7 +81,10 @@ class LoadedExport:
         base.delta, base.delta_id, base._stand_ins = 0, None, {}
         return base
 
-    def holds(self, dim: int, keys: np.ndarray) -> np.ndarray:
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        if not self.export.about:
+            raise InputError("this export does not list its tables; trace the model_dir instead")
+        dim, keys = self.export.about["dims"][vocabulary], ids ^ salt_of(vocabulary)
         table = self._root.tables[list(self.export.formats).index(dim)]
         at, is_new = search(self._current(table.new_keys).read_value(), keys)
         is_kept = tf.reduce_any(
@@ -70,3 +94,18 @@ class LoadedExport:
 
     def _current(self, variable: Any) -> tf.Variable:
         return self._stand_ins.get(id(variable.handle), variable)
+
+
+@contextmanager
+def _without_fusing() -> Iterator[None]:
+    """In this thread. The first exports of DIN multiply an empty history, and oneDNN's fused
+    product ends the process on that."""
+    eager = context.context()
+    usual = eager.function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
+    config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
+    eager.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
+    try:
+        yield
+    finally:
+        eager.function_call_options = usual

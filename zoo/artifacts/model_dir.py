@@ -7,13 +7,15 @@ checkpoints/step-N/  the latest few, and the best
 """
 
 import json
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from zoo.data.formats import TAGGED_FORMATS
 from zoo.errors import InputError
-from zoo.files import PathLike, locked, remove, write_text
+from zoo.files import PathLike, locked, remove, remove_leftovers, require_local, write_text
 from zoo.settings import check_version
 
 VERSION = 1
@@ -21,7 +23,9 @@ VERSION = 1
 
 class ModelDir:
     def __init__(self, path: PathLike) -> None:
+        require_local(path)
         self.path = Path(path)
+        self._updating = threading.Lock()
         self.record_path = self.path / "run.json"
         self.schema_path = self.path / "schema.yaml"
         self.history_path = self.path / "history.json"
@@ -49,8 +53,9 @@ class ModelDir:
         return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
 
     def update(self, **entries: Any) -> None:
-        record = self.read() if self.has_run else {"version": VERSION}
-        write_text(self.record_path, json.dumps(record | entries, indent=1))
+        with self._updating:
+            record = self.read() if self.has_run else {"version": VERSION}
+            write_text(self.record_path, json.dumps(record | entries, indent=1))
 
     def checkpoint(self, step: int) -> Path:
         return self._checkpoints / f"step-{step}"
@@ -86,5 +91,11 @@ class ModelDir:
         for path in {*paths[:-latest], *leftovers} - {self.chosen_checkpoint()}:
             remove(path)
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locked(self.path, f"another process is training in {self.path}")
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """It clears what a kill left half written, as that may be what fills the disk."""
+        with locked(self.path, f"another process is training in {self.path}"):
+            remove_leftovers(self._checkpoints)
+            for name in ("corpus.*", "run.json", "history.json", "schema.yaml"):
+                remove_leftovers(self.path, name)
+            yield

@@ -15,7 +15,7 @@ from zoo.artifacts.export import MANIFEST, Delta, Export, find_sorted, merged
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.embedding.frozen import Rows
 from zoo.errors import InputError
-from zoo.files import PathLike, identity, locked, remove
+from zoo.files import PathLike, identity, locked, remove, remove_leftovers, require_local
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Publisher:
     may have been resumed from an earlier step, or have dropped rows."""
 
     def __init__(self, folder: PathLike) -> None:
+        require_local(folder)
         self.folder = Path(folder)
         self._head: _Head | None = None
         if (self.folder / GRAPH).exists() or self.folder.is_file():
@@ -45,6 +46,9 @@ class Publisher:
     def publish(self, write: Callable[[Path], None], contents: Contents | None = None) -> Path:
         """A delta if there are `contents` and one can follow; else `write` makes a new version."""
         with locked(self.folder, f"another process is publishing to {self.folder}"):
+            remove_leftovers(self.folder, "[0-9]*")  # Of a kill. They may be what fills the disk.
+            for deltas in self.folder.glob("*/deltas"):
+                remove_leftovers(deltas)
             if contents and (head := self._head_for(contents)):
                 self._head = None  # Until the delta is written.
                 path = _write_delta(head, contents)
@@ -64,14 +68,14 @@ class Publisher:
         return Export(newest(self.folder)).last_delta() if versions(self.folder) else 0
 
     def prune(self, keep: int) -> None:
-        """Removes the older versions, and what a crash left half written."""
+        """Removes the older versions."""
         with locked(self.folder, f"another process is publishing to {self.folder}"):
             old = [
                 one
                 for one in list(versions(self.folder).values())[:-keep]
                 if any(one.glob(f"*/{MANIFEST}"))
             ]
-            for path in (*old, *self.folder.glob(".[0-9]*.tmp")):
+            for path in old:
                 remove(path)
 
     def _head_for(self, contents: Contents) -> _Head | None:

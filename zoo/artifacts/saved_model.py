@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
+from tensorflow_serving.apis import prediction_log_pb2
 
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
-from zoo.artifacts.export import EXTRA, write_manifest
+from zoo.artifacts.export import EXTRA, SCHEMA, write_manifest
 from zoo.artifacts.versions import GRAPH
 from zoo.data.batch import Batch
 from zoo.data.feature import Feature
@@ -25,7 +25,6 @@ from zoo.ops.library import stock_ops
 
 Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
 WARM_UP = "tf_serving_warmup_requests"
-_WARM_UP_SIZES = (1, 64)
 
 
 def export_model(
@@ -39,7 +38,8 @@ def export_model(
         }
     root = tf.Module()
     root.tables, root.dense = list(frozen.values()), contents.variables
-    write_saved_model(path, root, signatures(frozen), contents.schema, contents.manifest())
+    manifest = contents.manifest() | {"takes_empty_lists": True}
+    write_saved_model(path, root, signatures(frozen), contents.schema, manifest)
 
 
 def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tensor]]) -> Signatures:
@@ -47,7 +47,7 @@ def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tens
     specs = input_specs(schema.features)
 
     def from_columns(columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return score(Batch.of(encode_table(columns, schema.flat_layout)))
+        return score(Batch.of(encode_table(columns, schema.flat_layout, schema.id_rule)))
 
     def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return from_columns(parse_examples(columns["examples"], schema))
@@ -76,7 +76,7 @@ def write_saved_model(
         tf.saved_model.save(root, str(folder), traced)
         extra = folder / EXTRA
         extra.mkdir()
-        schema.save(extra / "schema.yaml")
+        schema.save(extra / SCHEMA)
         if manifest:
             write_manifest(folder, manifest)
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
@@ -121,16 +121,25 @@ def _trace(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> 
 
 
 def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.TensorSpec]]) -> None:
-    """Requests that TensorFlow Serving replays at load, so that no user's is the slow first one."""
+    """Requests that TensorFlow Serving replays at load, so that no user's is the slow first one.
+
+    They pass through its batching, and a failure there stops the load. So each has one row, and
+    a signature with scalar inputs, which cannot be batched, has none.
+    """
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
         for signature, specs in signatures.items():
-            for size in _WARM_UP_SIZES:
-                request = predict_pb2.PredictRequest(model_spec={"signature_name": signature})
-                for column, spec in specs.items():
-                    text = "" if signature == "serving_examples" else "1"
-                    value = text if spec.dtype == tf.string else tf.ones([], spec.dtype)
-                    shape = [length or size for length in spec.shape]
-                    tensor = tf.make_tensor_proto(tf.fill(shape, value))
-                    request.inputs[input_name(column)].CopyFrom(tensor)
+            if all(spec.shape.rank for spec in specs.values()):
+                inputs = warm_up_inputs(signature, specs)
+                protos = {input_name(n): tf.make_tensor_proto(one) for n, one in inputs.items()}
+                request = {"model_spec": {"signature_name": signature}, "inputs": protos}
                 log = prediction_log_pb2.PredictionLog(predict_log={"request": request})
                 writer.write(log.SerializeToString())
+
+
+def warm_up_inputs(signature: str, specs: Mapping[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
+    def filled(spec: tf.TensorSpec) -> tf.Tensor:
+        text = "" if signature == "serving_examples" else "1"
+        value = text if spec.dtype == tf.string else tf.ones([], spec.dtype)
+        return tf.fill([length or 1 for length in spec.shape], value)
+
+    return {name: filled(spec) for name, spec in specs.items()}

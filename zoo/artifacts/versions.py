@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zoo.errors import InputError
-from zoo.files import PathLike
+from zoo.files import PathLike, require_local
 
 GRAPH = "saved_model.pb"
 PRECISIONS = ("float32", "float16", "int8")  # That an export's rows may have.
@@ -11,6 +11,7 @@ PRECISIONS = ("float32", "float16", "int8")  # That an export's rows may have.
 
 def versions(folder: PathLike) -> dict[int, Path]:
     """The folder's numbered exports, the newest last. An export by itself is its only version."""
+    require_local(folder)
     path = Path(folder)
     if (path / GRAPH).exists():
         return {int(path.name) if path.name.isdecimal() else 1: path}

@@ -15,6 +15,7 @@ from zoo.cli import skipgram_commands
 from zoo.cli.flags import HELP_FLAGS, describe_commands
 from zoo.cli.model_commands import model_program
 from zoo.errors import InputError, InstallError, NotLearningWarning, Stopped, TrainingError, unknown
+from zoo.memory import is_out_of_memory, out_of_memory
 from zoo.models.registry import MODELS
 from zoo.runtime import import_name, leave_out_keras_3
 
@@ -91,6 +92,11 @@ def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | No
         sys.exit(141)
     except (InputError, InstallError, TrainingError, OSError) as error:
         log.error("error: %s", error)
+        sys.exit(1)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        log.error("error: %s", out_of_memory())
         sys.exit(1)
     except KeyboardInterrupt as stop:
         log.error("\ninterrupted")

@@ -14,8 +14,10 @@ from zoo.cluster.roles import CHIEF, find_role
 from zoo.data.csv_output import frame_columns, write_csv
 from zoo.data.formats import Files
 from zoo.data.schema import Schema
+from zoo.data.units import Order
 from zoo.errors import InputError, unknown, within
 from zoo.files import find_files
+from zoo.memory import out_of_memory, require_room_to_start, ulimits
 from zoo.models.registry import load_model
 from zoo.models.settings import CommonSettings, CoreSettings
 from zoo.runtime import import_name, limit_threads
@@ -98,6 +100,11 @@ def read_train_flags(
     require(settings, "train", "model_dir")
     if not getattr(settings, "follow", False):
         find_files([*settings.train, *getattr(settings, "valid", ())])
+    if ulimits():
+        require_room_to_start()
+        from zoo.ops.library import set_last_words
+
+        set_last_words(f"error: a crash, most likely from running {out_of_memory()}")
     limit_threads(settings.threads)
     return kind.pick(chosen), model_settings, schema
 
@@ -153,25 +160,25 @@ def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     return settings.data_in(settings.data, format)
 
 
-def _warn_of_unseen_ids(loaded: Any, source: Any) -> None:
-    import_name("zoo.inspection.unseen:warn_of_unseen_ids")(loaded, source)
-
-
 def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
     """prints the metrics on labelled data, as JSON"""
     settings = EvalSettings(**given)
     data, loaded = _data(settings), load(model, settings)
+    from zoo.loop.metrics import METRIC_NAMES, exact_metric, needs_groups
+
     if settings.group:
         loaded.use_schema(loaded.schema.replace(group=settings.group))
     if settings.metrics:
-        from zoo.loop.metrics import METRIC_NAMES, exact_metric
-
         for name in settings.metrics:
             if not exact_metric(name.lower()):
                 raise unknown("metric", name, METRIC_NAMES)
         loaded.compile(metrics=list(settings.metrics))
     source = loaded.open_labelled(data)
-    _warn_of_unseen_ids(loaded, source)
+    if settings.group or any(map(needs_groups, map(str.lower, settings.metrics))):
+        source.units(
+            loaded.schema.replace(weight=None), Order(scoring=True), ()
+        )  # It must be there.
+    loaded.use_schema(loaded.evaluated_schema(source, loaded.schema))
     if settings.baseline or settings.slice:
         others = [_load_any(model, settings, settings.baseline)] if settings.baseline else []
         loaded.compile_by_default()
@@ -201,7 +208,6 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
         if names.count(name) > 1:
             raise InputError(f"--keep would give the output two columns named {name!r}")
     source = loaded.open_unlabelled(data)
-    _warn_of_unseen_ids(loaded, source)
     job = loaded, source, settings.batch_size, settings.keep
     batches = traced_columns(*job) if settings.trace else scored_columns(*job, settings.explain)
     ours = [name for name in names[len(settings.keep) :] if name.endswith((".key", ".scaled"))]

@@ -1,14 +1,15 @@
 """What a DataFrame's cells mean as ids, numbers and labels. The rules are the C++ parser's."""
 
+import functools
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
+from zoo.settings import ID_RULE
 
 MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
 LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -16,7 +17,7 @@ LOST_DIGITS = (
     "is a float too large to hold an id exactly, so its last digits are already lost; "
     "load the column as text or as Int64"
 )
-NOT_A_NUMBER = "is not a finite number; if the column holds ids, give it `kind: id`"
+NOT_A_NUMBER = "is not a finite number; empty the cell, or for ids give the column `kind: id`"
 NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"
 MAX_LIST_ITEMS = 1 << 20
 TOP_GRADE = 30
@@ -44,10 +45,14 @@ def refuse(column: pd.Series, bad: np.ndarray, cause: str) -> NoReturn:
     raise error
 
 
-def to_ids(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def to_ids(column: pd.Series, rule: int = ID_RULE) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's id, and whether it has one. A cell without one gets the id of empty text."""
     column = _plain(column)
-    if _is_arrow_list(column):
+    if rule > 1:
+        column = _with_pandas_durations(column)
+    elif _is_arrow_duration(column):
+        column = _as_counts(column)
+    if is_arrow_list(column):
         column = pd.Series(list(column), column.index, object, column.name)
     if column.dtype.kind in "iu":
         present = column.notna().to_numpy()
@@ -63,9 +68,10 @@ def to_ids(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     except _BadCell as error:
         refuse(column, np.array([_equal(cell, error.cell) for cell in column]), error.cause)
     present = np.array([bool(one) for one in text])
-    return text_to_ids(text).numpy()[codes], present[codes]
+    return text_to_ids(text, rule).numpy()[codes], present[codes]
 
 
+@functools.cache
 def missing_id() -> int:
     return int(text_to_ids([b""])[0])
 
@@ -97,13 +103,13 @@ def is_list(cell: Any) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)
 
 
-def _is_arrow_list(column: pd.Series) -> bool:
+def is_arrow_list(column: pd.Series) -> bool:
     kind = getattr(column.dtype, "pyarrow_dtype", None)
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def holds_lists(column: pd.Series) -> bool:
-    return _is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
+    return is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
 
 
 def from_arrow(column: Any) -> Any:
@@ -112,9 +118,10 @@ def from_arrow(column: Any) -> Any:
         column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
         return column.to_numpy(zero_copy_only=False)
-    if any(
-        test(column.type) for test in (pa.types.is_decimal, pa.types.is_temporal, pa.types.is_null)
-    ):
+    if getattr(column.type, "extension_name", "").startswith("pandas."):  # Periods and intervals.
+        return column.to_pandas().astype(object).to_numpy()
+    as_strings = (pa.types.is_decimal, pa.types.is_temporal, pa.types.is_null)
+    if any(test(column.type) for test in as_strings) and not pa.types.is_duration(column.type):
         column = column.cast(pa.string())
     if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
         return np.array([None if one is None else dict(one) for one in column.to_pylist()], object)
@@ -124,7 +131,27 @@ def from_arrow(column: Any) -> Any:
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype(object)
+    if isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.BaseExtensionType):  # UUIDs.
+        return pd.Series(pa.array(column.array).to_pylist(), column.index, object, column.name)
     return column
+
+
+def _is_arrow_duration(column: pd.Series) -> bool:
+    return isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.DurationType)
+
+
+def _as_counts(durations: pd.Series) -> pd.Series:
+    """In the column's own unit."""
+    return durations.astype(pd.ArrowDtype(pa.int64()))
+
+
+def _with_pandas_durations(column: pd.Series) -> pd.Series:
+    """NumPy and Python each spell a duration otherwise than pandas writes it to a file."""
+    if column.dtype == object and pd.api.types.infer_dtype(column).startswith("timedelta"):
+        column = pd.to_timedelta(column)
+    if column.dtype.kind != "m":
+        return column
+    return column.astype("timedelta64[ns]").astype(str).astype(object).where(column.notna(), None)
 
 
 def as_text(column: pd.Series, separator: str = "|") -> pd.Series:
@@ -140,7 +167,7 @@ def as_text(column: pd.Series, separator: str = "|") -> pd.Series:
 
 def try_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The cells as floats, NaN where missing, and a mask of the cells that are no numbers."""
-    column = _plain(column)
+    column = _as_counts(column) if _is_arrow_duration(column) else _plain(column)
     if column.dtype.kind in "biuf":
         numbers, bad = column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
     else:
@@ -154,6 +181,8 @@ def try_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 def to_numbers(column: pd.Series) -> np.ndarray:
     numbers, bad = try_numbers(column)
     if bad.any():
+        numbers = np.where(bad, try_labels(column), numbers)  # Booleans.
+    if (bad := bad & np.isnan(numbers)).any():
         refuse(column, bad, NOT_A_NUMBER)
     return numbers.astype(np.float32)
 
@@ -180,27 +209,3 @@ def to_weights(column: pd.Series) -> np.ndarray:
     if (bad := bad | ~(numbers >= 0)).any():
         refuse(column, bad, NOT_A_WEIGHT)
     return numbers.astype(np.float32)
-
-
-def to_items(column: pd.Series, separator: str) -> tuple[pd.Series, np.ndarray]:
-    """The items of cells that hold lists or separated text, and how many each cell has."""
-
-    def items(cell: Any) -> Any:
-        if isinstance(cell, str | bytes):
-            joint: Any = separator if isinstance(cell, str) else separator.encode()
-            return cell.split(joint) if cell else ()
-        return cell if is_list(cell) else () if pd.isna(cell) else (cell,)
-
-    if _is_arrow_list(column):
-        arrow = pa.array(column.array)
-        lengths = pc.list_value_length(arrow).fill_null(0).to_numpy().astype(np.int32)
-        values = from_arrow(pc.list_flatten(arrow))
-        return pd.Series(values, column.index.repeat(lengths), name=column.name), lengths
-    lists = [items(cell) for cell in column]
-    lengths = np.array([len(some) for some in lists], np.int32)
-    kinds = {some.dtype if isinstance(some, np.ndarray) else None for some in lists if len(some)}
-    if len(kinds) == 1 and None not in kinds:
-        flat = np.concatenate([some for some in lists if len(some)])
-    else:  # Left to guess a common type, NumPy would round large integers to floats.
-        flat = np.fromiter((item for some in lists for item in some), object, lengths.sum())
-    return pd.Series(flat, column.index.repeat(lengths), flat.dtype, column.name), lengths

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import tensorflow as tf
 
@@ -15,13 +16,15 @@ from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.data.text import Field, Parser, TextSource, attributes, fields_of
-from zoo.data.text_file import TextFile
+from zoo.data.text_file import TO_THE_END, TextFile
+from zoo.data.totals import warn_of_totals
 from zoo.data.units import Order
 from zoo.errors import InputError, within
 from zoo.ops.library import kernels
 
 log = logging.getLogger(__name__)
 MAX_COLUMNS = 100_000
+_FILES_SEARCHED, _BYTES_SEARCHED = 16, 1 << 20  # For totals, at each end.
 
 
 class CsvFile(TextFile):
@@ -40,6 +43,14 @@ class CsvFile(TextFile):
         if self.habits & dialects.PADDED:
             return [list(map(dialects.unpadded, row)) for row in rows]
         return rows
+
+    def warn_of_totals(self) -> None:
+        above = b"".join(next(self.windows(np.array([[0, TO_THE_END]]), self.start + 1), []))
+        first_line = 1 + above[: self.start].count(b"\n")
+        warn_of_totals(self.name, self.decode(self.head(_BYTES_SEARCHED)), first_line)
+        if len(pieces := self.pieces(_BYTES_SEARCHED)) > 1:
+            tail = b"".join(next(self.windows(pieces[1:][-2:], 4 * _BYTES_SEARCHED), []))
+            warn_of_totals(self.name, self.decode(tail), None)
 
 
 class CsvSource(TextSource):
@@ -125,11 +136,17 @@ class CsvSource(TextSource):
     def sample(self) -> pd.DataFrame:
         return self._sample
 
+    def has_column(self, name: str) -> bool:
+        return any(name in respelled(file.columns, [name]) for file in self.files)
+
     def fields(self, schema: Schema, keep: Sequence[str]) -> list[Field]:
         return fields_of(schema, keep)
 
     def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
         fields = self.fields(schema, keep)
+        if order.scoring and not schema.labels:
+            for file in self.files[:_FILES_SEARCHED]:
+                file.warn_of_totals()
         # Without labels to read, a row of empty cells may be a sample that needs its score.
         habits = dialects.EMPTY_ROWS * bool(schema.labels or not order.scoring)
         described = [

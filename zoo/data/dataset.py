@@ -1,5 +1,6 @@
 """A `tf.data.Dataset` of dicts, alone or with labels and sample weights as Keras takes them."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,12 +35,29 @@ class DatasetSource(Source):
         self.is_batched = self.is_encoded or all(
             part.shape.rank != 0 for part in tf.nest.flatten(spec)
         )
+        self.can_peek = not self.is_encoded and int(dataset.cardinality()) > 0
         self.dataset = dataset if self.is_batched else dataset.ragged_batch(_WINDOW_SAMPLES)
 
     def keeps(self, name: str) -> bool:
         return False
 
+    def has_column(self, name: str) -> bool:
+        spec = self.dataset.element_spec
+        parts = spec if isinstance(spec, tuple) else (spec,)
+        return self.is_encoded or name in parts[0]
+
+    def peek(self, name: str) -> pd.Series:
+        """Labels and weights may come without names."""
+        if self.can_peek and name not in self.sample():
+            spec = self.dataset.element_spec
+            name = "label" if isinstance(spec, tuple) and name != GIVEN_WEIGHT else name
+        return super().peek(name)
+
     def sample(self) -> pd.DataFrame:
+        return self._sample
+
+    @functools.cached_property
+    def _sample(self) -> pd.DataFrame:
         frames, rows = [], 0
         for element in self.dataset:
             frames.append(as_frame(_columns(element, "label")))
@@ -48,12 +66,15 @@ class DatasetSource(Source):
                 break
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
+    def weight_column(self, schema: Schema) -> str | None:
+        spec = self.dataset.element_spec
+        has_own = not self.is_encoded and isinstance(spec, tuple) and len(spec) == 3
+        return GIVEN_WEIGHT if has_own and schema.labels else schema.weight
+
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         if self.is_encoded:
             return Units(1, lambda _: self.dataset)
-        spec = self.dataset.element_spec
-        if isinstance(spec, tuple) and len(spec) == 3 and schema.labels:
-            schema = schema.replace(weight=GIVEN_WEIGHT)
+        schema = schema.replace(weight=self.weight_column(schema))
 
         def encode(*element: Any) -> Batch:
             return encode_columns(_columns(element, *schema.labels[:1]), schema)

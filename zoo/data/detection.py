@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from zoo.data.plain_text import NUMBER, Head
+from zoo.errors import InputError
 
 _LINES, _LONGEST = 200, 20_000
 _FRAME = r".{2,3}\0[\x0a\x12\x1a]"  # A length of four bytes, and the first field of a message.
@@ -11,9 +12,10 @@ _LABEL = rf"({NUMBER}|(?i:true|false|yes|no))"
 _END = r"\s*(#.*)?"
 # A tag matches in one way only, or a line that fails at its end would take exponential time.
 _TAG = r"([OBIMESLU]|[BIMESLU]-[^\s\x02]+|(?![BIMESLU]-)[^\s\x02]+-[BIMESLU])"
+_TAGGED_VW = rf"({NUMBER} +){{0,2}}[^\s|,;]*(\|[^\s|]* [^|]*)+"
 # The first that most lines match is taken.
 _LINE_PATTERNS = {
-    "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)[^|]*\|[^|]*\|[^|]*\|[^|]*",
+    "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)([^|@]+@[^|]*)?\|([^|@]+@[^|]*)?\|[^|]*\|[^|]*",
     "vw": rf"({_LABEL}( {NUMBER})? +'?[^\s|]* ?|'[^\s|]* ?)?\|.+",
     "libffm": rf"({_LABEL}\s+)?\d+:\d+:\S+(\s+\d+:\d+:\S+)*{_END}",
     "libsvm": rf"{_LABEL}\s+qid:.*|({_LABEL}\s+)?\d+:{NUMBER}(\s+\d+:[^\s:]+)*{_END}",
@@ -28,6 +30,8 @@ def detect_format(path: Path) -> str:
     """`csv`, unless it is plainly another."""
     head = Head(path)
     text = head.text
+    if _is_json_lines(text):
+        raise InputError(f"{path}: this is JSON, which is not read; save it as CSV or Parquet")
     if ".pb" in path.suffixes or (re.match(_FRAME, text, re.DOTALL) and not head.wide):
         return "xdl_pb"
     lines = [line.strip("\r ") for line in text.split("\n", 4 * _LINES)[: 4 * _LINES]]
@@ -40,9 +44,11 @@ def detect_format(path: Path) -> str:
         bare = (line.replace('"', "") if name == "criteo" else line for line in filled)
         fits = [bool(re.fullmatch(pattern, _whole_words(line))) for line in bare]
         # A table's first line is its header, which fits no format of samples.
-        is_headed = name in ("criteo", "din") and not fits[0]
+        is_headed = not fits[0] and (name in ("criteo", "din") or _is_header_of_bars(filled))
         if sum(fits) > len(fits) / 2 and not is_headed and (name != "din" or _is_din(filled)):
             return name
+    if _is_tagged_vw(filled):
+        return "vw"
     tagged = sum(
         bool(re.fullmatch(rf"\S+([ \t]+\S+)*[ \t]+{_TAG}", line))
         for line in filled
@@ -54,6 +60,26 @@ def detect_format(path: Path) -> str:
 
 def _whole_words(line: str) -> str:
     return line.rpartition(" ")[0] or line if len(line) == _LONGEST else line
+
+
+def _is_json_lines(text: str) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text))
+
+
+def _is_header_of_bars(lines: list[str]) -> bool:
+    """Names between bars, and about as many cells in the other lines."""
+    names = lines[0].removeprefix("|").split("|")
+    has_width = sum(line.count("|") == lines[0].count("|") for line in lines) > len(lines) / 2
+    is_named = all(re.fullmatch(r'"?[^\W\d][^@:]*', name.strip()) for name in names)
+    return len(names) > 1 and has_width and is_named
+
+
+def _is_tagged_vw(lines: list[str]) -> bool:
+    """Lines like `id1|f a b`, without labels. Unlike a header's names, the namespaces recur."""
+    if sum(bool(re.fullmatch(_TAGGED_VW, line)) for line in lines) < 0.9 * len(lines):
+        return False
+    first, *others = ({*re.findall(r"\|([^\s|:]*)[^\s|]* +[^\s|]", line)} for line in lines)
+    return bool(first) and 2 * sum(bool(first & one) for one in others) >= len(others)
 
 
 def _is_din(lines: list[str]) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from zoo.data.cells import LABEL_WORDS
 from zoo.data.csv import CsvSource
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.text import Field, fields_of
-from zoo.errors import InputError
+from zoo.errors import InputError, listed
 
 _COLUMNS = ["label", "user", "item", "category", "history_items", "history_categories"]
 
@@ -21,6 +22,12 @@ class DinSource(CsvSource):
                 "a DIN line has 6 cells joined by tabs, or 5 without the label; "
                 f"the first has {len(first_row)}"
             )
+        if (
+            first_row[0].isidentifier()
+            and len(first_row) == 6
+            and first_row[0].lower() not in LABEL_WORDS
+        ):
+            raise InputError(f"this is a header, {listed(first_row)}, and DIN's format has none")
         return _COLUMNS[-len(first_row) :]
 
     def default_schema(self) -> Schema:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo.data.limits import LIMITS, RowLimits
 from zoo.errors import InputError, within
@@ -14,7 +14,7 @@ _OF_ALL = ("name", "kind", "table")
 _EMBEDDED = ("vocabulary", "dim")
 START_OPTIONS = ("init_from", "init_type", "frozen")
 _OF_IDS = (*_EMBEDDED, *START_OPTIONS, *LIMITS, "statistics", "padding")
-_LISTED = (*_OF_IDS, "combiner", "length", "weights", "separator", "scale")
+_LISTED = (*_OF_IDS, "combiner", "length", "weights", "separator", "whole_items", "scale", "spread")
 _OPTIONS_BY_KIND = {
     "id": _OF_IDS,
     "ids": _LISTED,
@@ -22,6 +22,14 @@ _OPTIONS_BY_KIND = {
     "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
     "vector": ("length", "separator"),
 }
+
+
+class ListSyntax(NamedTuple):
+    """How a feature's lists are read; ops/list_text.py says what is `tidy`."""
+
+    separator: str
+    tidy: bool
+    splits_items: bool  # Whether the text in a real list is split too, as in ["39,68"].
 
 
 class _InMemory(str):
@@ -62,6 +70,7 @@ class Feature(RowLimits):
     statistics: float | None = setting(
         None, "Adds each id's shows and clicks, which halve in this many steps.", minimum=1
     )
+    whole_items: bool = setting(False, "Items may hold the separator, brackets and outer spaces.")
 
     def __post_init__(self) -> None:
         origin: Any = self.init_from
@@ -80,12 +89,10 @@ class Feature(RowLimits):
                     raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
             if (self.length is None) == (self.kind == "vector" or self.combiner == "concat"):
                 raise InputError("vectors and `combiner: concat`, and only they, need a `length`")
-            if (
-                self.holds_ids
-                and self.scale != "auto"
-                and not (self.scale == "log" and self.weights)
-            ):
-                raise InputError("on a list, `scale` can only be `log`, and needs `weights`")
+            if self.holds_ids and self.scale not in ("auto", *("log", "none") * bool(self.weights)):
+                raise InputError("on a list, `scale` is `log` or `none`, and needs `weights`")
+            if self.holds_ids and self.spread and self.scale != "log":
+                raise InputError("on a list, `spread` needs `scale: log`")
             if len(self.separator) != 1 or not "\0" < self.separator < "\x80":
                 raise InputError(f"separator must be one ASCII character, got {self.separator!r}")
             if self.spread is not None and self.spread <= 0:
@@ -122,6 +129,11 @@ class Feature(RowLimits):
     def width(self) -> int:
         """How many numbers it holds, or how many embeddings wide it is once pooled."""
         return self.length or 1
+
+    def syntax(self, id_rule: int) -> ListSyntax:
+        is_lenient = self.is_list and id_rule > 1 and not self.whole_items
+        tidy = is_lenient and self.separator != "\x02"  # Nobody types that one.
+        return ListSyntax(self.separator, tidy, is_lenient and self.holds_ids and not self.weights)
 
     @property
     def is_measured(self) -> bool:

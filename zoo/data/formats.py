@@ -65,7 +65,8 @@ class Files:
             if name != "parquet" and not isinstance(path, Path):
                 raise InputError(f"{path}: only Parquet is read from there; copy this file here")
         source = import_name(FORMATS[name])(paths)
-        source.format_name = name
+        given: Any = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
+        source.format_name, source.named_as = name, ",".join(map(os.fspath, given))
         if self.max_bad_rows:
             source.tolerance = Tolerance(self.max_bad_rows, Path(self.bad_rows_folder))
         return source

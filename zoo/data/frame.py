@@ -10,11 +10,13 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.feature import MAIN, Feature
+from zoo.data.feature import MAIN, Feature, ListSyntax
+from zoo.data.list_cells import to_items
 from zoo.data.names import respelled
 from zoo.data.schema import Schema, TableLayout
 from zoo.data.sharing import Laid, arrange
 from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
+from zoo.data.totals import warn_of_totals_in_frame
 from zoo.data.units import Order
 from zoo.errors import InputError
 from zoo.ops.lists import IdLists
@@ -34,6 +36,9 @@ class FrameSource(Source):
         other.frame, other._encoded = frame, None
         return other
 
+    def frame_for(self, schema: Schema) -> pd.DataFrame:
+        return self.frame
+
     def sample(self) -> pd.DataFrame:
         if len(self.frame) <= SAMPLE_ROWS:
             return self.frame
@@ -45,7 +50,9 @@ class FrameSource(Source):
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         request = (schema.flattened(), tuple(keep))
         if self._encoded is None or self._encoded[0] != request:
-            self._encoded = request, encode_frames(self.frame, [], request[0], keep)
+            self._encoded = request, encode_frames(self.frame_for(schema), [], request[0], keep)
+            if order.scoring:
+                warn_of_totals_in_frame(self.name, self.frame)
         window = self._encoded[1]
         return Units(1, lambda _: tf.data.Dataset.from_tensors(window))
 
@@ -90,7 +97,8 @@ def encode_frames(
     for frame, row_of in frames:
         layout = TableLayout.of(MAIN, [f for f in schema.features if f.name in frame])
         index = None if row_of is None else tf.constant(row_of)
-        given.append(Laid(_encode_table(frame, layout)._replace(row_of=index), layout))
+        table = _encode_table(frame, layout, schema.id_rule)
+        given.append(Laid(table._replace(row_of=index), layout))
 
     def column(name: str) -> pd.Series:
         frame, row_of = next(pair for pair in frames if name in pair[0])
@@ -99,11 +107,12 @@ def encode_frames(
     separators = {feature.name: feature.separator for feature in schema.features}
     labels = [cells.to_labels(column(name), schema.graded) for name in schema.labels]
     text = [cells.as_text(column(name), separators.get(name, "|")).to_numpy() for name in keep]
+    groups = cells.to_ids(column(schema.group), schema.id_rule)[0] if schema.group else None
     return Batch.of(
         *arrange(given, schema),
         labels=_side_by_side(labels, len(main), tf.float32),
         weights=tf.constant(cells.to_weights(column(schema.weight))) if schema.weight else None,
-        groups=tf.constant(cells.to_ids(column(schema.group))[0]) if schema.group else None,
+        groups=None if groups is None else tf.constant(groups),
         kept=_side_by_side(text, len(main), tf.string),
     )
 
@@ -112,14 +121,14 @@ def _side_by_side(columns: list[np.ndarray], rows: int, dtype: tf.DType) -> tf.T
     return tf.constant(np.column_stack(columns), dtype) if columns else tf.zeros([rows, 0], dtype)
 
 
-def _encode_table(frame: pd.DataFrame, layout: TableLayout) -> SampleTable:
+def _encode_table(frame: pd.DataFrame, layout: TableLayout, rule: int) -> SampleTable:
     ids, lengths, weights = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)], []
     for feature in layout.id_features:
-        some_ids, some_lengths = _id_lists(frame, feature)
+        some_ids, some_lengths = _id_lists(frame, feature, rule)
         ids.append(some_ids)
         lengths.append(some_lengths)
         if layout.weighted:
-            weights.append(_id_weights(frame, feature, some_lengths))
+            weights.append(_id_weights(frame, feature, some_lengths, feature.syntax(rule)))
     if sum(map(len, ids)) >= 2**31:
         raise InputError("the DataFrame holds 2^31 ids or more; write it to files to stream it")
     lists = IdLists.of(
@@ -127,29 +136,31 @@ def _encode_table(frame: pd.DataFrame, layout: TableLayout) -> SampleTable:
         np.concatenate(lengths),
         tf.constant(np.concatenate(weights)) if weights else None,
     )
-    numbers = [_numbers(frame[feature.name], feature) for feature in layout.number_features]
+    numbers = [_numbers(frame[f.name], f, f.syntax(rule)) for f in layout.number_features]
     return SampleTable(lists, _side_by_side(numbers, len(frame), tf.float32))
 
 
-def _id_lists(frame: pd.DataFrame, feature: Feature) -> tuple[np.ndarray, np.ndarray]:
+def _id_lists(frame: pd.DataFrame, feature: Feature, rule: int) -> tuple[np.ndarray, np.ndarray]:
     if not feature.is_list:
-        ids, present = cells.to_ids(frame[feature.name])
+        ids, present = cells.to_ids(frame[feature.name], rule)
         return ids[present], present.astype(np.int32)
-    items, lengths = cells.to_items(frame[feature.name], feature.separator)
+    items, lengths = to_items(frame[feature.name], feature.syntax(rule))
     if (too_long := lengths > cells.MAX_LIST_ITEMS).any():
         cells.refuse(
             frame[feature.name], too_long, f"is a list of more than {cells.MAX_LIST_ITEMS:,} items"
         )
-    ids, present = cells.to_ids(items)
+    ids, present = cells.to_ids(items, rule)
     if not present.all():
         cells.refuse(items, ~present, "is an empty item in a list")
     return ids, lengths
 
 
-def _id_weights(frame: pd.DataFrame, feature: Feature, id_lengths: np.ndarray) -> np.ndarray:
+def _id_weights(
+    frame: pd.DataFrame, feature: Feature, id_lengths: np.ndarray, syntax: ListSyntax
+) -> np.ndarray:
     if not feature.weights:
         return np.ones(id_lengths.sum(), np.float32)
-    items, lengths = cells.to_items(frame[feature.weights], feature.separator)
+    items, lengths = to_items(frame[feature.weights], syntax)
     if (lengths != id_lengths).any():
         cells.refuse(frame[feature.weights], lengths != id_lengths, "is not one weight per id")
     weights, bad = cells.try_numbers(items)
@@ -158,10 +169,10 @@ def _id_weights(frame: pd.DataFrame, feature: Feature, id_lengths: np.ndarray) -
     return weights.astype(np.float32)
 
 
-def _numbers(column: pd.Series, feature: Feature) -> np.ndarray:
+def _numbers(column: pd.Series, feature: Feature, syntax: ListSyntax) -> np.ndarray:
     if not feature.is_list:
         return cells.to_numbers(column)
-    items, lengths = cells.to_items(column, feature.separator)
+    items, lengths = to_items(column, syntax)
     if (wrong := (lengths != 0) & (lengths != feature.width)).any():
         cells.refuse(column, wrong, "is not of the vector's declared length")
     vectors = np.full([len(column), feature.width], np.nan, np.float32)

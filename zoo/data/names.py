@@ -1,4 +1,4 @@
-"""Finds a column whose name differs only in letter case, spaces, hyphens or underscores."""
+"""Finds columns by name, whatever its letter case, spaces, hyphens or underscores."""
 
 import collections
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 _Name = TypeVar("_Name", str, str | None)
+_USUAL_LABELS = ("label", "click", "clicked", "is_click", "target", "y")
 
 
 def _folded(name: str) -> str:
@@ -34,3 +35,7 @@ def respelled(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
 def as_spelled(name: _Name, present: Sequence[str]) -> _Name:
     """A user's name for a column, as the data spells it."""
     return respelled([name], present)[0] if name and name not in present else name
+
+
+def usual_labels(columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if re.sub(r"[ -]", "_", name.lower()) in _USUAL_LABELS]

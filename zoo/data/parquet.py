@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -19,11 +20,11 @@ from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch
 from zoo.data.cells import BadCellsError
 from zoo.data.frame import encode_frames
-from zoo.data.names import respelled
+from zoo.data.names import respelled, usual_labels
 from zoo.data.schema import Schema
 from zoo.data.source import SAMPLE_ROWS, Source, Units, generated_units, require_columns
 from zoo.data.units import Order, deal_units
-from zoo.errors import InputError, within
+from zoo.errors import InputError, listed, within
 from zoo.files import DataPath
 from zoo.settings import CONFIG_VERSION, check_version
 
@@ -46,19 +47,40 @@ class _File:
         self.path = path
         with self._opened() as file:
             self.metadata, fields = file.metadata, file.schema_arrow
-        nested = [field for field in fields if _is_nested(field.type)]
-        if len(nested) > 1:
-            names = " and ".join(repr(field.name) for field in nested)
-            raise InputError(f"{path}: {names} are lists of records; only one can be the samples")
-        self.nested = nested[0].name if nested else None
-        self.inner = [field.name for field in nested[0].type.value_type] if nested else []
-        self.stored = [name for name in fields.names if name != self.nested]
+        self._records = {
+            field.name: [inner.name for inner in field.type.value_type]
+            for field in fields
+            if _is_nested(field.type)
+        }
+        self._names = fields.names
         folders = itertools.takewhile(lambda name: "=" in name, str(path).split("/")[-2::-1])
         partitions = {unquote(key): unquote(one) for key, one in (n.split("=", 1) for n in folders)}
-        self.partitions = {key: one for key, one in partitions.items() if key not in self.stored}
+        self.partitions = {key: one for key, one in partitions.items() if key not in self._names}
+        self.nest(None)
+
+    def nest(self, column: str | None) -> None:
+        """Takes the records in that column as the samples; or with None, the rows."""
+        if column and column not in self._records:
+            raise InputError(f"{self.path} has no list of records {column!r}, as others do")
+        self.nested, self.inner = column, self._records[column] if column else []
+        self.stored = [name for name in self._names if name != column]
         # pandas stores an index that has no name under one of its own.
         outer = [name for name in self.stored if not name.startswith("__index_level_")]
         self.outer = [*outer, *self.partitions]
+
+    def samples_column(self, wanted: Sequence[str], ignored: Sequence[str]) -> str | None:
+        """The list of records that holds a wanted column or the label, if the rows do not."""
+        own = respelled([*self._names, *self.partitions], wanted)
+        records = {name: inner for name, inner in self._records.items() if name not in ignored}
+        found = [name for name, inner in records.items() if {*inner} & {*wanted} - {*own}]
+        if not found and not usual_labels(own):
+            found = [name for name, inner in records.items() if usual_labels(inner)]
+            found = found if wanted else found or list(records)[:1]
+        if len(found) > 1 and wanted:
+            raise InputError(
+                f"{self.path}: {listed(found)} are lists of records; only one can be the samples"
+            )
+        return found[0] if found else None
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
@@ -95,11 +117,12 @@ class ParquetSource(Source):
     """A window is whole row groups, so their size bounds the memory."""
 
     def __init__(self, paths: Sequence[DataPath]) -> None:
-        self.name, self.files = self.name_for(paths), [_File(path) for path in paths]
+        filled = [path for path in paths if path.stat().st_size] or paths
+        if empty := [str(path) for path in paths if not path.stat().st_size]:
+            warnings.warn(f"files of 0 bytes are passed over: {listed(empty, 3)}", stacklevel=2)
+        self.name, self.files = self.name_for(filled), [_File(path) for path in filled]
         self.groups = []
         for file in self.files:
-            if file.nested != self.files[0].nested:
-                raise InputError(f"{file.path} is not nested as {paths[0]} is")
             first_row = 1
             for number in range(file.metadata.num_row_groups):
                 group = file.metadata.row_group(number)
@@ -108,6 +131,22 @@ class ParquetSource(Source):
                 )
                 first_row += group.num_rows
         self.groups = [group for group in self.groups if group.rows]
+        self.focus(())
+
+    def focus(self, wanted: Sequence[str], ignored: Sequence[str] = ()) -> None:
+        if (nested := self.files[0].samples_column(wanted, ignored)) != self.files[0].nested:
+            for file in self.files:
+                file.nest(nested)
+            vars(self).pop("_sample", None)
+
+    def incidental_columns(self) -> list[str]:
+        """A folder such as dt=2024-03-01 that the user named, or that is the only one."""
+        return [
+            key
+            for key, value in self.files[0].partitions.items()
+            if f"/{key}=" in f"/{self.named_as}".replace(",", "/")
+            or all(file.partitions.get(key) == value for file in self.files)
+        ]
 
     def _frames(
         self, table: pa.Table, first_row: int = 1
@@ -190,6 +229,8 @@ class ParquetSource(Source):
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         columns = [*schema.columns, *keep]
+        if schema.labels or order.scoring or not {*columns} <= {*self.files[0].outer}:
+            self.focus(columns)  # A look at a few of the outer columns decides nothing.
         for file in self.files:
             with within(file.path):
                 require_columns(columns, [*respelled(file.outer, columns), *file.inner])

@@ -25,6 +25,20 @@ _FOREIGN_STARTS = {
     b"BZh9": "bzip2; unpack it, or use gzip",
     b"\xfd7zXZ": "xz; unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "zstd; unpack it, or use gzip",
+    b"\x04\x22\x4d\x18": "lz4; unpack it, or use gzip",
+    b"7z\xbc\xaf": "7z; unpack it, or use gzip",
+}
+# Formats that are not read, by a pattern for their start.
+_BINARY_STARTS = {
+    rb"(?s).{3}\0{5}.{4}[\n\x12]": "a TFRecord file",  # A length, its checksum, and a message.
+    rb"Obj\x01": "an Avro file",
+    rb"ORC[\0-\x1f]": "an ORC file",
+    rb"ARROW1\0|FEA1\0": "an Arrow or Feather file",
+    rb"\x93NUMPY": "a NumPy file",
+    rb"\x80[\x02-\x05]\x95": "a pickle",
+    rb"\x89HDF": "an HDF5 file",
+    rb"SQLite format 3\0": "an SQLite database",
+    rb"(?s).{257}ustar(\0|  \0)": "a tar archive",
 }
 _WIDE_STARTS = {
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
@@ -44,6 +58,9 @@ class Head:
         for start, what in _FOREIGN_STARTS.items():
             if raw.startswith(start):
                 raise InputError(f"{path}: this is {what}")
+        for start, what in _BINARY_STARTS.items():
+            if re.match(start, raw):
+                raise InputError(f"{path}: this is {what}, which is not read; use CSV or Parquet")
         self.wide = next(
             (name for start, name in _WIDE_STARTS.items() if re.match(start, raw)), None
         )
@@ -53,6 +70,10 @@ class Head:
         text = re.sub(rb"\r\n?", b"\n", text) if self.bare_returns else text
         whole_lines = text.rpartition(b"\n")[0] if len(raw) == _HEAD_BYTES else text
         self.encoding, self.text = encoding_of(whole_lines), decoded(whole_lines or text)
+
+    def require_text(self, path: Any) -> None:
+        if len(re.findall("[\0\x03-\x08\x0e-\x19]", self.text[:4096])) > len(self.text[:4096]) / 25:
+            raise InputError(f"{path}: this is a binary file of a kind that is not read")
 
     @property
     def needs_copy(self) -> bool:
@@ -114,6 +135,8 @@ def write_utf8(path: Any, head: Head, target: IO[bytes]) -> None:
 def open_text(path: Any, *, may_be_binary: bool = False) -> Iterator[IO[bytes]]:
     """As UTF-8, without a byte-order mark."""
     head = Head(path)
+    if not may_be_binary:
+        head.require_text(path)
     if head.wide or (not may_be_binary and (head.needs_copy or head.encoding == WINDOWS)):
         with tempfile.TemporaryFile() as copy:
             write_utf8(path, head, copy)

@@ -14,7 +14,7 @@ from zoo.display import table
 from zoo.errors import InputError, unknown, within
 from zoo.files import PathLike, write_text
 from zoo.runtime import import_name
-from zoo.settings import CONFIG_VERSION, Settings, read_config
+from zoo.settings import CONFIG_VERSION, ID_RULE, Settings, read_config
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Schema(Settings):
 
     Each of the `crosses` names features whose combinations are ids of their own. With `graded`,
     a label is a grade of relevance from 0 to 30, as ranking takes it. For a tagger, `entities`
-    are the types of span, and its tokens are `words` or else characters.
+    are the types of span, and its tokens are `words` or else characters. With `pieces`, tagged
+    tokens are cut as raw text is. `id_rule` is the version of the rule by which text becomes ids.
     """
 
     features: tuple[Feature, ...]
@@ -68,6 +69,8 @@ class Schema(Settings):
     graded: bool = False
     entities: tuple[str, ...] = ()
     words: bool = False
+    pieces: bool = False
+    id_rule: int = ID_RULE
 
     def __post_init__(self) -> None:
         if isinstance(self.crosses, str | list | tuple):
@@ -75,6 +78,8 @@ class Schema(Settings):
             split = [names.split(":") if isinstance(names, str) else names for names in given]
             object.__setattr__(self, "crosses", split)
         super().__post_init__()
+        if not 1 <= self.id_rule <= ID_RULE:
+            raise InputError(f"id_rule: this sparse-zoo knows 1 to {ID_RULE}, not {self.id_rule}")
         if not self.features:
             raise InputError("a schema needs at least one feature")
         seen = set()
@@ -147,6 +152,10 @@ class Schema(Settings):
         crosses = [some for some in self.crosses if {*some} <= names]
         return self.replace(features=features, crosses=crosses)
 
+    def inputs(self, features: Sequence[Feature]) -> "Schema":
+        """A flat schema that reads these features as this one would, and nothing else."""
+        return Schema(tuple(features), id_rule=self.id_rule).flattened()
+
     def flattened(self) -> "Schema":
         """A copy without shared tables."""
         return self.replace(features=[feature.replace(table=MAIN) for feature in self.features])
@@ -182,6 +191,9 @@ class Schema(Settings):
     def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
         values = super().to_dict(defaults=defaults)
         del values["features"]
+        values.pop("id_rule", None)
+        if self.id_rule > 1:  # What is stored without one has rule 1.
+            values["id_rule"] = self.id_rule
         if "crosses" in values:
             values["crosses"] = [list(names) for names in self.crosses]
         features = [
@@ -200,11 +212,11 @@ class Schema(Settings):
             if not isinstance(entry, dict) or "name" not in entry:
                 raise InputError(f"feature {number} must look like `{{name: user, kind: id}}`")
             features.append(Feature.from_dict(entry))
-        return super().from_dict({**values, "features": features})
+        return super().from_dict({"id_rule": 1, **values, "features": features})
 
     def save(self, path: PathLike) -> None:
         """Writes editable YAML, which `load` and `--config` read."""
-        config = {"version": CONFIG_VERSION, "schema": self.to_dict()}
+        config = {"version": CONFIG_VERSION, "schema": {"id_rule": self.id_rule} | self.to_dict()}
         style: dict[str, Any] = {"default_flow_style": None, "allow_unicode": True, "width": 100}
         write_text(path, yaml.safe_dump(config, sort_keys=False, **style))
 
@@ -220,7 +232,9 @@ class Schema(Settings):
         rows += [(self.weight, "sample weight", "")] if self.weight else []
         rows += [(self.group, "group key", "")] if self.group else []
         rows += [(feature.name, feature.kind, feature.details()) for feature in self.features]
-        return rows + [(feature.name, "cross", "") for feature in self.cross_features]
+        rows += [(feature.name, "cross", "") for feature in self.cross_features]
+        is_old = self.id_rule < ID_RULE and not self.entities
+        return rows + [("id_rule", str(self.id_rule), "`true` and `True` are two ids")] * is_old
 
     def __repr__(self) -> str:
         return f"Schema({self.as_arguments()})"

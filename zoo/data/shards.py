@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,7 @@ class ShardSource(Source):
                     f"{file.path} has other columns or tables than {paths[0]}; convert both with "
                     "one --config, such as the _schema.yaml that convert leaves"
                 )
+        self.id_rule = self.stored.id_rule
         self.numbers = column_numbers(self.stored, self.kept)
         self.paths = tf.constant([bytes(path.absolute()) for path in paths])
         self.owners = np.repeat(np.arange(len(paths)), [len(file.starts) for file in self.files])
@@ -101,6 +103,13 @@ class ShardSource(Source):
         if schema.labels and self.stored.graded and not schema.graded:
             raise InputError(
                 "its labels are grades, which only `rank` takes; --label_from makes them 0 and 1"
+            )
+        for file in [file for file in self.files if file.schema.id_rule != schema.id_rule][:1]:
+            warnings.warn(
+                f"{file.path} was converted under id_rule {file.schema.id_rule}, and is read with "
+                f"a schema of id_rule {schema.id_rule}. Ids that were booleans, decimals or times "
+                "will not match; if there are any, convert with that schema as --config",
+                stacklevel=2,
             )
         ids = [feature.name for feature in self.stored.features if feature.kind == "id"]
         roles = {

@@ -12,13 +12,17 @@ import tensorflow as tf
 
 from zoo.data.bad_rows import BadRow, Tolerance
 from zoo.data.batch import Batch
+from zoo.data.cells import as_text
+from zoo.data.feature import Feature
+from zoo.data.list_cells import to_items
 from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.units import Order
-from zoo.errors import InputError, unknown
+from zoo.errors import InputError, listed, unknown
 from zoo.ops.library import marked_errors, plain_errors
 
 SAMPLE_ROWS = 20_000
+_SPELLED_ROWS = 2000
 
 
 class Units(NamedTuple):
@@ -36,10 +40,13 @@ class Source(abc.ABC):
     """Data that can be read any number of times."""
 
     name = "the data"
+    named_as = ""  # The paths and globs that the user gave, joined by commas.
     format_name: str | None = None
     files: Sequence[Any] = ()
     is_batched = False  # Whether its windows already are the batches that the user wants.
     tolerance: Tolerance | None = None  # With one, `units` skips the bad rows.
+    can_peek = True  # A look at a generator may use its samples up.
+    id_rule: int | None = None  # If its ids are made already, the rule that made them.
     _checked: frozenset[str] = frozenset()
 
     @abc.abstractmethod
@@ -62,6 +69,33 @@ class Source(abc.ABC):
     def sample_of(self, names: Sequence[str]) -> pd.DataFrame:
         """The sample, with these columns spelled so."""
         return self.sample().set_axis(respelled(self.sample().columns, names), axis=1)
+
+    def peek(self, name: str) -> pd.Series:
+        """The sample's column, for hints that one can do without. It may be empty."""
+        sample = self.sample_of([name]) if self.can_peek else pd.DataFrame()
+        return sample[name] if list(sample).count(name) == 1 else pd.Series([], dtype=object)
+
+    def sampled_ids(self, feature: Feature, id_rule: int) -> pd.Series:
+        """Some of a feature's ids as the data spells them, with their repeats."""
+        column = (
+            self.peek(feature.name) if self.keeps(feature.name) else pd.Series([], dtype=object)
+        )
+        column = column.iloc[:: len(column) // _SPELLED_ROWS + 1]
+        text = as_text(to_items(column, feature.syntax(id_rule))[0] if feature.is_list else column)
+        return text[text != ""]
+
+    def has_column(self, name: str) -> bool:
+        return name in self.sample_of([name]).columns
+
+    def weight_column(self, schema: Schema) -> str | None:
+        return schema.weight
+
+    def focus(self, wanted: Sequence[str], ignored: Sequence[str] = ()) -> None:  # noqa: B027
+        """Says which columns matter, for data in which that decides what a sample is."""
+
+    def incidental_columns(self) -> list[str]:
+        """Those that can be read, but are no features unless they are asked for."""
+        return []
 
     def estimate_samples(self) -> int | None:
         return None
@@ -111,6 +145,12 @@ def generated_units(
 
 def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:
     counts, claimed = collections.Counter(present), set(wanted)
+    absent = [name for name in dict.fromkeys(wanted) if not counts[name]]
+    if len(absent) > 1:
+        raise InputError(
+            f"its columns have other names than are needed. It lacks {listed(absent)}, and has "
+            f"{listed(present)}. Rename them, or add a header if those are no names"
+        )
     for name in wanted:
         if not counts[name]:
             raise unknown("column", name, [one for one in present if one not in claimed] or present)

@@ -44,10 +44,13 @@ class SparseSource(TextSource):
     def cells(self, line: str) -> dict[str, str]:
         """For samples only: what does not parse is left for the real reader to report."""
 
+    def is_comment(self, line: str) -> bool:
+        return line[:1] in "#"
+
     @functools.cached_property
     def _sample(self) -> pd.DataFrame:
         text = self.sample_text()
-        lines = [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
+        lines = [line for line in map(str.strip, text.split("\n")) if not self.is_comment(line)]
         frame = pd.DataFrame(list(map(self.cells, lines)), dtype=object).fillna("")
         return frame[sorted(frame, key=lambda name: (len(name), name))]
 
@@ -64,8 +67,9 @@ class SparseSource(TextSource):
             weights = f"{name}_weights" if self.sample()[name].map(_VALUE.search).any() else None
             features.append(Feature(name, "ids", combiner="sum", weights=weights, separator=" "))
         if not features or "label" not in self.sample():
+            hint = " In VW's, a label needs a space before the |." * (self.format == "vw")
             raise InputError(
-                f"{self.name}: no line has both a label and features; is the --format right?"
+                f"{self.name}: no line has both a label and features; is the --format right?{hint}"
             )
         weight, group = (name if name in self.sample() else None for name in ("importance", "qid"))
         return Schema(tuple(features), ("label",), weight, group)
@@ -134,10 +138,17 @@ class LibffmSource(SparseSource):
 class VwSource(SparseSource):
     format = "vw"
 
+    def is_comment(self, line: str) -> bool:
+        return super().is_comment(line) and not re.match(r"#(\S.*)?\|", line)  # Or it is a tag.
+
+    def sampled_ids(self, feature: Feature, id_rule: int) -> pd.Series:
+        return super().sampled_ids(feature, id_rule).str.replace(":.*", "", regex=True)
+
     def cells(self, line: str) -> dict[str, str]:
         head, *namespaces = line.split("|")
-        numbers = [word for word in head.split() if word[0] != "'"]
-        cells = {"importance": "1", "tag": head.partition("'")[2].strip()}
+        *before, touching = re.split(r"\s+", head)  # A word that touches the bar is the tag.
+        numbers = [word for word in before if word[0] != "'"]
+        cells = {"importance": "1", "tag": head.partition("'")[2].strip() or touching}
         cells |= dict(zip(("label", "importance"), numbers, strict=False))
         for text in namespaces:
             title, _, names = text.replace("\t", " ").partition(" ")

@@ -8,23 +8,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+import tensorflow as tf
 
 from zoo.data.bad_rows import BadRow
+from zoo.data.conll import find_layout
 from zoo.data.detection import detect_format
 from zoo.data.feature import Feature
 from zoo.data.formats import TAGGED_FORMATS, Files, evident_format, open_source
-from zoo.data.frame import FrameSource, as_frame
+from zoo.data.frame import FrameSource, as_column, as_frame
 from zoo.data.plain_text import Head, all_lines
 from zoo.data.schema import Schema
 from zoo.data.source import Source, Units, require_columns
-from zoo.data.spans import read_tags, spans_of, tags_of
+from zoo.data.spans import Span, read_tags, spans_in, spans_of, tags_of
+from zoo.data.tokens import split_text
 from zoo.data.units import Order
 from zoo.errors import InputError
 from zoo.files import find_files
+from zoo.ops.ids import WORD_RULE
 
 TEXT, TOKENS, PAIRS, TAGS = "text", "tokens", "pairs", "tags"
 JOINT = "\x02"  # Between a sentence's tags, and between a token and the next in a pair.
+_JUDGED = 1000  # Sentences, for the layout of their columns.
 
 
 class Sentence(NamedTuple):
@@ -64,23 +70,22 @@ class TaggedSource(FrameSource):
         self.entities = sorted({span.type for some in spans for span in some})
         lengths = pd.Series([len(token) for one in good for token in one.tokens])
         self._words = bool((lengths > 1).mean() > 0.1)
-        columns = {
-            TOKENS: [list(one.tokens) for one in good],
-            PAIRS: [list(map(JOINT.join, itertools.pairwise([*one.tokens, ""]))) for one in good],
-            TAGS: [
-                JOINT.join(tags_of(some, len(one.tags)))
-                for one, some in zip(good, spans, strict=True)
-            ],
-            TEXT: [(" " * self._words).join(one.tokens) for one in good],
-        }
-        super().__init__(columns)
+        tokens = [list(one.tokens) for one in good]
+        texts = [(" " * self._words).join(some) for some in tokens]
+        super().__init__(_columns(tokens, spans) | {TEXT: texts})
 
     def default_schema(self) -> Schema:
         self._refuse_faults()
         if not self.entities:
             raise InputError(f"{self.name}: no token has a tag other than O")
         features = Feature(TOKENS, "sequence"), Feature(PAIRS, "sequence")
-        return Schema(features, entities=tuple(self.entities), words=self._words)
+        return Schema(
+            features,
+            entities=tuple(self.entities),
+            words=self._words,
+            pieces=True,
+            id_rule=WORD_RULE,
+        )
 
     def sample(self) -> pd.DataFrame:
         self._refuse_faults()
@@ -93,9 +98,41 @@ class TaggedSource(FrameSource):
         self._refuse_faults()
         return super().units(schema, order, keep)
 
+    def frame_for(self, schema: Schema) -> pd.DataFrame:
+        """With `pieces`, a model trains on the very tokens that it will cut raw text into."""
+        if not schema.pieces:
+            return self.frame
+        distinct = list({token for some in self.frame[TOKENS] for token in some})
+        cut = split_text(
+            tf.constant(distinct, tf.string), schema.words, pieces=True
+        ).by_their_text()
+        pieces = {
+            whole: [*map(bytes.decode, some)]
+            for whole, some in zip(distinct, cut.to_list(), strict=True)
+        }
+        tokens, spans = [], []
+        for some, tags in zip(self.frame[TOKENS], self.frame[TAGS], strict=True):
+            tokens.append([piece for token in some for piece in pieces[token]])
+            at = np.cumsum([0, *(len(pieces[token]) for token in some)]).tolist()
+            found = spans_in(filter(None, tags.split(JOINT)))
+            spans.append([Span(at[a], at[b], kind) for a, b, kind in found if at[a] < at[b]])
+        return self.frame.assign(
+            **{n: as_column(one).array for n, one in _columns(tokens, spans).items()}
+        )
+
     def _refuse_faults(self) -> None:
         if self._faults and not self.tolerance:
             raise InputError("{}, line {}: {}".format(*self._faults[0]))
+
+
+def _columns(tokens: Sequence[list[str]], spans: Sequence[Sequence[Span]]) -> dict[str, Any]:
+    return {
+        TOKENS: tokens,
+        PAIRS: [list(map(JOINT.join, itertools.pairwise([*some, ""]))) for some in tokens],
+        TAGS: [
+            JOINT.join(tags_of(own, len(some))) for some, own in zip(tokens, spans, strict=True)
+        ],
+    }
 
 
 class _TaggedFiles(TaggedSource):
@@ -116,19 +153,12 @@ class ConllSource(_TaggedFiles):
         lines = (
             pair for pair in all_lines(path) if not re.match(r"-DOCSTART-|# \w+ ?[=:] ", pair[1])
         )
-        for is_filled, run in itertools.groupby(lines, lambda pair: bool(pair[1].strip(" \t"))):
-            if is_filled:
-                numbers, texts = zip(*run, strict=True)
-                tokens, tags = zip(*map(_token_and_tag, texts), strict=True)
-                yield Sentence(str(path), numbers[0], tokens, tags, token_per_line=True)
-
-
-def _token_and_tag(line: str) -> tuple[str, str]:
-    """The token may itself be a space."""
-    cells = re.split(r"[ \t]+", line.strip(" \t"))
-    if len(cells) > 1:
-        return cells[0], cells[-1]
-    return (" ", cells[0]) if line[0] == " " else (cells[0], "")
+        runs = itertools.groupby(lines, lambda pair: bool(pair[1].strip(" \t")))
+        sentences = [list(run) for is_filled, run in runs if is_filled]
+        layout = find_layout(path, [[line for _, line in one] for one in sentences[:_JUDGED]])
+        for sentence in sentences:
+            tokens, tags = zip(*(layout.token_and_tag(line) for _, line in sentence), strict=True)
+            yield Sentence(str(path), sentence[0][0], tokens, tags, token_per_line=True)
 
 
 class PaddleSource(_TaggedFiles):

@@ -8,12 +8,13 @@ import tensorflow as tf
 
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.feature import MAIN, Feature
+from zoo.data.feature import MAIN, Feature, ListSyntax
 from zoo.data.schema import Schema, TableLayout
 from zoo.data.source import require_columns
 from zoo.errors import InputError
 from zoo.ops.ids import text_to_ids
 from zoo.ops.library import marked
+from zoo.ops.list_text import may_split, split_lists
 from zoo.ops.lists import IdLists, concat_lists
 
 Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
@@ -21,7 +22,7 @@ Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
 
 def encode_columns(columns: Columns, schema: Schema) -> Batch:
     require_columns(schema.columns, list(columns))
-    table = encode_table(columns, schema.flat_layout)
+    table = encode_table(columns, schema.flat_layout, schema.id_rule)
     labels = [_labels(name, _scalars(name, columns[name]), schema.graded) for name in schema.labels]
     weights = groups = None
     if schema.weight:
@@ -30,7 +31,7 @@ def encode_columns(columns: Columns, schema: Schema) -> Batch:
         weights = checked(weights, fine, schema.weight, f"a value {cells.NOT_A_WEIGHT}")
     if schema.group:
         keys = _scalars(schema.group, columns[schema.group])
-        ids, present = _ids(_exact(schema.group, keys))
+        ids, present = _ids(_exact(schema.group, keys), schema.id_rule)
         groups = tf.where(present, ids, text_to_ids([""]))
     stacked = tf.stack(labels, axis=1) if labels else None
     return Batch.of(table, labels=stacked, weights=weights, groups=groups)
@@ -39,7 +40,7 @@ def encode_columns(columns: Columns, schema: Schema) -> Batch:
 def encode_shared(columns: Columns, schema: Schema) -> Batch:
     """The columns of each shared table have one row for all the samples, or a row for each."""
     layouts = [layout for layout in schema.layouts if layout.features]
-    tables = [encode_table(columns, layout) for layout in layouts]
+    tables = [encode_table(columns, layout, schema.id_rule) for layout in layouts]
     if layouts[0].name != MAIN:
         rows = tf.reduce_max([table.num_rows for table in tables])
         tables.insert(0, SampleTable(concat_lists([]), tf.zeros([rows, 0])))
@@ -52,7 +53,7 @@ def encode_shared(columns: Columns, schema: Schema) -> Batch:
     return Batch.of(main, *shared)
 
 
-def encode_table(columns: Columns, layout: TableLayout) -> SampleTable:
+def encode_table(columns: Columns, layout: TableLayout, rule: int) -> SampleTable:
     rows = _num_rows(columns[layout.features[0].name])
     parts = []
     # Neighbours of one type are converted together, which keeps a request's graph small.
@@ -60,10 +61,10 @@ def encode_table(columns: Columns, layout: TableLayout) -> SampleTable:
         layout.id_features, lambda feature: (feature.is_list, columns[feature.name].dtype)
     ):
         if is_list:
-            parts += [_list_ids(columns, feature, rows) for feature in group]
+            parts += [_list_ids(columns, feature, rows, rule) for feature in group]
         else:
-            parts.append(_scalar_ids(columns, list(group), rows))
-    numbers = [_numbers(columns[feature.name], feature) for feature in layout.number_features]
+            parts.append(_scalar_ids(columns, list(group), rows, rule))
+    numbers = [_numbers(columns[f.name], f, f.syntax(rule)) for f in layout.number_features]
     joined = tf.concat([tf.zeros([rows, 0]), *numbers], axis=1)
     if numbers:
         names = [feature.name for feature in layout.number_features for _ in range(feature.width)]
@@ -90,17 +91,30 @@ def _scalars(name: str, column: Any) -> tf.Tensor:
     raise InputError(f"column {name!r} holds lists; give it `kind: ids` or `kind: vector`")
 
 
-def _ragged(column: Any, feature: Feature) -> tf.RaggedTensor:
+def _ragged(column: Any, feature: Feature, syntax: ListSyntax) -> tf.RaggedTensor:
     if isinstance(column, tf.SparseTensor):
         column = tf.RaggedTensor.from_sparse(column)
     if column.shape.rank == 1 and column.dtype == tf.string:
-        pieces = tf.strings.split(column, feature.separator)
-        column = tf.ragged.boolean_mask(pieces, pieces != "")
+        pieces = split_lists(column, syntax.separator, tidy=syntax.tidy)
+        return tf.ragged.boolean_mask(pieces, pieces != "")
     if isinstance(column, tf.Tensor):
         column = tf.RaggedTensor.from_tensor(column[:, None] if column.shape.rank == 1 else column)
     if column.shape.rank != 2:
         raise InputError(f"column {feature.name!r} must hold one flat list per sample")
-    return column.with_row_splits_dtype(tf.int32)
+    lists = column.with_row_splits_dtype(tf.int32)
+    return (
+        _split_items(lists, syntax) if syntax.splits_items and lists.dtype == tf.string else lists
+    )
+
+
+def _split_items(lists: tf.RaggedTensor, syntax: ListSyntax) -> tf.RaggedTensor:
+    def split() -> tuple[tf.Tensor, tf.Tensor]:
+        pieces = split_lists(lists.values, syntax.separator, tidy=syntax.tidy)
+        return pieces.values, tf.gather(pieces.row_splits, lists.row_splits)
+
+    is_needed = tf.reduce_any(may_split(lists.values, syntax.separator))
+    parts = tf.cond(is_needed, split, lambda: (lists.values, lists.row_splits))
+    return tf.RaggedTensor.from_row_splits(*parts, validate=False)
 
 
 def _exact(name: str, values: tf.Tensor) -> tf.Tensor:
@@ -112,32 +126,34 @@ def _exact(name: str, values: tf.Tensor) -> tf.Tensor:
     return checked(values, whole, name, "a float id has a fraction; pass such ids as text")
 
 
-def _ids(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _ids(values: tf.Tensor, rule: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The ids of a vector of values, and which of them are present."""
     if values.dtype == tf.bool:
         values = tf.where(values, "True", "False")
     if values.dtype == tf.string:
-        return text_to_ids(values), values != ""
+        return text_to_ids(values, rule), values != ""
     if values.dtype.is_floating:
         return tf.cast(values, tf.int64), ~tf.math.is_nan(values)
     return tf.cast(values, tf.int64), tf.ones_like(values, tf.bool)
 
 
-def _scalar_ids(columns: Columns, features: Sequence[Feature], rows: tf.Tensor) -> IdLists:
+def _scalar_ids(
+    columns: Columns, features: Sequence[Feature], rows: tf.Tensor, rule: int
+) -> IdLists:
     values = [_exact(f.name, _scalars(f.name, columns[f.name])) for f in features]
-    ids, present = _ids(tf.reshape(tf.stack(values), [len(features) * rows]))
+    ids, present = _ids(tf.reshape(tf.stack(values), [len(features) * rows]), rule)
     return IdLists.of(tf.boolean_mask(ids, present), present)
 
 
-def _list_ids(columns: Columns, feature: Feature, rows: tf.Tensor) -> IdLists:
-    lists = _ragged(columns[feature.name], feature)
-    ids, present = _ids(_exact(feature.name, lists.values))
+def _list_ids(columns: Columns, feature: Feature, rows: tf.Tensor, rule: int) -> IdLists:
+    lists = _ragged(columns[feature.name], feature, feature.syntax(rule))
+    ids, present = _ids(_exact(feature.name, lists.values), rule)
     offsets = checked(
         lists.row_splits, lists.nrows() == rows, feature.name, "it has another number of rows"
     )
     weights = tf.zeros([0])
     if feature.weights:
-        listed = _ragged(columns[feature.weights], feature)
+        listed = _ragged(columns[feature.weights], feature, feature.syntax(rule))
         aligned = tf.reduce_all(tf.raw_ops.Equal(
             x=listed.row_splits, y=offsets, incompatible_shape_error=False
         ))  # fmt: skip
@@ -155,12 +171,12 @@ def _floats(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.strings.to_number(tf.where(missing, "nan", text), tf.float64), tf.float32)
 
 
-def _numbers(column: Any, feature: Feature) -> tf.Tensor:
+def _numbers(column: Any, feature: Feature, syntax: ListSyntax) -> tf.Tensor:
     if not feature.is_list:
         return _floats(_scalars(feature.name, column))[:, None]
     if isinstance(column, tf.Tensor) and column.shape[1:] == [feature.width]:
         return _floats(column)
-    lists = _ragged(column, feature)
+    lists = _ragged(column, feature, syntax)
     whole = (lists.row_lengths() == 0) | (lists.row_lengths() == feature.width)
     values = checked(_floats(lists.values), whole, feature.name, "a vector has another length")
     return lists.with_values(values).to_tensor(float("nan"), shape=[None, feature.width])

@@ -16,6 +16,7 @@ from zoo.data.text_file import WINDOW_BYTES, TextFile
 from zoo.data.units import PIECES_PER_UNIT, UNIT_BYTES, Order, deal_units
 from zoo.ops.library import kernels, plain_errors
 from zoo.ops.lists import shaped_lists
+from zoo.settings import ID_RULE
 
 _PIECE_BYTES = UNIT_BYTES // PIECES_PER_UNIT
 _SAMPLE_BYTES = 4 << 20
@@ -31,22 +32,26 @@ class Field(NamedTuple):
     column: str
     separator: int = 0
     width: int = 1
+    tidy: bool = False
+    id_rule: int = ID_RULE
 
 
 def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
     fields = []
     for feature in schema.features:
         separator = ord(feature.separator) if feature.is_list else 0
+        tidy = feature.syntax(schema.id_rule).tidy
         if feature.holds_ids:
-            fields.append(Field("ids", feature.name, separator))
+            fields.append(Field("ids", feature.name, separator, tidy=tidy))
         else:
-            fields.append(Field("numbers", feature.name, separator, feature.width))
+            fields.append(Field("numbers", feature.name, separator, feature.width, tidy))
         if feature.weights:
-            fields.append(Field("id_weights", feature.weights, separator))
+            fields.append(Field("id_weights", feature.weights, separator, tidy=tidy))
     fields += [Field("grade" if schema.graded else "label", name) for name in schema.labels]
     fields += [Field("weight", schema.weight)] if schema.weight else []
     fields += [Field("group", schema.group)] if schema.group else []
-    return fields + [Field("text", name) for name in keep]
+    fields += [Field("text", name) for name in keep]
+    return [one._replace(id_rule=schema.id_rule) for one in fields]
 
 
 def paired_fields(schema: Schema, keep: Sequence[str]) -> list[Field]:
@@ -62,7 +67,8 @@ def paired_fields(schema: Schema, keep: Sequence[str]) -> list[Field]:
 
 def attributes(fields: Sequence[Field]) -> dict[str, Any]:
     """The fields as a parser op takes them."""
-    return {f"{name}s": [getattr(one, name) for one in fields] for name in Field._fields}
+    names = ("roles", "columns", "separators", "widths", "tidy", "id_rules")
+    return {name: [one[at] for one in fields] for at, name in enumerate(names)}
 
 
 class TextSource(Source):

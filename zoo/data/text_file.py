@@ -30,6 +30,7 @@ class TextFile:
 
     def __init__(self, path: Path) -> None:
         self.name, head = path, Head(path)
+        head.require_text(path)
         self.transcodes = head.encoding != UNKNOWN
         if head.encoding == WINDOWS:
             log.info("%s is not UTF-8, and is read as %s.", path, WINDOWS)

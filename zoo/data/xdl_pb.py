@@ -31,6 +31,7 @@ class _Window:
         self.tables: list[list[Line]] = [[]]
         self.row_of: list[list[int]] = []  # For each shared table.
         self.features: dict[str, Feature] = {}
+        self.with_vectors: set[str] = set()  # Sparse features, which have no place for them.
         self.places: list[str] = []
         self.bytes = 0
 
@@ -85,6 +86,8 @@ class _Window:
                 if numbers and not known:
                     self.features[name] = dense_feature(name, len(numbers), table)
                 continue
+            if any(one.vector for one in values):
+                self.with_vectors.add(name)
             cells[name] = [f"{one.high}:{one.key}" if one.high else one.key for one in values]
             weights = cells[f"{name}_weights"] = [one.value for one in values]
             weighted = weights.count(1) < len(weights)
@@ -100,6 +103,11 @@ class _Window:
     def encode(self, schema: Schema, keep: Sequence[str]) -> Batch:
         main, *shared = self.frames()
         for feature in schema.features:
+            if feature.name in self.with_vectors:
+                raise InputError(
+                    f"the keys of {feature.name!r} have vectors, which would be lost; write those "
+                    "as a dense feature, or --ignore it"
+                )
             found = self.features.get(feature.name)
             if found and found.weights and not feature.weights:
                 raise InputError(

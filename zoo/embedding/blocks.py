@@ -49,14 +49,16 @@ class Block:
 
 def id_blocks(batch: Batch, schema: Schema) -> list[Block]:
     pairs = zip(batch.tables, batch.layouts(schema), strict=True)
-    blocks = [block for table, layout in pairs for block in _own_blocks(table, layout)]
+    blocks = [
+        block for table, layout in pairs for block in _own_blocks(table, layout, schema.id_rule)
+    ]
     return blocks + _crossed_blocks(batch, schema, blocks)
 
 
-def _own_blocks(table: SampleTable, layout: TableLayout) -> list[Block]:
+def _own_blocks(table: SampleTable, layout: TableLayout, id_rule: int) -> list[Block]:
     blocks = []
     if layout.id_features:
-        lists = _scaled(_without_padding(table, layout), table, layout)
+        lists = _scaled(_without_padding(table, layout, id_rule), table, layout)
         blocks.append(Block(table, layout.id_features, lists))
     if bucketed := tuple(feature for feature in layout.number_features if feature.buckets):
         numbers = table.numbers
@@ -66,13 +68,13 @@ def _own_blocks(table: SampleTable, layout: TableLayout) -> list[Block]:
     return blocks
 
 
-def _without_padding(table: SampleTable, layout: TableLayout) -> IdLists:
+def _without_padding(table: SampleTable, layout: TableLayout, id_rule: int) -> IdLists:
     paddings = [feature.padding for feature in layout.id_features]
     if all(padding is None for padding in paddings):
         return table.lists
     feature, _ = table.lists.places(table.num_rows)
     is_padded = tf.gather([padding is not None for padding in paddings], feature)
-    padding = tf.gather(text_to_ids(tf.constant([one or "" for one in paddings])), feature)
+    padding = tf.gather(text_to_ids(tf.constant([one or "" for one in paddings]), id_rule), feature)
     return table.lists.keep(~is_padded | (table.lists.values != padding))
 
 
@@ -80,8 +82,12 @@ def _scaled(lists: IdLists, table: SampleTable, layout: TableLayout) -> IdLists:
     logs = [feature.scale == "log" for feature in layout.id_features]
     if not (any(logs) and lists.weighted):
         return lists
-    chosen = True if all(logs) else tf.gather(logs, lists.places(table.num_rows)[0])
-    return lists._replace(weights=tf.where(chosen, signed_log(lists.weights), lists.weights))
+    spreads = [feature.spread or 1.0 for feature in layout.id_features]
+    if all(logs) and len({*spreads}) == 1:
+        return lists._replace(weights=signed_log(lists.weights) / spreads[0])
+    feature = lists.places(table.num_rows)[0]
+    scaled = signed_log(lists.weights) / tf.gather(spreads, feature)
+    return lists._replace(weights=tf.where(tf.gather(logs, feature), scaled, lists.weights))
 
 
 def _crossed_blocks(batch: Batch, schema: Schema, blocks: Sequence[Block]) -> list[Block]:

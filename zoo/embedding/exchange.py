@@ -32,26 +32,29 @@ class Vocabulary:
             own = rows[:, VOCABULARY] == self._number
             yield keys[own] ^ salt_of(self.name), self._table.weights_in(rows)[0][own]
 
-    def write(self, ids: np.ndarray, weights: np.ndarray) -> None:
+    def write(self, ids: np.ndarray, weights: np.ndarray, *, penalised: bool = True) -> None:
         """The ids are distinct. Their optimizer starts afresh; the rest of a row stays."""
         part = self._table.parts[0]
         for start in range(0, len(ids), _CHUNK):
             keys = ids[start : start + _CHUNK] ^ salt_of(self.name)
             state = self._table.pull_state(keys).numpy()
-            state[:, : part.words] = part.state_at(weights[start : start + _CHUNK])
+            state[:, : part.words] = part.state_at(
+                weights[start : start + _CHUNK], penalised=penalised
+            )
             ones = np.ones(len(keys), np.int32)
             self._table.push_state(Uses(keys, self._number * ones, ones), state, self._steps)
         self._upkeep.recount()
 
-    def fill_from(self, variable: Any) -> int:
+    def fill_from(self, variable: Any, id_rule: int) -> int:
         self._require_fit(variable)
         for shard in variable.tables:  # Checked first, so that a refusal changes nothing.
             if not np.isfinite(tf.cast(shard.export()[1], tf.float32)).all():
                 raise InputError(f"the variable {variable.name!r} holds NaN or infinite values")
         for shard in variable.tables:
             keys, values = shard.export()
-            ids = text_to_ids(keys) if keys.dtype == tf.string else tf.cast(keys, tf.int64)
-            self.write(ids.numpy(), tf.cast(values, tf.float32).numpy())
+            ids = text_to_ids(keys, id_rule) if keys.dtype == tf.string else tf.cast(keys, tf.int64)
+            ids, firsts = np.unique(ids, return_index=True)  # `2` and `2.0` are one id.
+            self.write(ids, tf.cast(values, tf.float32).numpy()[firsts])
         return int(variable.size())
 
     def copy_into(self, variable: Any) -> int:

@@ -35,13 +35,14 @@ class Part:
     def words(self) -> int:
         return self.width * (1 + SLOTS[self.optimizer.name])
 
-    def state_at(self, weights: np.ndarray) -> np.ndarray:
+    def state_at(self, weights: np.ndarray, *, penalised: bool = True) -> np.ndarray:
         """[rows, words]: these weights, with an optimizer that starts from them."""
         state, rule = np.zeros([len(weights), self.words], np.float32), self.optimizer
         state[:, : self.width] = weights
         if rule.name == "ftrl" and rule.learning_rate:  # It derives the weights from its last slot.
-            stiffness = rule.initial_accumulator**0.5 / rule.learning_rate + rule.l2
-            state[:, -self.width :] = -weights * stiffness - np.sign(weights) * rule.l1
+            stiffness = rule.initial_accumulator**0.5 / rule.learning_rate
+            penalty = weights * rule.l2 + np.sign(weights) * rule.l1
+            state[:, -self.width :] = -weights * stiffness - penalty * penalised
         return state
 
 

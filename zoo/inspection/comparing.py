@@ -28,7 +28,7 @@ def compare(
         raise InputError("a ranker's scores cannot be compared with a click model's probabilities")
     truth, cells = read_truth(source, schema, [slice_by] if slice_by else [])
     each = [scored_by(model, source, truth) for model in models]
-    folds = _folds(truth.groups if schema.group else np.full(len(truth.labels), missing_id()))
+    folds = _folds(truth.groups)
 
     def of(chosen: Any) -> dict[str, Any]:
         return _figures([one.take(chosen) for one in each], folds[chosen], metrics)

@@ -6,27 +6,27 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import input_name
 from zoo.artifacts.versions import newest
 from zoo.data.batch import Batch
 from zoo.data.formats import open_source
-from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
-from zoo.embedding.blocks import salt_of
 from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.models.rows import SCORING_BATCH, Predicting
+from zoo.models.unseen import WatchedReader
 from zoo.ops.library import plain_errors
 
 
 class ExportedModel(Predicting):
     def __init__(self, folder: PathLike) -> None:
-        self._loaded = LoadedExport(path := newest(folder))
+        self._loaded = LoadedExport(newest(folder))
         if delta := self._loaded.export.combined_deltas():
             self._loaded = self._loaded.with_delta(delta)
-        self.schema = Schema.load(path / EXTRA / "schema.yaml").flattened()
+        if not self._loaded.schema:
+            raise InputError(f"{self._loaded.missing_file} is missing; copy the whole export")
+        self.schema = self._loaded.schema.flattened()
         if self.schema.entities:
             raise InputError(
                 f"{folder} is a tagger's export, for `zoo serve`; predict from its run"
@@ -44,7 +44,10 @@ class ExportedModel(Predicting):
         """Single ids go in as they were spelled, as they would in a request."""
         source, schema = open_source(x), self.schema.replace(labels=(), weight=None, group=None)
         spelled = [f.name for f in schema.features if f.kind == "id" and source.keeps(f.name)]
-        reader = BatchReader(source, schema, batch_size or SCORING_BATCH, [*keep, *spelled])
+        judged = self if self._loaded.export.about else None
+        reader = WatchedReader(
+            judged, source, schema, batch_size or SCORING_BATCH, [*keep, *spelled]
+        )
         for batch in reader.read(scoring=True):
             columns = _as_request(batch, schema)
             columns |= {name: batch.kept[:, at] for at, name in enumerate(spelled, len(keep))}
@@ -54,9 +57,7 @@ class ExportedModel(Predicting):
             yield batch, {"score": tf.stack([scores[name] for name in self.score_names], axis=1)}
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
-        if not (about := self._loaded.export.about):
-            raise InputError("this export does not list its tables; trace the model_dir instead")
-        return self._loaded.holds(about["dims"][vocabulary], ids ^ salt_of(vocabulary))
+        return self._loaded.has_rows(vocabulary, ids)
 
 
 def _as_request(batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:

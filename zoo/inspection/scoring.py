@@ -10,6 +10,7 @@ from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.errors import InputError
+from zoo.loop.loops import ungrouped
 from zoo.loop.scored import Scored
 from zoo.models.rows import SCORING_BATCH
 
@@ -21,8 +22,11 @@ def read_truth(source: Source, schema: Schema, keep: Sequence[str]) -> tuple[Sco
     """The first label, which stands for the logits too, and the `keep` columns as bytes."""
     parts, cells = [], []
     for batch in BatchReader(source, schema, SCORING_BATCH, keep).read(scoring=True):
-        labels = batch.labels.numpy()[:, 0]
-        parts.append(Scored(labels, labels, batch.weights.numpy(), batch.groups.numpy()))
+        labels, groups = (
+            batch.labels.numpy()[:, 0],
+            (batch if schema.group else ungrouped(batch)).groups,
+        )
+        parts.append(Scored(labels, labels, batch.weights.numpy(), groups.numpy()))
         cells.append(batch.kept.numpy().reshape(len(labels), len(keep)))
     if not parts:
         raise InputError(f"{source.name}: there are no samples")

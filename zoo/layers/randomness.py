@@ -1,13 +1,22 @@
-"""Makes dropout a function of the seed and the step, so that a checkpoint needs no more of it."""
+"""Makes a model's randomness a function of its seed, apart from the user's own streams."""
 
 import itertools
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
+from tensorflow.python.eager import context
+from tf_keras.src.backend import _SEED_GENERATOR
 
 
 def seed_by_step(model: keras.Model, seed: int, steps: tf.Variable) -> None:
-    """Before each pass in training. It covers Keras's Dropout and its other random layers."""
+    """Before each pass in training, for Keras's Dropout and its other random layers.
+
+    They then depend on the seed and the step alone, so a checkpoint needs no more of them.
+    """
     draws = itertools.count(seed << 20)
 
     def next_seed() -> tf.Tensor:
@@ -17,3 +26,28 @@ def seed_by_step(model: keras.Model, seed: int, steps: tf.Variable) -> None:
         if generator := getattr(layer, "_random_generator", None):
             generator._rng_type, generator._built = generator.RNG_STATELESS, True
             generator.make_seed_for_stateless_op = next_seed
+
+
+class _WholeRandom(random.Random):
+    """tf-keras asks for `randint(1, 1e9)`, and Python 3.12 refuses the float."""
+
+    def randint(self, a: int, b: int) -> int:
+        return super().randint(int(a), int(b))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds Python, NumPy, TensorFlow and Keras for a while. Each then goes on where it was."""
+    eager = context.context()
+    python, numpy = random.getstate(), np.random.get_state()
+    tensorflow = eager._seed, getattr(eager, "_rng", None)
+    generator = getattr(_SEED_GENERATOR, "generator", None)
+    keras.utils.set_random_seed(seed)
+    _SEED_GENERATOR.generator = _WholeRandom(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        eager._seed, eager._rng = tensorflow
+        _SEED_GENERATOR.generator = generator

@@ -1,6 +1,5 @@
 """The full-batch solvers' `fit`: cache the samples once, then make a pass for each epoch."""
 
-import functools
 import logging
 import time
 import warnings
@@ -23,7 +22,8 @@ from zoo.linear.terms import INTERCEPT, LinearEmbedder
 from zoo.loop.health import diagnose_labels
 from zoo.loop.loops import Logs, Step
 from zoo.loop.state import EpochTally, FitState
-from zoo.runtime import available_bytes, compute_threads
+from zoo.memory import available_bytes
+from zoo.runtime import compute_threads
 
 log = logging.getLogger(__name__)
 # For each weight.
@@ -62,7 +62,10 @@ class FullBatchSolver:
         callbacks.on_train_begin()
         self._cache = WorkerCaches(model.cluster) if model.cluster else LocalCache()
         if model.cluster:
-            cache_step = functools.partial(self._inputs, schema=model.schema)
+
+            def cache_step(batch: Batch) -> Any:
+                return self._inputs(model.weighted(batch), model.schema)
+
         try:
             logs = self._solve(model, self._load(reader, cache_step), callbacks, validate, epochs)
         finally:

@@ -37,6 +37,10 @@ def number_names(features: Sequence[Feature]) -> list[str]:
     ]
 
 
+def number_ids(names: Sequence[str]) -> tf.Tensor:
+    return text_to_ids(tf.constant(names, tf.string), rule=1)  # Names are no values to respell.
+
+
 def _mean_square(batch: Batch, blocks: Sequence[Block]) -> tf.Tensor:
     """Of a sample's values, summed."""
     total = tf.zeros([batch.size])
@@ -75,7 +79,7 @@ class LinearEmbedder(Embedder):
                 numbers = tf.gather(table.numbers, layout.number_columns(sloped), axis=1)
                 names = number_names(sloped)
                 lists = IdLists(
-                    tf.tile(text_to_ids(tf.constant(names)), [table.num_rows]),
+                    tf.tile(number_ids(names), [table.num_rows]),
                     tf.range(table.num_rows + 1) * len(names),
                     tf.reshape(scale_numbers(numbers, sloped), [-1]),
                 )

@@ -10,14 +10,14 @@ import tensorflow as tf
 
 from zoo.data.feature import Feature
 from zoo.data.formats import open_source
+from zoo.data.list_cells import spelled_ids
 from zoo.data.numbers import MISSING_BUCKET
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.statistics import with_statistics
 from zoo.embedding.table import VOCABULARY
-from zoo.linear.terms import INTERCEPT, NUMBERS, LinearEmbedder, number_names
-from zoo.ops.ids import text_to_ids
+from zoo.linear.terms import INTERCEPT, NUMBERS, LinearEmbedder, number_ids, number_names
 
 _CHUNK = 1 << 16
 
@@ -47,7 +47,7 @@ def _own_spelling(schema: Schema) -> dict[int, str]:
     """By key: the names of the numbers, and the ranges of their buckets."""
     numbers = schema.flat_layout.number_features
     names = number_names(numbers)
-    keys = text_to_ids(tf.constant(names, tf.string)).numpy() ^ salt_of(NUMBERS.name)
+    keys = number_ids(names).numpy() ^ salt_of(NUMBERS.name)
     spelling = dict(zip(keys.tolist(), names, strict=True)) | {salt_of(INTERCEPT.name): "0"}
     for feature in numbers:
         if isinstance(feature.buckets, tuple) and not feature.vocabulary:
@@ -61,16 +61,13 @@ def _own_spelling(schema: Schema) -> dict[int, str]:
 def _spelling_in(data: Any, schema: Schema, wanted: pd.Index) -> dict[int, str]:
     source = open_source(data)
     features: list[Feature] = [f for f in schema.features if f.holds_ids and source.keeps(f.name)]
-    reader = BatchReader(
-        source, Schema(schema.flattened().features), _CHUNK, [f.name for f in features]
-    )
+    reader = BatchReader(source, schema.inputs(schema.features), _CHUNK, [f.name for f in features])
     spelling: dict[int, str] = {}
     for batch in reader.read(scoring=True):
         for feature, cells in zip(features, tf.unstack(batch.kept, axis=1), strict=True):
-            items = tf.strings.split(cells, feature.separator).values if feature.is_list else cells
-            tokens = tf.unique(items).y
-            keys = text_to_ids(tokens).numpy() ^ salt_of(feature.vocabulary_name)
+            ids, tokens = spelled_ids(cells, feature, schema.id_rule)
+            keys = ids ^ salt_of(feature.vocabulary_name)
             used = wanted.get_indexer(keys) >= 0
-            text = [token.decode(errors="replace") for token in tokens.numpy()[used]]
+            text = [token.decode(errors="replace") for token in tokens[used]]
             spelling |= zip(keys[used].tolist(), text, strict=True)
     return spelling

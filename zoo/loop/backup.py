@@ -6,7 +6,7 @@ from typing import Any
 import tf_keras as keras
 
 from zoo.artifacts.checkpoint import MANIFEST
-from zoo.files import remove
+from zoo.files import remove, require_local
 from zoo.loop.callback import Callback
 
 
@@ -15,6 +15,7 @@ class Backup(Callback):
 
     def __init__(self, stock: keras.callbacks.BackupAndRestore) -> None:
         super().__init__()
+        require_local(stock.backup_dir)
         self._path = Path(stock.backup_dir, "latest")
         self._every = stock.save_freq if isinstance(stock.save_freq, int) else 0
         self._delete = stock.delete_checkpoint

@@ -2,17 +2,19 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from zoo.errors import NotLearningWarning
 from zoo.loop.callback import Callback
-from zoo.loop.metrics import auc, log_loss
+from zoo.loop.metrics import auc, calibration, log_loss
 from zoo.loop.scored import Scored
 
 _FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end unchecked.
 _SURE = 3.0  # Standard errors.
+_MISCALIBRATED, _LIGHT = 2.0, 0.1
 
 
 class HealthCheck(Callback):
@@ -73,7 +75,17 @@ def diagnose_labels(positives: float, total: float, samples: int) -> str | None:
     return None
 
 
-def diagnose(scored: Scored, samples: int) -> str | None:
+def diagnose_metrics(logs: Mapping[str, float]) -> str | None:
+    """Why an evaluation has no AUC."""
+    if not (names := [n for n in logs if n.split("/")[-1] == "auc" and math.isnan(logs[n])]):
+        return None
+    return (
+        f"{', '.join(names)} cannot be computed, as only one class has any weight. The data may be "
+        "sorted by its label, or too small; shuffle it before you split it"
+    )
+
+
+def diagnose(scored: Scored, samples: int, unscaled: str = "") -> str | None:
     """What is wrong with the scores that an epoch gave its samples before training on them."""
     positives, total = float(np.sum(scored.weights * scored.labels)), float(scored.weights.sum())
     if problem := diagnose_labels(positives, total, samples):
@@ -82,9 +94,20 @@ def diagnose(scored: Scored, samples: int) -> str | None:
     loss, area = log_loss(scored), auc(scored)
     base = -rate * math.log(rate) - (1 - rate) * math.log(1 - rate)
     if loss > max(1.25 * base, math.log(2) + 0.05):
+        cause = (
+            f"the values of {unscaled} are too large" if unscaled else "a learning rate is too high"
+        )
         return (
             f"the loss ({loss:.4f}) is far above that of always guessing the base rate "
-            f"({base:.4f}). Most likely a learning rate is too high"
+            f"({base:.4f}). Most likely {cause}"
+        )
+    if total < _LIGHT * samples and loss > 0.9 * base:
+        return f"the sample weights average {total / samples:.2g}; scale them to average about 1"
+    expected = calibration(scored)
+    if not 1 / _MISCALIBRATED < expected < _MISCALIBRATED and samples * min(rate, 1 - rate) > 30:
+        return (
+            f"the scores are {expected:.1f} times the rate of the label ({rate:.2%}). The model "
+            "began far from that rate; give it more steps, with a smaller batch size or more epochs"
         )
     chance_error = math.sqrt(1 / (12 * samples * rate * (1 - rate)))
     if loss > 0.995 * base and area < 0.5 + max(_SURE * chance_error, 0.01):

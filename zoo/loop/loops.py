@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.batch import Batch
+from zoo.data.cells import missing_id
 from zoo.data.reader import BatchReader
 from zoo.data.units import Position
 from zoo.errors import InputError, TrainingError
@@ -63,6 +65,8 @@ def fit_loop(
         logs |= {f"val_{name}": value for name, value in validate(epoch).items()}
         state.epoch, state.step, state.position = epoch + 1, 0, reader.position
         callbacks.on_epoch_end(epoch, logs)
+    if getattr(model.optimizer, "use_ema", False):
+        model.optimizer.finalize_variable_values(model.trainable_weights)
     callbacks.on_train_end(logs)
 
 
@@ -130,7 +134,7 @@ def evaluate_loop(
     for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
         callbacks.on_test_batch_begin(number)
         outputs = step(batch)
-        parts.append(model.evidence(batch, outputs))
+        parts.append(model.evidence(batch if reader.schema.group else ungrouped(batch), outputs))
         loss.add(outputs["loss"], int(outputs["samples"]))
         logs = {"loss": loss.value} | _keras_metrics(outputs)
         callbacks.on_test_batch_end(number, logs)
@@ -139,6 +143,11 @@ def evaluate_loop(
     logs = {"loss": loss.value} | model.verdict(parts) | logs
     callbacks.on_test_end(logs)
     return logs, loss.samples
+
+
+def ungrouped(batch: Batch) -> Batch:
+    """Without a key, the samples are in no group, rather than all in one."""
+    return batch._replace(groups=tf.constant(np.full(len(batch.groups), missing_id())))
 
 
 def predict_loop(

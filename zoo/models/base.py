@@ -2,9 +2,7 @@
 
 import functools
 import math
-import random
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +10,12 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
-from tf_keras.src import backend as keras_backend
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.publishing import Publisher
 from zoo.artifacts.saved_model import Signatures, column_signatures, export_model, input_name
 from zoo.data.batch import Batch
-from zoo.data.formats import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
@@ -30,11 +26,14 @@ from zoo.embedding.table import HOST, Part
 from zoo.errors import InputError
 from zoo.files import PathLike
 from zoo.layers.features import EMBEDDING, WIDE, Features
-from zoo.layers.randomness import seed_by_step
+from zoo.layers.randomness import seed_by_step, seeded
+from zoo.layers.wide import Wide
 from zoo.models.devices import find_device
 from zoo.models.explaining import scored_columns
 from zoo.models.fitting import Fitting
+from zoo.models.keras_3 import refuse_keras_3, refuse_keras_3_layers
 from zoo.models.settings import CoreSettings, ModelSettings
+from zoo.models.unseen import warn_of_unseen_at_start
 from zoo.models.warm_start import check_scores, warm_start
 from zoo.ops.library import stock_ops
 
@@ -65,6 +64,7 @@ class Model(Fitting):
         super().__init__()
         if not isinstance(schema, Schema):
             raise InputError("a model needs a zoo.Schema")
+        refuse_keras_3([tower])
         self.check_schema(schema)
         self.settings: Any = self.Settings.from_dict(settings)
         if self.settings.negative_rate != 1 and len(schema.labels) != 1:
@@ -107,8 +107,25 @@ class Model(Fitting):
     def build_weights(self) -> None:
         """Makes the dense weights, from the seed. Whatever needs them calls this."""
         if not self.built:
-            with _seeded(self.settings.seed):
+            with seeded(self.settings.seed):
                 self._forward(Batch.blank(self.schema, 2))
+        refuse_keras_3_layers(self)
+
+    def start_at(self, logits: np.ndarray) -> None:
+        for bias in (one for one in self.output_biases() if not np.any(one)):
+            bias.assign(logits)
+
+    def output_biases(self) -> list[tf.Variable]:
+        """Those that can start a rare label at its base rate: one for each way to a logit."""
+        layers = list(self._flatten_layers())
+        wide = [one.bias for one in layers if isinstance(one, Wide) and one.kernel is not None]
+        last = getattr(self.tower, "layers", [None])[-1]
+        is_head = isinstance(last, keras.layers.Dense) and last.use_bias
+        return wide[:1] or ([last.bias] if is_head else [])
+
+    def base_rates(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What the sigmoid of each output bias should be."""
+        return np.average(labels, axis=0, weights=weights)
 
     def train_step(self, batch: Batch) -> dict[str, Any]:
         with tf.device(HOST):
@@ -209,11 +226,16 @@ class Model(Fitting):
     def warm_start(self, filepath: PathLike, data: Any = None) -> None:
         """Like `load_weights`, but features may have been added or removed.
 
-        An added one gets outgoing weights of zero. On `data`, it checks that scores stay the same.
+        An added one gets outgoing weights of zero. On `data`, it checks that scores stay the same,
+        and that the ids are spelled as they were.
         """
-        old = warm_start(self, open_checkpoint(filepath))
-        if old and data is not None:
-            source = open_source(data)
+        checkpoint = open_checkpoint(filepath)
+        old = warm_start(self, checkpoint)
+        if data is None:
+            return
+        source = self.open_labelled(data)
+        warn_of_unseen_at_start(self, source, Schema.from_dict(checkpoint.about["schema"]))
+        if old:
             self._measure_numbers(source)
             batches = [
                 next(BatchReader(source, one.schema, 256).read(), None) for one in (self, old)
@@ -224,7 +246,7 @@ class Model(Fitting):
     @property
     def keeps_all_ids(self) -> bool:
         """Whether an id without a row is one that it has not learned from."""
-        return not getattr(self, "full_batch", None)
+        return not (getattr(self, "full_batch", None) and self.settings.penalties[0])
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
         return self.embedder.tables[self.embedder.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
@@ -235,7 +257,7 @@ class Model(Fitting):
         A feature's vocabulary has the feature's name, unless the schema gives another.
         """
         self.build_weights()
-        return Vocabulary(self.embedder, vocabulary).fill_from(variable)
+        return Vocabulary(self.embedder, vocabulary).fill_from(variable, self.schema.id_rule)
 
     def _forward(self, batch: Batch) -> tuple[tf.Tensor, dict[str, Any]]:
         with tf.device(HOST):
@@ -269,23 +291,3 @@ class Model(Fitting):
         if not training and self.settings.negative_rate != 1:
             logits += math.log(self.settings.negative_rate)
         return logits
-
-
-class _WholeRandom(random.Random):
-    """tf-keras asks for `randint(1, 1e9)`, and Python 3.12 refuses the float."""
-
-    def randint(self, a: int, b: int) -> int:
-        return super().randint(int(a), int(b))
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seeds TensorFlow and Keras, and leaves the user's own random streams as they were."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    keras.utils.set_random_seed(seed)
-    keras_backend._SEED_GENERATOR.generator = _WholeRandom(seed)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

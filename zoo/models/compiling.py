@@ -8,10 +8,14 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.batch import Batch
+from zoo.data.tensors import checked
 from zoo.embedding.optimizers import scheduled_rate
-from zoo.errors import InputError
+from zoo.errors import InputError, unknown
+from zoo.layers.randomness import seeded
 from zoo.loop.metrics import OF_SAMPLES, exact_metric, exact_metrics, needs_groups
 from zoo.loop.scored import Scored
+from zoo.models.compiled import Compiled, Custom, as_tf_keras, takes_logits
+from zoo.models.keras_3 import refuse_keras_3
 from zoo.models.settings import ModelSettings
 
 _FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
@@ -43,6 +47,7 @@ def _dense_optimizer(name: str, settings: ModelSettings) -> Any:
 
 class Compiling(keras.Model):
     exact_metrics: tuple[str, ...] = ()
+    compiled: Compiled
 
     def compile(
         self,
@@ -51,13 +56,28 @@ class Compiling(keras.Model):
         metrics: Any = None,
         weighted_metrics: Any = None,
         run_eagerly: bool = False,
+        *,
+        loss_weights: Sequence[float] | Mapping[str, float] | None = None,
+        steps_per_execution: int | None = None,
+        jit_compile: bool | None = None,
     ) -> None:
         """As in Keras. `optimizer` is for the dense weights; the rows' is a setting of the model.
 
         The loss is log loss unless given. The metrics "auc", "log_loss", "calibration", "gauc",
         "ndcg@K", "map" and "mrr" are exact and use the sample weights; any other is Keras's own,
         on the scores.
+
+        A function as the `loss` gets labels and probabilities, each [samples, 1], and gives a loss
+        for each sample. With `from_logits=True`, a loss gets logits. `loss_weights` has a factor
+        for each label. `steps_per_execution` changes nothing.
         """
+        refuse_keras_3([optimizer, metrics, weighted_metrics])
+        if jit_compile:
+            raise InputError("jit_compile: XLA cannot compile the ops on ids; leave it out")
+        if isinstance(loss, list | tuple | Mapping):
+            raise InputError("loss: one serves all the labels; `loss_weights` sets their shares")
+        loss = keras.losses.get(as_tf_keras(loss))
+        given = Compiled(optimizer, loss, self._by_label(loss_weights))
         optimizer = self.settings.optimizer if optimizer is None else optimizer
         listed = [tf.nest.flatten(some or []) for some in (metrics, weighted_metrics)]
         exact = [_exact_name(metric) for some in listed for metric in some]
@@ -72,12 +92,30 @@ class Compiling(keras.Model):
                 optimizer = _dense_optimizer(optimizer.lower(), self.settings)
             super().compile(optimizer, None, plain, None, weighted, run_eagerly)
         self.exact_metrics = tuple(dict.fromkeys(filter(None, exact)))
-        self._given_loss = keras.losses.get(loss)
+        self.compiled = given
         self._traced_steps = TracedSteps()
 
     def compile_by_default(self) -> None:
+        """Or as it was compiled when it was saved."""
         if not self._is_compiled:
-            self.compile(metrics=self.default_metrics())
+            stored = self.compiled
+            kept = {n: one for n, one in vars(stored).items() if one and type(one) is not Custom}
+            self.compile(metrics=self.default_metrics(), **kept)
+            if stored.lost("optimizer", "loss"):
+                self.compiled = stored
+
+    def _by_label(self, weights: Any) -> tuple[float, ...] | None:
+        labels = self.schema.labels
+        if weights is None:
+            return None
+        if isinstance(weights, Mapping):
+            for name in weights.keys() - {*labels}:
+                raise unknown("label", name, labels)
+            weights = [weights.get(name, 1) for name in labels]
+        factors = tuple(map(float, tf.nest.flatten(weights)))
+        if len(factors) != len(labels) or not min(factors, default=-1) >= 0:
+            raise InputError(f"loss_weights needs a factor of 0 or more for each of {labels}")
+        return factors
 
     def default_metrics(self) -> list[str]:
         return [*OF_SAMPLES, *(["gauc"] if self.schema.group else [])]
@@ -106,12 +144,18 @@ class Compiling(keras.Model):
         logits, labels, weights = (
             one[:, : len(self.schema.labels)] for one in (logits, *self.targets(batch))
         )
-        if (given := self._given_loss) is None:
+        weights *= self.compiled.loss_weights or 1
+        if (given := self.compiled.loss) is None or isinstance(given, Custom):
             return tf.reduce_sum((tf.nn.softplus(logits) - labels * logits) * weights)
-        per_sample = given.call if isinstance(given, keras.losses.Loss) else given
-        outputs = logits if getattr(given, "from_logits", False) else self.to_scores(logits)
+        per_sample = getattr(given, "call", given)  # A Loss, of either Keras, would take the mean.
+        outputs = logits if takes_logits(given) else self.to_scores(logits)
         losses = per_sample(tf.reshape(labels, [-1, 1]), tf.reshape(outputs, [-1, 1]))
-        return tf.reduce_sum(tf.reshape(losses, [-1]) * tf.reshape(weights, [-1]))
+        losses, weights = tf.reshape(losses, [-1]), tf.reshape(weights, [-1])
+        can_weigh = (tf.size(losses) == tf.size(weights)) | tf.reduce_all(weights == weights[:1])
+        cause = (
+            "the loss gives one number for the batch, which cannot be weighted; give one a sample"
+        )
+        return tf.reduce_sum(losses * checked(weights, can_weigh, "sample_weight", cause))
 
     def judge(self, batch: Batch, logits: tf.Tensor) -> dict[str, Any]:
         """A step's outputs: the batch's mean loss, and what the metrics need."""
@@ -151,7 +195,9 @@ class TracedSteps:
     def __init__(self) -> None:
         self._functions: dict[tuple[Any, ...], Any] = {}
 
-    def get(self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Any) -> Any:
+    def get(
+        self, step: Callable[[Batch], Mapping[str, Any]], key: Any, spec: Any, seed: int
+    ) -> Any:
         """A function of the batch's tensors in a flat list, which is the cheapest to call."""
         # Sizes vary from batch to batch; a size of 0 says that there are no id weights.
         specs = [
@@ -163,7 +209,8 @@ class TracedSteps:
             def flat_step(*tensors: tf.Tensor) -> Mapping[str, Any]:
                 return step(spec.with_tensors(tensors))
 
-            traced = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
+            with seeded(seed):  # For the random ops in a user's `call`.
+                traced = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
             self._functions[(key, *specs)] = traced
         return self._functions[(key, *specs)]
 

@@ -9,6 +9,7 @@ Both losses are over all impressions, so the second tower also learns about thos
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
@@ -45,6 +46,10 @@ class ESMM(Model):
         # The logit of sigmoid(a) sigmoid(b) is -log(e^-a + e^-b + e^-(a + b)).
         both = -tf.reduce_logsumexp(tf.stack([-click, -given_click, -click - given_click]), axis=0)
         return tf.concat([click, both, given_click], axis=1)
+
+    def base_rates(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        click, both = super().base_rates(np.logical_and.accumulate(labels, axis=1), weights)
+        return np.array([click, both / (click or 1)])
 
     def targets(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """A conversion counts only after a click."""

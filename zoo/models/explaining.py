@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from zoo.data.batch import Batch
 from zoo.data.csv_output import Columns
+from zoo.data.list_cells import spelled_ids
+from zoo.data.schema import Schema
 from zoo.errors import InputError
-from zoo.ops.ids import text_to_ids
 
 
 def score_names(model: Any, top: int) -> list[str]:
@@ -31,14 +32,14 @@ def scored_columns(
         columns = batch.kept.numpy().T[: len(keep)].tolist()
         columns += model.score_columns(outputs)
         if top:
-            spelling = _spelling(batch, model.schema[model.attended].separator) if spelled else {}
+            spelling = _spelling(batch, model.schema, model.attended) if spelled else {}
             columns += _top_items(outputs["attended"], outputs["attention"], top, spelling)
         yield dict(zip(names, columns, strict=True))
 
 
-def _spelling(batch: Batch, separator: str) -> dict[int, bytes]:
-    tokens, _ = tf.unique(tf.strings.split(batch.kept[:, -1], separator).values)
-    return dict(zip(text_to_ids(tokens).numpy().tolist(), tokens.numpy(), strict=True))
+def _spelling(batch: Batch, schema: Schema, history: str) -> dict[int, bytes]:
+    ids, tokens = spelled_ids(batch.kept[:, -1], schema[history], schema.id_rule)
+    return dict(zip(ids.tolist(), tokens, strict=True))
 
 
 def _top_items(

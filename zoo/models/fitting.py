@@ -1,9 +1,12 @@
 """A model's `fit`, `evaluate` and `predict`, with Keras's arguments."""
 
 import functools
+import itertools
 import math
+import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ import tf_keras as keras
 
 from zoo.cluster.batches import BatchDispatcher
 from zoo.cluster.dispatch import Dispatcher
+from zoo.cluster.roles import find_role
 from zoo.data.batch import Batch
 from zoo.data.dataset import GIVEN_WEIGHT
 from zoo.data.formats import open_source
@@ -22,17 +26,23 @@ from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.errors import InputError
-from zoo.loop.health import HealthCheck, diagnose
+from zoo.loop.health import HealthCheck, diagnose, diagnose_metrics
 from zoo.loop.loops import Logs, Step, evaluate_loop, fit_loop, predict_loop
 from zoo.loop.metrics import needs_groups
 from zoo.loop.progress import Progress, format_logs
 from zoo.loop.state import EpochTally
+from zoo.models.adapting import Adaptations, adapt_to_labels, adapted_schema, warn_of_large_values
 from zoo.models.compiling import Compiling, TracedSteps
-from zoo.models.pretrained import StartVocabularies, start_vocabularies
+from zoo.models.pretrained import start_vocabularies
 from zoo.models.rows import SCORING_BATCH, RowModel
+from zoo.models.unseen import WatchedReader
 from zoo.ops.library import plain_errors
 
 _STEPS_WANTED = 300
+_ALONE = (
+    "TF_CONFIG describes a cluster, but `fit` trains in this process alone; a script joins one "
+    "through `zoo.main(MyModel)`"
+)
 
 
 class Plan(NamedTuple):
@@ -57,6 +67,11 @@ class Fitting(Compiling, RowModel):
     scoring_batch = SCORING_BATCH
     label_columns: Sequence[str] = ()  # Labels that are read as text, into a Batch's last `kept`.
     open_labelled: Callable[[Any], Source] = staticmethod(open_source)
+    _unscaled_features = ""  # Those whose values are far from 1, as a message lists them.
+
+    @property
+    def adapts(self) -> Adaptations:
+        return Adaptations()
 
     def default_batch_size(self, samples: int | None) -> int:
         """Large batches are fast, but a small data set needs enough steps in its one epoch."""
@@ -67,11 +82,11 @@ class Fitting(Compiling, RowModel):
         return 1
 
     def check_data(self, source: Source) -> None:
-        """Warns, before training, of data that does not suit the model."""
+        """Refuses, before training, data that does not suit the model."""
 
     def diagnose(self, tally: EpochTally) -> str | None:
         """Why the epoch so far does not look like learning, if it does not."""
-        return diagnose(tally.scores.scored(), tally.loss.samples)
+        return diagnose(tally.scores.scored(), tally.loss.samples, self._unscaled_features)
 
     def fit(
         self,
@@ -90,7 +105,7 @@ class Fitting(Compiling, RowModel):
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
-        validation_freq: int = 1,
+        validation_freq: int | Container[int] = 1,
     ) -> keras.callbacks.History:
         """As in Keras. The labels are the schema's column unless `y` is given.
 
@@ -99,17 +114,18 @@ class Fitting(Compiling, RowModel):
         source, schema = self._open(x, y, sample_weight)
         held_out = None
         if validation_data is not None:
-            given = validation_data if isinstance(validation_data, tuple) else (validation_data,)
-            held_out = self._open(*given)
+            held_out = self._open(*_as_arguments(validation_data))
         elif validation_split:
             source, tail = _split(source, validation_split)
             held_out = tail, schema
         self._measure_numbers(source)
-        self.compile_by_default()
-        self.prepare_optimizer()
+        self._prepare_to_train()
 
         self.check_data(source)
+        if not self.cluster and find_role():
+            warnings.warn(_ALONE, stacklevel=2)
         if held_out:  # A missing column should not wait for the first epoch to end.
+            held_out = held_out[0], self.evaluated_schema(*held_out)
             held_out[0].units(held_out[1], Order(), ())
             held_out[0].check_rows(held_out[1], Order(scoring=True), ())
 
@@ -120,8 +136,25 @@ class Fitting(Compiling, RowModel):
             raise InputError("class_weight needs a model of one label; use sample weights")
         if epochs - initial_epoch > 1 and any(f.statistics for f in self.schema.features):
             raise InputError("in a second epoch, `statistics` would hold each sample's own label")
-        listed = [*self.keeping_rows(callbacks), StartVocabularies(source)]
+        by_class = _class_weights(class_weight, self.graded)
+        reader = self._training_reader(source, self._with_features(schema), batch_size)
+
+        def begin(logs: Any) -> None:
+            """After the callbacks that resume a run, whose rows and schema it leaves alone."""
+            if not self.steps:
+                self.use_schema(adapted_schema(self, source))
+                adapt_to_labels(self, source, schema, by_class)
+            self._unscaled_features = warn_of_large_values(self, source)
+            reader.schema = self._with_features(schema)
+            start_vocabularies(self, source)
+
+        listed = [
+            *self.keeping_rows(callbacks),
+            keras.callbacks.LambdaCallback(on_train_begin=begin),
+        ]
         is_monitored = any(str(getattr(one, "monitor", "")).startswith("val_") for one in listed)
+
+        validations = itertools.count()
 
         def hooks(own: list[keras.callbacks.Callback]) -> keras.callbacks.CallbackList:
             return self._hooks(listed + own, epochs=epochs, steps=steps_per_epoch, add_history=True)
@@ -129,17 +162,20 @@ class Fitting(Compiling, RowModel):
         def validate(hooks: keras.callbacks.CallbackList, epoch: int) -> Logs:
             # A full-batch solver's result is its last pass. The others are scored only on demand.
             on_the_way = self.fit_state and self.fit_state.is_solving and not is_monitored
-            if held_out is None or (epoch + 1) % validation_freq or on_the_way:
+            if held_out is None or not _is_due(epoch + 1, validation_freq) or on_the_way:
                 return {}
-            return self._evaluate(*held_out, validation_batch_size, hooks, validation_steps)[0]
+            data, own = held_out[0], self._with_features(held_out[1])
+            warns = next(validations) == 0
+            return self._evaluate(data, own, validation_batch_size, hooks, validation_steps, warns)[
+                0
+            ]
 
-        schema = schema.replace(features=self.schema.features)
         plan = Plan(
-            self._training_reader(source, schema, batch_size),
+            reader,
             range(initial_epoch, epochs),
             steps_per_epoch,
             shuffle,
-            _class_weights(class_weight, self.graded),
+            by_class,
             verbose,
             held_out is not None or epochs <= self.default_epochs(samples),
             hooks,
@@ -178,7 +214,7 @@ class Fitting(Compiling, RowModel):
         def on_worker(batch: Batch) -> dict[str, Any]:
             own, self.dense_device = self.dense_device, device
             try:
-                return self.train_step(batch)
+                return self._unscaled(self.train_step(self.weighted(batch)))
             finally:
                 self.dense_device = own
 
@@ -205,7 +241,12 @@ class Fitting(Compiling, RowModel):
     ) -> Any:
         """As in Keras: the loss and the compiled metrics. The dict also has `samples`."""
         source, schema = self._open(x, y, sample_weight)
-        hooks = self._hooks(callbacks, epochs=1, steps=steps)
+        schema, hooks = (
+            self.evaluated_schema(source, schema),
+            self._hooks(callbacks, epochs=1, steps=steps),
+        )
+        if lost := self.compiled.lost("loss"):
+            warnings.warn(f"`loss` is log loss here: {lost}", stacklevel=2)
         logs, samples = self._evaluate(source, schema, batch_size, hooks, steps)
         if verbose:
             print(f"{samples:,} samples", *format_logs(logs), sep="  ", file=sys.stderr)
@@ -238,8 +279,9 @@ class Fitting(Compiling, RowModel):
         """Like `predict`, a batch at a time, in bounded memory."""
         self.compile_by_default()
         schema, as_text = self.prediction_inputs()
-        reader = BatchReader(
-            self.open_unlabelled(x), schema, batch_size or self.scoring_batch, [*keep, *as_text]
+        source, size = self.open_unlabelled(x), batch_size or self.scoring_batch
+        reader = WatchedReader(
+            self if self.steps else None, source, schema, size, [*keep, *as_text]
         )
         hooks = self._hooks(callbacks, epochs=1, steps=steps)
         return predict_loop(reader, self.traced_step("predict", reader), hooks, steps)
@@ -252,10 +294,11 @@ class Fitting(Compiling, RowModel):
         """One step on all of `x`, a DataFrame or dict. Returns the loss."""
         source, schema = self._open(x, y, sample_weight)
         self._measure_numbers(source)
-        self.compile_by_default()
-        self.prepare_optimizer()
+        self._prepare_to_train()
+        if not self.steps:
+            self.use_schema(adapted_schema(self, source))
         start_vocabularies(self, source)
-        reader = self._training_reader(source, schema, 2**31 - 1)
+        reader = self._training_reader(source, self._with_features(schema), 2**31 - 1)
         train = self.traced_step("train", reader)
         return float(np.mean([train(batch)["loss"] for batch in reader.read()]))
 
@@ -265,16 +308,45 @@ class Fitting(Compiling, RowModel):
     def predict_on_batch(self, x: Any) -> np.ndarray:
         return self.predict(x)
 
+    def evaluated_schema(self, source: Source, schema: Schema) -> Schema:
+        """Test data need not have the sample weights, nor a group key that only gauc would use."""
+        optional = {"weight": "every sample counts once", "group": "there are no metrics by group"}
+        for role, effect in list(optional.items())[: 1 if self.batching.whole_groups else 2]:
+            name = getattr(schema, role)
+            if name and name not in schema.input_columns and not source.has_column(name):
+                if source.weight_column(schema) == schema.weight or role == "group":
+                    warnings.warn(f"{source.name} has no {name!r}, so {effect}", stacklevel=2)
+                schema = schema.replace(**{role: None})
+        return schema
+
     def _evaluate(
-        self, source: Source, schema: Schema, batch_size: int | None, hooks: Any, steps: int | None
+        self,
+        source: Source,
+        schema: Schema,
+        batch_size: int | None,
+        hooks: Any,
+        steps: int | None,
+        warns: bool = True,
     ) -> tuple[Logs, int]:
         self.compile_by_default()
         if not (self.batching.whole_groups or any(map(needs_groups, self.exact_metrics))):
             schema = schema.replace(group=None)
-        reader = BatchReader(
-            source, schema, batch_size or self.scoring_batch, self.label_columns, self.batching
-        )
-        return evaluate_loop(self, reader, self.traced_step("test", reader), hooks, steps)
+        judged, size = self if warns and self.steps else None, batch_size or self.scoring_batch
+        reader = WatchedReader(judged, source, schema, size, self.label_columns, self.batching)
+        logs, samples = evaluate_loop(self, reader, self.traced_step("test", reader), hooks, steps)
+        if warns and (problem := diagnose_metrics(logs)):
+            warnings.warn(f"{source.name}: {problem}", stacklevel=2)
+        return logs, samples
+
+    def _prepare_to_train(self) -> None:
+        if lost := self.compiled.lost("optimizer", "loss"):
+            raise InputError(lost)
+        self.compile_by_default()
+        self.prepare_optimizer()
+
+    def _with_features(self, schema: Schema) -> Schema:
+        """The model's schema as it now is, with the other's weight and group."""
+        return self.schema.replace(weight=schema.weight, group=schema.group)
 
     def _training_reader(self, source: Source, schema: Schema, batch_size: int) -> BatchReader:
         needs_time = self.embedder.upkeep.needs_time
@@ -307,17 +379,28 @@ class Fitting(Compiling, RowModel):
         """Takes on the same features with other scales and boundaries, which are constants."""
         self.schema, self._traced_steps = schema, TracedSteps()
 
+    def weighted(self, batch: Batch, by_class: tuple[float, ...] = ()) -> Batch:
+        """With the weights that training uses."""
+        if not by_class and self.weight_scale == 1:
+            return batch
+        factors = tf.gather(by_class, tf.cast(batch.labels[:, 0], tf.int32)) if by_class else 1
+        return batch._replace(weights=batch.weights * factors * self.weight_scale)
+
+    def _unscaled(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """The loss is shown under the given weights, as that of validation is."""
+        is_scaled = self.weight_scale != 1 and "loss" in outputs
+        return outputs | {"loss": outputs["loss"] / self.weight_scale} if is_scaled else outputs
+
     def traced_step(self, mode: str, reader: BatchReader, by_class: tuple[float, ...] = ()) -> Step:
         self.build_weights()
         method: Callable[[Batch], dict[str, Any]] = getattr(self, f"{mode}_step")
         counter = getattr(self, f"_{mode}_counter")  # The TensorBoard callback's step.
 
         def step(batch: Batch) -> dict[str, Any]:
-            if by_class:
-                factors = tf.gather(by_class, tf.cast(batch.labels[:, 0], tf.int32))
-                batch = batch._replace(weights=batch.weights * factors)
             counter.assign_add(1)
-            return method(batch)
+            if mode != "train":
+                return method(batch)
+            return self._unscaled(method(self.weighted(batch, by_class)))
 
         traced: dict[Any, Any] = {}
         is_eager = self.run_eagerly  # Keras asks every layer each time.
@@ -327,8 +410,9 @@ class Fitting(Compiling, RowModel):
                 if is_eager:
                     return step(batch)
                 if not traced:
-                    key = (mode, by_class, self.trainable, len(self.trainable_weights))
-                    traced[mode] = self._traced_steps.get(step, key, reader.spec)
+                    state = self.weight_scale, self.trainable, len(self.trainable_weights)
+                    key, seed = (mode, by_class, *state), self.settings.seed
+                    traced[mode] = self._traced_steps.get(step, key, reader.spec, seed)
                 # An ordinary call would spend a millisecond on checking the tensors' specs.
                 return traced[mode]._call_flat(batch.tensors(), traced[mode].captured_inputs)
 
@@ -341,11 +425,25 @@ class Fitting(Compiling, RowModel):
         return run_and_keep_up if keeps_up else run
 
 
+def _as_arguments(data: Any) -> Sequence[Any]:
+    """(x, y) may be a list too, unless that is of file names."""
+    is_list = isinstance(data, list) and not all(isinstance(x, str | os.PathLike) for x in data)
+    return data if is_list or isinstance(data, tuple) else (data,)
+
+
+def _is_due(epoch: int, frequency: int | Container[int]) -> bool:
+    return epoch in frequency if isinstance(frequency, Container) else epoch % frequency == 0
+
+
 def _split(source: Source, fraction: float) -> tuple[Source, Source]:
     if not isinstance(source, FrameSource) or not 0 < fraction < 1:
         raise InputError("validation_split needs a DataFrame, and a fraction between 0 and 1")
     cut = math.floor(len(source.frame) * (1 - fraction))
-    return source.with_frame(source.frame.iloc[:cut]), source.with_frame(source.frame.iloc[cut:])
+    head, tail = (
+        source.with_frame(some) for some in (source.frame.iloc[:cut], source.frame.iloc[cut:])
+    )
+    tail.name = f"the validation split, which is the last {fraction:.0%} of {source.name}"
+    return head, tail
 
 
 def _class_weights(class_weight: Mapping[int, float] | None, graded: bool) -> tuple[float, ...]:

@@ -5,27 +5,28 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.batch import Batch
 from zoo.data.reader import Batching
-from zoo.data.schema import Schema
-from zoo.data.source import Source
+from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST
-from zoo.errors import InputError, NotLearningWarning
+from zoo.errors import InputError
 from zoo.layers.features import Features
 from zoo.layers.wide import wide_terms
-from zoo.linear.terms import LinearEmbedder
+from zoo.linear.terms import INTERCEPT, LinearEmbedder
 from zoo.linear.weights import weight_frames
 from zoo.loop.loops import Logs
+from zoo.models.adapting import Adaptations
 from zoo.models.base import Model
+from zoo.models.compiled import Compiled
 from zoo.models.rows import BLOCKS_PER_WORKER
 
 BLOCK_SAMPLES = 32768
 _SAMPLES_WANTED = 100_000
-_LARGE_VALUE = 100
 
 
 class LinearModel(Model):
@@ -44,7 +45,7 @@ class LinearModel(Model):
         return features.total(wide_terms(features), 1)
 
     def compile(self, optimizer: Any = None, loss: Any = None, *args: Any, **kwargs: Any) -> None:
-        if loss is not None:
+        if loss is not None or kwargs.get("loss_weights") is not None:
             raise InputError(f"{type(self).__name__} has a loss of its own, and takes no other")
         if self.is_linear:
             if optimizer not in (None, self.settings.solver):
@@ -55,6 +56,8 @@ class LinearModel(Model):
             # It has no weights to train, and holds the rate where Keras's callbacks look for it.
             optimizer = keras.optimizers.legacy.SGD(self.embedder.optimizer.learning_rate)
         super().compile(optimizer, None, *args, **kwargs)
+        if self.is_linear:
+            self.compiled = Compiled()
 
     def default_batch_size(self, samples: int | None) -> int:
         if not self.is_linear:
@@ -80,22 +83,16 @@ class LinearModel(Model):
             learned = self.embedder.learn(batch, self.schema, self.loss_name, rate)
         return learned | self.observe(batch, learned["logits"])
 
-    def check_data(self, source: Source) -> None:
-        """A step of the usual size is far too long for a feature whose values are large."""
-        flat = self.schema.flattened()
-        unscaled = tuple(f for f in flat.features if f.weights and f.scale != "log")
-        if not unscaled or (window := source.first_window(Schema(unscaled))) is None:
-            return
-        lists = window.tables[0].lists
-        for number, feature in enumerate(unscaled):
-            values = lists.select([number], len(unscaled), window.size).weights
-            if (largest := float(tf.reduce_max(tf.abs(values)))) > _LARGE_VALUE:
-                warnings.warn(
-                    f"the values of {feature.name!r} reach {largest:.3g}, and this solver needs "
-                    "them to be near 1; give the feature `scale: log` in a --config",
-                    NotLearningWarning,
-                    stacklevel=2,
-                )
+    @property
+    def adapts(self) -> Adaptations:
+        """A linear model's weights are read as they stand, so its values stay as given."""
+        if not self.is_linear:
+            return Adaptations(bias=False)
+        return Adaptations(values="warn", bias=self.embedder.intercept)
+
+    def start_at(self, logits: np.ndarray) -> None:
+        intercept = Vocabulary(self.embedder, INTERCEPT.name)
+        intercept.write(np.zeros(1, np.int64), logits[None], penalised=False)
 
     def named_weights(self) -> dict[str, tf.Variable]:
         own = {"updates": self.embedder.updates} if self.is_linear else {}

@@ -11,13 +11,13 @@ import numpy as np
 
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
-from zoo.data.source import Source
 from zoo.embedding.embedder import Embedder
 from zoo.errors import InputError
 from zoo.linear.full_batch import FullBatchSolver
 from zoo.linear.terms import LinearEmbedder
 from zoo.loop.loops import Logs
 from zoo.loop.progress import PassProgress
+from zoo.models.adapting import Adaptations
 from zoo.models.fitting import Plan
 from zoo.models.linear import LinearModel
 from zoo.models.settings import LRSettings
@@ -62,9 +62,13 @@ class LogisticRegression(LinearModel):
             raise InputError(f"{self.settings.solver} needs all the samples at once: use `fit`")
         return self.full_batch.cache_step(batch, self.schema)
 
-    def check_data(self, source: Source) -> None:
-        if not self.full_batch:  # The full-batch solvers take any scale.
-            super().check_data(source)
+    @property
+    def adapts(self) -> Adaptations:
+        """The full-batch solvers take any scale, and a given penalty fixes their objective."""
+        if not self.full_batch:
+            return super().adapts
+        has_penalty = self.settings.l1 is not None or self.settings.l2 is not None
+        return Adaptations(values="keep", weights=not has_penalty, bias=False)
 
     def build_weights(self) -> None:
         super().build_weights()

@@ -7,30 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tf_keras as keras
 
-from zoo.data.cells import to_ids
+from zoo.data.cells import as_text, to_ids
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.word_vectors import read_word2vec
 from zoo.embedding.exchange import Vocabulary
-from zoo.errors import InputError, within
+from zoo.errors import InputError, listed, within
 from zoo.models.registry import load_model
+from zoo.ops.ids import WORD_RULE
 
 log = logging.getLogger(__name__)
 _LOW_COVERAGE = 0.5
-
-
-class StartVocabularies(keras.callbacks.Callback):
-    """It comes after the callbacks that resume a run, whose rows it leaves alone."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__()
-        self._source = source
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        start_vocabularies(self.model, self._source)
 
 
 def start_vocabularies(model: Any, source: Source) -> None:
@@ -46,8 +35,9 @@ def start_vocabularies(model: Any, source: Source) -> None:
                     f"the vectors are {vectors.shape[1]} wide and the feature {vocabulary.dim}; "
                     f"give it `dim: {vectors.shape[1]}`, or the model that --embed_size"
                 )
-            ids = to_ids(tokens)[0]
-            _check_vectors(tokens, ids, vectors)
+            rule = model.schema.id_rule
+            spelled = set(source.sampled_ids(feature, rule))
+            tokens, ids, vectors = _one_for_each_id(tokens, vectors, rule, spelled)
             share = _coverage(ids, _used_ids(model.schema, name, source), tokens, feature)
         vocabulary.write(ids, vectors)
         model.coverage[name] = share
@@ -58,6 +48,8 @@ def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
     origin: Any = feature.init_from
     if hasattr(origin, "frame"):
         tokens, vectors = _of_frame(origin.frame)
+        if (repeats := pd.Index(to_ids(tokens, WORD_RULE)[0]).duplicated()).any():  # It lists ids.
+            raise InputError(f"{tokens[repeats].iloc[0]!r:.40} has two vectors")
     elif Path(origin).is_dir():
         trained: Any = load_model(origin, store="flat")
         if not hasattr(trained, "lexicon"):
@@ -86,20 +78,31 @@ def _of_frame(frame: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
     raise InputError("a DataFrame needs the ids as its index, and numbers alone in its columns")
 
 
-def _check_vectors(tokens: pd.Series, ids: np.ndarray, vectors: np.ndarray) -> None:
+def _one_for_each_id(
+    tokens: pd.Series, vectors: np.ndarray, id_rule: int, preferred: set[str]
+) -> tuple[pd.Series, np.ndarray, np.ndarray]:
+    """Tokens, ids and vectors. Of `2` and `2.0`, the data's spelling wins, or else the first."""
     faults = {
         "has a vector that is not finite": ~np.isfinite(vectors).all(axis=1),
-        "has two vectors": pd.Index(ids).duplicated(),
+        "has two vectors": as_text(tokens).duplicated().to_numpy(),
     }
     for cause, bad in faults.items():
         if bad.any():
             raise InputError(f"{tokens.iloc[int(np.argmax(bad))]!r:.40} {cause}")
+    ids = to_ids(tokens, id_rule)[0]
+    order = np.argsort(~tokens.isin(preferred).to_numpy(), kind="stable")
+    is_spare = pd.Index(ids[order]).duplicated()
+    if not is_spare.any():
+        return tokens, ids, vectors
+    spare, kept = as_text(tokens.iloc[order[is_spare]]), np.sort(order[~is_spare])
+    log.info("Other spellings of the same ids have vectors too; left out: %s", listed(spare, 5))
+    return tokens.iloc[kept], ids[kept], vectors[kept]
 
 
 def _used_ids(schema: Schema, vocabulary: str, source: Source) -> np.ndarray:
     """Of the data's first window, with their repeats."""
-    own = [f.replace(table="main") for f in schema.features if f.vocabulary_name == vocabulary]
-    window = source.first_window(Schema(tuple(f for f in own if f.holds_ids)))
+    own = [f for f in schema.features if f.vocabulary_name == vocabulary and f.holds_ids]
+    window = source.first_window(schema.inputs(own))
     return window.tables[0].lists.values.numpy() if window else np.zeros(0, np.int64)
 
 

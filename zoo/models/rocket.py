@@ -36,6 +36,10 @@ class Rocket(Model):
             booster = self.head(self.tower(inputs))
         return tf.concat([light, booster], axis=1) if training else light
 
+    def output_biases(self) -> list[tf.Variable]:
+        heads = [self.head, *([self.light_head] if self.light else [])]
+        return super().output_biases() or [head.bias for head in heads]
+
     def logit_width(self, training: bool) -> int:
         return 2 if training and self.light else 1
 

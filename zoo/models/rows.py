@@ -15,6 +15,7 @@ from zoo.embedding.table import HOST, Table
 from zoo.loop.backup import Backup
 from zoo.loop.loops import Logs
 from zoo.loop.state import FitState
+from zoo.models.keras_3 import refuse_keras_3
 from zoo.models.saving import Saving, check_save_path
 
 SCORING_BATCH = 4096
@@ -109,6 +110,7 @@ class RowModel(Predicting, Saving):
         return [Backup(one) if isinstance(one, stock) else one for one in listed]
 
     def _hooks(self, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
+        refuse_keras_3(callbacks)
         hooks = keras.callbacks.CallbackList(callbacks, model=self, verbose=0, **params)
         hooks._check_timing = False  # Our steps are so short that any callback looks slow.
         return hooks

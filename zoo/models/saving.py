@@ -1,5 +1,6 @@
 """Keras's ways of saving a model. Each keeps the rows, or is refused."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +15,8 @@ from zoo.data.limits import LIMITS
 from zoo.data.schema import Schema
 from zoo.embedding.statistics import with_statistics
 from zoo.errors import InputError
-from zoo.files import PathLike
+from zoo.files import PathLike, require_local
+from zoo.models.compiled import Compiled
 
 _LOSSY_SUFFIXES = (".h5", ".hdf5", ".keras")
 _SCALES = ("scale", "center", "spread", "buckets")
@@ -28,11 +30,14 @@ def refuse_lossy(way: str) -> NoReturn:
 
 
 def check_save_path(path: PathLike, save_format: str | None = None) -> None:
+    require_local(path)
     if str(path).endswith(_LOSSY_SUFFIXES) or save_format not in (None, "tf"):
         refuse_lossy(f"The {save_format or Path(path).suffix} format")
 
 
 class Saving(keras.Model):
+    compiled = Compiled()
+    weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
     _stored_optimizer: "_OptimizerState | None" = None
 
     def save(
@@ -60,6 +65,8 @@ class Saving(keras.Model):
             "schema": self.schema.to_dict(),
             "steps": self.steps,
             "optimizer": state.kind,
+            "compiled": self.compiled.to_dict(),
+            "weight_scale": self.weight_scale,
             "bookmark": self.fit_state.bookmark() if self.fit_state else None,
             "notes": notes,
             **self.embedder.upkeep.state(),
@@ -134,6 +141,15 @@ class Saving(keras.Model):
         about, filters = checkpoint.about, checkpoint.dense("filter/")
         self.embedder.steps.assign(about["steps"])
         self.embedder.upkeep.restore(about)
+        self.weight_scale = about.get("weight_scale", 1.0)
+        compiled = Compiled.from_dict(about.get("compiled", {}))
+        if not self._is_compiled:
+            self.compiled = compiled
+        elif compiled.loss and not self.compiled.loss:
+            warnings.warn(
+                f"{checkpoint.path} was trained with another loss than this model's log loss",
+                stacklevel=2,
+            )
         for dim, table in self.embedder.tables.items():
             if size := table.admission.filter_bytes * len(table.shards):
                 stored = filters.get(str(dim), np.zeros(0))
@@ -274,18 +290,21 @@ def is_same_shape(schema: Schema, stored: Schema) -> bool:
 
 
 def inherit_scales(schema: Schema, stored: Schema, path: PathLike) -> Schema:
-    """`schema`, with the scales and buckets under which the stored weights were learned."""
+    """`schema`, with the scales and buckets, and the ways of reading ids and tokens, under which
+    the stored weights were learned."""
 
-    def meaning(feature: Feature) -> dict[str, Any]:
-        free = ["table", "separator", "statistics", *START_OPTIONS, *LIMITS]
-        free += _SCALES if feature.kind == "number" else ()
-        return {key: value for key, value in feature.to_dict().items() if key not in free}
+    def measured(feature: Feature) -> tuple[str, ...]:
+        if feature.kind == "number":
+            return _SCALES
+        is_open = feature.weights and feature.scale == "auto"
+        return ("whole_items", *["scale", "spread"] * bool(is_open)) if feature.holds_ids else ()
 
-    by_name = {feature.name: feature for feature in stored.features}
+    by_name, features = {feature.name: feature for feature in stored.features}, []
     for ours in schema.features:
         theirs = by_name.get(ours.name, ours)
-        if meaning(ours) != meaning(theirs) or ours.is_embedded != theirs.is_embedded:
+        free = {"table", "separator", "statistics", *START_OPTIONS, *LIMITS, *measured(ours)}
+        differs = any(vars(ours)[key] != vars(theirs)[key] for key in {*Feature.names()} - free)
+        if differs or ours.is_embedded != theirs.is_embedded:
             raise InputError(f"{path} was trained with other options for {ours.name!r}")
-        if ours.kind == "number":
-            schema = schema.with_feature(ours.name, **{n: getattr(theirs, n) for n in _SCALES})
-    return schema
+        features.append(ours.replace(**{name: vars(theirs)[name] for name in measured(ours)}))
+    return schema.replace(features=features, id_rule=stored.id_rule, pieces=stored.pieces)

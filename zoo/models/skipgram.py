@@ -25,6 +25,7 @@ from zoo.loop.progress import Progress
 from zoo.models.rows import BLOCKS_PER_WORKER
 from zoo.models.settings import SkipGramSettings
 from zoo.models.token_vectors import TokenVectors
+from zoo.ops.ids import WORD_RULE
 from zoo.skipgram.blocks import Block, BlockReader
 from zoo.skipgram.dispatch import BlockDispatcher
 from zoo.skipgram.learning import TOKEN, Learner, row_parts
@@ -44,7 +45,8 @@ class SkipGram(TokenVectors):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         chosen = self.settings = self.Settings.from_dict(settings)
-        self.schema = Schema((Feature(TOKEN), Feature("context", vocabulary=TOKEN)))
+        pair = Feature(TOKEN), Feature("context", vocabulary=TOKEN)
+        self.schema = Schema(pair, id_rule=WORD_RULE)
         self.embedder = Embedder(self.schema, chosen.embed_size, row_parts, chosen.seed, chosen)
         self.lexicon = Lexicon.from_arrays()
         self.compile()

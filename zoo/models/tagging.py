@@ -114,13 +114,13 @@ class Tagging(Model):
         return {"serving_default": (tag, {TEXT: tf.TensorSpec([None], tf.string)})}
 
     def _tag(self, texts: tf.Tensor, forward: Callable[[Batch], tf.Tensor]) -> dict[str, Any]:
-        tokens = split_text(texts, self.schema.words)
-        each = tf.range(tf.size(tokens.rows))
-        spelled = tokens.by_text(tokens.spelled(each, each), each)
+        tokens = split_text(texts, self.schema.words, pieces=self.schema.pieces)
+        spelled = tokens.by_their_text()
         is_last = tokens.rows != tf.pad(tokens.rows, [(0, 1)], constant_values=-1)[1:]
         following = tf.where(is_last, "", tf.pad(spelled.values, [(0, 1)], constant_values="")[1:])
         pairs = spelled.with_values(tf.strings.join([spelled.values, following], JOINT))
-        batch = Batch.of(encode_table({TOKENS: spelled, PAIRS: pairs}, self.schema.flat_layout))
+        columns = {TOKENS: spelled, PAIRS: pairs}
+        batch = Batch.of(encode_table(columns, self.schema.flat_layout, self.schema.id_rule))
         emissions, offsets = forward(batch), _offsets(batch)
         path = self.crf.viterbi(emissions, offsets)
 

@@ -21,7 +21,7 @@ from zoo.errors import InputError, unknown
 from zoo.files import PathLike, find_files
 from zoo.models.rows import SCORING_BATCH, RowModel
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
-from zoo.ops.ids import text_to_ids
+from zoo.ops.ids import WORD_RULE, text_to_ids
 from zoo.skipgram.export import export_vectors
 from zoo.skipgram.judging import judge
 from zoo.skipgram.learning import TOKEN
@@ -47,7 +47,7 @@ class TokenVectors(RowModel):
         """The vectors of a tensor of text or integers; zeros for an unknown token."""
         flat = tf.reshape(tokens, [-1])
         if flat.dtype == tf.string:
-            flat = text_to_ids(folded(flat, self.settings.lowercase))
+            flat = text_to_ids(folded(flat, self.settings.lowercase), WORD_RULE)
         keys = tf.bitwise.bitwise_xor(
             tf.cast(flat, tf.int64), tf.constant(salt_of(TOKEN), tf.int64)
         )

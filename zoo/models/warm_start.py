@@ -90,7 +90,9 @@ def _take_dense(old: Any, model: Any) -> None:
     is_traced = any(hasattr(weight, "axis_names") for weight in after.values())
     if not is_traced and after and columns[0] != columns[1] and len({*map(len, columns)}) == 1:
         raise InputError("in this model, remove features in one run and add others in the next")
-    same_optimizer = type(old.optimizer) is type(model.optimizer)
+    same_optimizer = type(old.optimizer) is type(model.optimizer) and hasattr(
+        old.optimizer, "get_slot"
+    )
     for name, weight in after.items():
         moves = _moves(name, before[name], weight, columns)
         weight.assign(_moved(before[name].numpy(), np.zeros_like(weight), moves))

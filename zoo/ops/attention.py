@@ -70,7 +70,7 @@ def _attend_twin(
     queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
 ) -> tuple[tf.Tensor, tf.Tensor]:
     pooled, weights = tf.cond(
-        tf.size(offsets) == 2,
+        (tf.size(offsets) == 2) & (tf.size(keys) > 0),  # oneDNN aborts on a product of no columns.
         lambda: _attend_to_one(queries, keys, unit),
         lambda: _attend_to_many(queries, keys, offsets, row_of, unit),
     )

@@ -3,19 +3,66 @@
 import tensorflow as tf
 
 from zoo.ops.library import kernels, using_twins
+from zoo.settings import ID_RULE
 
+WORD_RULE = 1  # For the tokens of a text, in which `true` is a word and not the number 1.
 INTEGER_PATTERN = r"-?(0|[1-9][0-9]*)(\.0+)?"
+TIME_PATTERN = (
+    r"(\d{4}-\d\d-\d\d[T ]|\d+ days )?\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC|[+-]\d\d(:?\d\d)?)?"
+)
+_SCIENTIFIC = r"-?\d(\.\d+[eE][+-]?|[eE][+-])\d\d?"
+_TRUE, _FALSE = "true|True|TRUE", "false|False|FALSE"
+_RESPELLED = "|".join([_TRUE, _FALSE, r"-?(0|[1-9]\d*)\.\d+", _SCIENTIFIC, TIME_PATTERN])
+_RESPELLINGS = {
+    f"^({_TRUE})$": "1",
+    f"^({_FALSE})$": "0",
+    r"(\d)T": r"\1 ",
+    r"(Z| UTC|[+-]00(:?00)?)$": "",
+    r"(:[\d.]+[+-]\d\d)$": r"\100",  # +05 is +0500,
+    r"([+-]\d\d):": r"\1",  # and so is +05:00.
+    r"(?:(\.\d*[1-9])|\.)0*($|[+-])": r"\1\2",
+    r"(\d\d:\d\d):00($|[+-])": r"\1\2",
+    r" 00:00$": "",
+}
 _HALF = 10**10
 
 
-def text_to_ids(text: tf.Tensor) -> tf.Tensor:
+def text_to_ids(text: tf.Tensor, rule: int = ID_RULE) -> tf.Tensor:
     """Text that matches INTEGER_PATTERN and lies in [-2^63, 2^64) keeps its bits as an int64.
 
-    All other text, `007` and `1e3` included, is Fingerprint64. Takes and returns a vector.
+    All other text, `007` and `1e3` included, is Fingerprint64. From rule 2 on, booleans, decimals
+    and times first get one spelling, as core/spelling.h shows. Takes and returns a vector.
     """
-    ids = _text_to_ids_twin(text) if using_twins() else kernels().zoo_text_to_ids(text)
+    if using_twins():
+        ids = _text_to_ids_twin(_plainly_spelled(text) if rule > 1 else text)
+    else:
+        ids = kernels().zoo_text_to_ids(text, rule)
     ids.set_shape([None])
     return ids
+
+
+def _plainly_spelled(text: tf.Tensor) -> tf.Tensor:
+    at = tf.where(tf.strings.regex_full_match(text, _RESPELLED))
+    values = _without_exponents(tf.gather_nd(text, at))
+    for pattern, rewrite in _RESPELLINGS.items():
+        values = tf.strings.regex_replace(values, pattern, rewrite)
+    return tf.tensor_scatter_nd_update(text, at, values)
+
+
+def _without_exponents(text: tf.Tensor) -> tf.Tensor:
+    """Moves the point along the digits, which are padded with zeros on both sides."""
+    has_exponent = tf.strings.regex_full_match(text, _SCIENTIFIC)
+    numbers = tf.where(has_exponent, text, "0e+0")
+
+    def without(pattern: str) -> tf.Tensor:
+        return tf.strings.regex_replace(numbers, pattern, "")
+
+    digits = tf.strings.join(["0" * 99, without(r"^-|\.|[eE].*"), "0" * 99])
+    point = 100 + tf.strings.to_number(without(r".*[eE]\+?"), tf.int32)
+    whole = tf.strings.substr(digits, tf.zeros_like(point), point)
+    fraction = tf.strings.substr(digits, point, tf.strings.length(digits))
+    whole = tf.strings.regex_replace(whole, r"^0+(\d)", r"\1")
+    return tf.where(has_exponent, tf.strings.join([without(r"\d.*"), whole, ".", fraction]), text)
 
 
 def _text_to_ids_twin(text: tf.Tensor) -> tf.Tensor:

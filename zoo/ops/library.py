@@ -1,5 +1,6 @@
 """Loads the compiled ops, and chooses between them and their twins."""
 
+import ctypes
 import functools
 import importlib.util
 import re
@@ -14,6 +15,7 @@ import tensorflow as tf
 from zoo.errors import InputError, InstallError
 
 BUILT_FOR_TENSORFLOW = "2.16.2"
+_LIBRARY = Path(__file__).with_name("libzoo_ops.so")
 _TFRA = "tensorflow_recommenders_addons"
 _use_twins = ContextVar("use_twins", default=False)
 
@@ -35,7 +37,13 @@ def _load(path: Path, remedy: str) -> Any:
 @functools.cache
 def kernels() -> Any:
     remedy = "Compile the ops with `make setup` or `pip install .`"
-    return _load(Path(__file__).with_name("libzoo_ops.so"), remedy)
+    return _load(_LIBRARY, remedy)
+
+
+def set_last_words(line: str) -> None:
+    """From now on, a crash in native code prints this and exits with 1."""
+    kernels()
+    ctypes.CDLL(str(_LIBRARY)).ZooSetLastWords(f"{line}\n".encode())
 
 
 def has_tfra() -> bool:

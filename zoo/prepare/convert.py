@@ -129,7 +129,9 @@ def _with_tables(plan: Plan, first: pa.Table) -> Schema:
             features=[f.replace(table=f.table.replace(_GROUP, name)) for f in found.features]
         )
     for side, own in zip(plan.sides, plan.of_sides, strict=True):
+        tables = {feature.name: feature.table for feature in schema.features}
+        varies = side.key != schema.group and tables.get(side.key) == MAIN  # Within a group.
         for feature in own.features:
-            if schema[feature.name].table == MAIN:
+            if varies or schema[feature.name].table == MAIN:
                 schema = schema.with_feature(feature.name, table=side.key)
     return schema

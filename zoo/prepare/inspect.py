@@ -9,7 +9,8 @@ import pandas as pd
 from zoo.data.batch import Batch
 from zoo.data.cells import to_ids
 from zoo.data.feature import Feature
-from zoo.data.inference import infer_schema, usual_labels
+from zoo.data.inference import infer_schema
+from zoo.data.names import usual_labels
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
@@ -94,6 +95,7 @@ def inspect(settings: InspectSettings) -> dict[str, Any]:
 
 
 def _schema(source: Source, settings: InspectSettings) -> Schema:
+    source.focus([settings.label] if settings.label else [], settings.ignore)
     fixed = None if source.sample().empty else source.default_schema()
     labelled = bool(
         settings.label or (fixed and fixed.labels) or len(usual_labels(list(source.sample()))) == 1
@@ -117,7 +119,7 @@ def _columns(batch: Batch, schema: Schema) -> list[Column]:
         own = offsets[slot * size : (slot + 1) * size + 1]
         ids, lengths = values[own[0] : own[-1]], np.diff(own)
         if feature.padding is not None:
-            is_real = ids != to_ids(pd.Series([feature.padding]))[0][0]
+            is_real = ids != to_ids(pd.Series([feature.padding]), schema.id_rule)[0][0]
             ids, lengths = ids[is_real], np.diff(np.r_[0, np.cumsum(is_real)][own - own[0]])
         columns.append(Column(ids, lengths))
     ends = np.cumsum([feature.width for feature in layout.number_features], dtype=int)

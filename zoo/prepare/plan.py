@@ -27,6 +27,7 @@ class Side:
 class Plan:
     def __init__(self, settings: ConvertSettings) -> None:
         self.source = settings.open_input()
+        self.source.focus([*split_labels(settings.label), *settings.features], settings.ignore)
         settings = self.settings = settings.spelled_as(list(self.source.sample().columns))
         pairs = settings.joins()
         self.sides = [
@@ -114,8 +115,11 @@ class Plan:
         if not (own if given else names):
             raise InputError(f"{side.source.name}: none of its columns is used")
         if given:
-            return measure_numbers(Schema(tuple(given[name] for name in own)), side.source)
-        return infer_schema(side.source, None, names, (), None, None, labelled=False)
+            return measure_numbers(
+                Schema(tuple(given[name] for name in own), id_rule=given.id_rule), side.source
+            )
+        inferred = infer_schema(side.source, None, names, (), None, None, labelled=False)
+        return inferred.replace(id_rule=self.own.id_rule)
 
     def _refuse_collisions(self) -> None:
         taken = dict.fromkeys(

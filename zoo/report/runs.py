@@ -90,6 +90,7 @@ def _from_bins(bins: np.ndarray) -> Scored:
 
 
 def _score(run: Run, model: Any, source: Source, settings: ReportSettings) -> None:
+    model.use_schema(model.evaluated_schema(source, model.schema))
     run.metrics = model.evaluate(source, verbose=0, return_dict=True)
     run.basis = f"{run.metrics.pop('samples'):,} samples of {Path(source.name).name}"
     del run.metrics["loss"]

@@ -3,12 +3,16 @@
 import base64
 import binascii
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from zoo.data.feature import ListSyntax
+from zoo.data.list_cells import split_texts
+from zoo.data.plain_text import NUMBER
 from zoo.errors import InputError
 from zoo.serving.service import require_inputs
 
@@ -26,6 +30,7 @@ def parse_body(body: bytes) -> dict[str, Any]:
 def read_inputs(
     request: Mapping[str, Any],
     specs: Mapping[str, tf.TensorSpec],
+    syntaxes: Mapping[str, ListSyntax],
     require_size: Callable[[str, int], None],
 ) -> dict[str, np.ndarray]:
     def named(value: Any) -> dict[str, Any]:
@@ -45,7 +50,26 @@ def read_inputs(
         columns = {name: [row[name] for row in rows] for name in specs}
     else:
         raise InputError("`instances` must be a list that is not empty")
+    for name in specs.keys() & syntaxes.keys():
+        columns[name] = _as_lists(columns[name], syntaxes[name], specs[name].dtype == tf.string)
     return {name: _array(name, columns[name], spec, require_size) for name, spec in specs.items()}
+
+
+def _as_lists(rows: Any, syntax: ListSyntax, holds_ids: bool) -> Any:
+    """In the place of a list may stand its text or its one item, as in a cell of a table."""
+    if not isinstance(rows, list) or all(isinstance(row, list) for row in rows):
+        return rows
+    pieces = iter(
+        split_texts([row.encode(errors="replace") for row in rows if isinstance(row, str)], syntax)
+    )
+
+    def items(row: Any) -> Any:
+        if not isinstance(row, str):
+            return row if row is None or isinstance(row, list) else [row]
+        found = [item.decode() for item in next(pieces)]
+        return found if holds_ids else [float(x) if re.fullmatch(NUMBER, x) else x for x in found]
+
+    return list(map(items, rows))
 
 
 def _array(
@@ -79,7 +103,7 @@ def _array(
 def _text(value: Any) -> bytes:
     if isinstance(value, str):
         return value.encode()
-    if value is None:
+    if value is None or value != value:  # Python's JSON has NaN.
         return b""
     if isinstance(value, int) or (isinstance(value, float) and abs(value) < 2**53):
         return str(value).encode()  # As a DataFrame's cell would be spelled.

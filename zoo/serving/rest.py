@@ -1,22 +1,22 @@
 """TensorFlow Serving's REST routes, health and metrics, on aiohttp."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import prometheus_client as prometheus
-from aiohttp import web
+from aiohttp import StreamReader, web
 from google.protobuf.json_format import MessageToDict
 
 from zoo.serving.json_tensors import parse_body, read_inputs, write_outputs
+from zoo.serving.requests import list_syntaxes
 from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, specs_for
 from zoo.serving.watcher import Served
 
-_UPLOAD_SECONDS = 30  # A stalled client must not keep its place.
+_UPLOAD_SECONDS = 30
 
 
 def rest_app(service: Service) -> web.Application:
-    routes, app = _Routes(service), web.Application(client_max_size=service.max_bytes)
+    routes, app = _Routes(service), web.Application()
     app.middlewares.append(_json_errors)
     for model in ("/v1/models/{name:[^/:]+}", r"/v1/models/{name}/versions/{version:\d{1,18}}"):
         app.router.add_get(model, routes.status)
@@ -41,30 +41,44 @@ async def _json_errors(request: web.Request, handler: Any) -> web.StreamResponse
 
 class _Routes:
     def __init__(self, service: Service) -> None:
-        self._service, self._workers = service, ThreadPoolExecutor(service.threads)
+        self._service, self._uploads = service, dict[StreamReader, bytearray]()
 
     def _served(self, request: web.Request) -> Served:
         version = request.match_info.get("version")
         return self._service.find(request.match_info["name"], int(version) if version else None)
 
     async def predict(self, request: web.Request) -> web.Response:
-        with self._service.admitted("rest"):
+        with self._service.counted("rest"):
             try:
-                body = await asyncio.wait_for(request.read(), _UPLOAD_SECONDS)
-            except web.HTTPRequestEntityTooLarge:
-                limit = self._service.max_bytes
-                raise Refusal(413, f"the request is over the limit of {limit:,} bytes") from None
+                body = await asyncio.wait_for(self._read(request.content), _UPLOAD_SECONDS)
             except asyncio.TimeoutError:
                 raise Refusal(408, "the request's body did not arrive in time") from None
             except (web.RequestPayloadError, ConnectionError):
                 raise Refusal(400, "the request's body is cut short or badly encoded") from None
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._workers, self._answer, request, body)
+            return await self._service.in_turn(self._answer, request, body)
+
+    async def _read(self, stream: StreamReader) -> bytes:
+        """When bodies that are on their way fill their room, the oldest one is dropped."""
+        limit, body = self._service.max_bytes, bytearray()
+        self._uploads[stream] = body
+        try:
+            while chunk := await stream.readany():
+                body += chunk
+                if len(body) > limit:
+                    raise Refusal(413, f"the request is over the limit of {limit:,} bytes")
+                while sum(map(len, self._uploads.values())) > self._service.capacity * limit:
+                    oldest = next(iter(self._uploads))
+                    del self._uploads[oldest]
+                    oldest.set_exception(asyncio.TimeoutError())
+            return bytes(body)
+        finally:
+            self._uploads.pop(stream, None)
 
     def _answer(self, request: web.Request, body: bytes) -> web.Response:
         served, parsed = self._served(request), parse_body(body)
         signature = parsed.get("signature_name") or DEFAULT_SIGNATURE
-        inputs = read_inputs(parsed, specs_for(served, signature), self._service.require_size)
+        specs, syntaxes = specs_for(served, signature), list_syntaxes(served.model.schema)
+        inputs = read_inputs(parsed, specs, syntaxes, self._service.require_size)
         outputs = self._service.score(served, signature, inputs)
         return web.Response(
             body=write_outputs(outputs, by_row="instances" in parsed),
@@ -94,5 +108,6 @@ class _Routes:
         return web.json_response({"status": "ok", **state, "refused": watcher.problems})
 
     async def metrics(self, request: web.Request) -> web.Response:
+        await asyncio.to_thread(self._service.unseen.count)
         text = prometheus.generate_latest(self._service.registry)
         return web.Response(body=text, headers={"Content-Type": prometheus.CONTENT_TYPE_LATEST})

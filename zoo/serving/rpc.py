@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -18,10 +17,10 @@ from tensorflow_serving.apis import (
 )
 
 from zoo.errors import InputError, unknown
+from zoo.serving.requests import list_syntaxes
 from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, require_inputs, specs_for
 from zoo.serving.watcher import Served
 
-_SPARE_THREADS = 8  # They turn requests away.
 _CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
     404: grpc.StatusCode.NOT_FOUND,
@@ -29,17 +28,17 @@ _CODES = {
     503: grpc.StatusCode.UNAVAILABLE,
 }
 _INTEGERS = (tf.int32, tf.int64, tf.uint32, tf.uint64)
-_TAKEN = {tf.string: (tf.string, *_INTEGERS), tf.float32: (tf.float32, tf.float64, *_INTEGERS)}
+_TAKEN = {
+    tf.string: (tf.string, tf.bool, *_INTEGERS),
+    tf.float32: (tf.float32, tf.float64, tf.bool, *_INTEGERS),
+}
 
 
-def rpc_server(service: Service) -> grpc.Server:
-    threads = service.capacity + _SPARE_THREADS
-    server = grpc.server(
-        ThreadPoolExecutor(threads),
-        # By default, two servers would share a port without a word.
-        options=[("grpc.max_receive_message_length", service.max_bytes), ("grpc.so_reuseport", 0)],
-        maximum_concurrent_rpcs=threads,
-    )
+def rpc_server(service: Service) -> grpc.aio.Server:
+    """Of coroutines, so that a client that stalls in mid-call holds no thread."""
+    # By default, two servers would share a port without a word.
+    options = [("grpc.max_receive_message_length", service.max_bytes), ("grpc.so_reuseport", 0)]
+    server = grpc.aio.server(options=options)
     methods = _Methods(service)
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(methods, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(methods, server)
@@ -48,11 +47,11 @@ def rpc_server(service: Service) -> grpc.Server:
 
 def _with_status(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
     @functools.wraps(method)
-    def answer(self: Any, request: Any, context: Any) -> Any:
+    async def answer(self: Any, request: Any, context: Any) -> Any:
         try:
-            return method(self, request)
+            return await method(self, request)
         except Refusal as refusal:
-            context.abort(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL), str(refusal))
+            await context.abort(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL), str(refusal))
 
     return answer
 
@@ -75,21 +74,27 @@ class _Methods(
         return {"name": self._service.name, "version": {"value": served.version}}
 
     @_with_status
-    def Predict(self, request: Any) -> Any:
-        with self._service.admitted("grpc"):
-            served = self._served(request.model_spec)
-            signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
-            specs = specs_for(served, signature)
-            require_inputs(request.inputs, specs)
-            inputs = {n: self._array(n, request.inputs[n], spec.dtype) for n, spec in specs.items()}
-            outputs = self._service.score(served, signature, inputs)
-            spec = self._spec(served) | {"signature_name": signature}
-            response = predict_pb2.PredictResponse(model_spec=spec)
-            for name in request.output_filter or outputs:
-                if name not in outputs:
-                    raise unknown("output", name[:80], outputs)
-                _fill(response.outputs[name], outputs[name])
-            return response
+    async def Predict(self, request: Any) -> Any:
+        with self._service.counted("grpc"):
+            return await self._service.in_turn(self._answer, request)
+
+    def _answer(self, request: Any) -> Any:
+        served = self._served(request.model_spec)
+        signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
+        specs = specs_for(served, signature)
+        require_inputs(request.inputs, specs)
+        inputs = {n: self._array(n, request.inputs[n], spec.dtype) for n, spec in specs.items()}
+        syntaxes = list_syntaxes(served.model.schema)
+        for name in (n for n in inputs if n in syntaxes and inputs[n].ndim == 1):
+            inputs[name] = inputs[name][:, None]  # A list's text, or its one item.
+        outputs = self._service.score(served, signature, inputs)
+        spec = self._spec(served) | {"signature_name": signature}
+        response = predict_pb2.PredictResponse(model_spec=spec)
+        for name in request.output_filter or outputs:
+            if name not in outputs:
+                raise unknown("output", name[:80], outputs)
+            _fill(response.outputs[name], outputs[name])
+        return response
 
     def _array(self, name: str, proto: Any, wanted: tf.DType) -> np.ndarray:
         shape = [dim.size for dim in proto.tensor_shape.dim]
@@ -111,7 +116,7 @@ class _Methods(
         )
 
     @_with_status
-    def GetModelMetadata(self, request: Any) -> Any:
+    async def GetModelMetadata(self, request: Any) -> Any:
         served = self._served(request.model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=self._spec(served))
         signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=served.signature_defs)
@@ -119,7 +124,7 @@ class _Methods(
         return response
 
     @_with_status
-    def GetModelStatus(self, request: Any) -> Any:
+    async def GetModelStatus(self, request: Any) -> Any:
         entry = {"version": self._served(request.model_spec).version, "state": "AVAILABLE"}
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=[entry])
 

@@ -34,12 +34,12 @@ async def _serve(
         port = rpc.add_insecure_port(f"{host}:{settings.port}")
         await web.TCPSite(rest, settings.host, settings.rest_api_port).start()
     except (OSError, RuntimeError, OverflowError):
-        await rest.cleanup()
+        await asyncio.gather(rpc.stop(None), rest.cleanup())
         raise InputError(
             f"cannot listen on {host}, ports {settings.port} and {settings.rest_api_port}; "
             "is one in use? See --port and --rest_api_port"
         ) from None
-    rpc.start()
+    await rpc.start()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     url = f"http://{host}:{rest.addresses[0][1]}/v1/models/{service.name}"
@@ -47,10 +47,9 @@ async def _serve(
     while not stopping.is_set():
         try:
             await asyncio.to_thread(service.watcher.poll)
+            await asyncio.to_thread(service.unseen.count)
         except Exception:  # No update is worth the model that is being served.
             log.exception("error: looking for updates failed")
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(stopping.wait(), settings.poll_seconds)
-    stopped = rpc.stop(_GRACE_SECONDS)
-    await rest.cleanup()
-    stopped.wait()
+    await asyncio.gather(rpc.stop(_GRACE_SECONDS), rest.cleanup())

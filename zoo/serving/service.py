@@ -1,11 +1,14 @@
 """What both protocols share: finding the model, admitting a request, scoring it, and counting."""
 
+import asyncio
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import prometheus_client as prometheus
@@ -14,7 +17,17 @@ import tensorflow as tf
 from zoo.errors import InputError, unknown
 from zoo.ops.library import plain_errors
 from zoo.runtime import compute_threads
+from zoo.serving.requests import (
+    SLICE_WORK,
+    Work,
+    joined,
+    list_syntaxes,
+    measure,
+    sliced,
+    split_rows,
+)
 from zoo.serving.settings import ServeSettings
+from zoo.serving.unseen import UnseenIds
 from zoo.serving.watcher import Served, Watcher
 
 log = logging.getLogger(__name__)
@@ -38,7 +51,8 @@ class Service:
         self.threads = compute_threads()
         self.capacity = self.threads + settings.max_waiting
         self._places = threading.Semaphore(self.capacity)
-        self._scorers = threading.Semaphore(self.threads)
+        self._scorers = ThreadPoolExecutor(self.threads)
+        self._max_work = settings.max_request_work
 
         at = self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=at)
@@ -48,6 +62,7 @@ class Service:
             "zoo_request_seconds", "Of those answered.", by[:1], buckets=_SECONDS, registry=at
         )
         refusals = prometheus.Counter("zoo_refused_updates", "Deltas and versions.", registry=at)
+        self.unseen = UnseenIds(at)
         self.watcher = Watcher(folder, refusals.inc)
         version = prometheus.Gauge("zoo_model_version", "The version served.", registry=at)
         version.set_function(lambda: self.watcher.served.version)
@@ -55,13 +70,10 @@ class Service:
         delta.set_function(lambda: self.watcher.served.model.delta)
 
     @contextmanager
-    def admitted(self, protocol: str) -> Iterator[None]:
+    def counted(self, protocol: str) -> Iterator[None]:
         """Around a prediction. Whatever goes wrong inside comes out as a Refusal."""
         began, status = time.perf_counter(), 499  # Unless the client goes away.
-        has_place = self._places.acquire(blocking=False)
         try:
-            if not has_place:
-                raise Refusal(503, "the server is at its limit of waiting requests; try again")
             yield
             status = 200
             self._seconds.labels(protocol).observe(time.perf_counter() - began)
@@ -70,9 +82,15 @@ class Service:
             status = refusal.status
             raise refusal from None
         finally:
-            if has_place:
-                self._places.release()
             self._requests.labels(protocol, status).inc()
+
+    async def in_turn(self, answer: Callable[..., Any], *arguments: Any) -> Any:
+        """For a request that has arrived whole. One that is still on its way takes no place."""
+        if not self._places.acquire(blocking=False):
+            raise Refusal(503, "the server is at its limit of waiting requests; try again")
+        job = self._scorers.submit(answer, *arguments)
+        job.add_done_callback(lambda _: self._places.release())  # Even if the client has gone.
+        return await asyncio.wrap_future(job)
 
     def find(self, name: str, version: int | None) -> Served:
         served = self.watcher.served
@@ -101,10 +119,42 @@ class Service:
         if len(rows.keys() - ({1} if signature == "rank" else set())) > 1:
             sizes = ", ".join(f"{name!r} has {size}" for size, name in rows.items())
             raise InputError(f"the inputs differ in their number of rows: {sizes}")
-        tensors = {name: tf.constant(array, specs[name].dtype) for name, array in inputs.items()}
-        with self._scorers, plain_errors():
-            outputs = served.model.call(signature, tensors)
-        return {name: np.asarray(tensor) for name, tensor in outputs.items()}
+        inputs = self._with_items_split(served, inputs)
+        work, parts = measure(served.model, inputs), []
+        self._require_work(work)
+        for some in sliced(inputs, work):
+            tensors = {name: tf.constant(array, specs[name].dtype) for name, array in some.items()}
+            with plain_errors():
+                parts.append(served.model.call(signature, tensors))
+        self.unseen.note(served.model, inputs)
+        return {name: joined([np.asarray(part[name]) for part in parts]) for name in parts[0]}
+
+    def _with_items_split(self, served: Served, inputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """The graph would split them too, but only after their work has been counted."""
+        split = dict(inputs)
+        for name, syntax in list_syntaxes(served.model.schema).items():
+            if name in inputs and (rows := split_rows(inputs[name], syntax)) is not None:
+                width = max(map(len, rows))
+                self.require_size(name, len(rows) * width)
+                padded = [row + [b""] * (width - len(row)) for row in rows]
+                split[name] = np.array(padded, object).reshape(len(rows), width)
+        return split
+
+    def _require_work(self, work: Work) -> None:
+        total, per_row = work.rows * work.per_row, max(self._max_work // 32, SLICE_WORK)
+        if total > self._max_work:
+            raise Refusal(
+                413,
+                f"{work.rows:,} rows of {work.per_row:,} history items, crossed pairs or "
+                f"characters are {total:,} in all, which is past the limit of "
+                f"{self._max_work:,} (--max_request_work); send fewer or shorter rows",
+            )
+        if work.per_row > per_row or work.beside > 8 * per_row:
+            raise Refusal(
+                413,
+                f"a row has {max(work.per_row, work.beside):,} items, which is past the limit for "
+                "one row; shorten it, or raise --max_request_work",
+            )
 
 
 def specs_for(served: Served, signature: object) -> dict[str, tf.TensorSpec]:

@@ -19,4 +19,9 @@ class ServeSettings(Settings):
     threads: int = setting(0, "Requests that are scored at once; 0 is one a core.", minimum=0)
     max_waiting: int = setting(64, "Requests that may wait; any more are refused.", minimum=0)
     max_request_mb: float = setting(16.0, "Larger requests are refused.", minimum=0.001)
+    max_request_work: int = setting(
+        1 << 22,
+        "Of a request: its rows times their history items, crossed pairs or characters.",
+        minimum=1,
+    )
     poll_seconds: float = setting(0.5, "How often to look for deltas and versions.", minimum=0.01)

@@ -1,30 +1,38 @@
 """Keeps the newest version of a folder loaded, with its deltas."""
 
+import functools
 import gc
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.tools import saved_model_utils
-from tensorflow_serving.apis import prediction_log_pb2
 
 from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
-from zoo.artifacts.saved_model import WARM_UP
+from zoo.artifacts.saved_model import warm_up_inputs
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.errors import InputError
 from zoo.files import identity
 
 log = logging.getLogger(__name__)
+_RETRY_SECONDS = 60
 
 
 class Served(NamedTuple):
     version: int
     model: LoadedExport
     signature_defs: dict[str, Any]
-    identity: Any  # Of its graph's file, which tells when it is replaced.
+    identity: Any  # Of its files but the deltas, which tells when any is added or replaced.
+
+
+class _Refused(NamedTuple):
+    files: Any  # As they were.
+    cause: str
+    at: float
 
 
 class Watcher:
@@ -32,58 +40,86 @@ class Watcher:
 
     def __init__(self, folder: Path, on_refusal: Callable[[], None]) -> None:
         self._folder, self._on_refusal = folder, on_refusal
-        self._refused: dict[str, tuple[Any, str]] = {}  # The files as they were, and the cause.
-        path = newest(folder)
-        self.served = _load(max(versions(folder)), path)
+        self._refused: dict[int | str, _Refused] = {}  # By version, or as "delta".
         self._has_garbage = False
         self._last_applied: Any = None  # The identity of its last delta.
+        self._served: Served | None = None
+        self._follow_versions()
+        if not self._served:  # Nothing is whole. The newest may still do, as a bare SavedModel.
+            path = newest(folder)
+            self._serve(_load(max(versions(folder)), path))
         self.poll()
 
     @property
+    def served(self) -> Served:
+        assert self._served
+        return self._served
+
+    @property
     def problems(self) -> list[str]:
-        return [cause for _, cause in list(self._refused.values())]
+        return [one.cause for one in list(self._refused.values())]
 
     def poll(self) -> None:
         if self._has_garbage:  # An old version is held in cycles. Its requests have ended by now.
             self._has_garbage = False
             gc.collect()
-        if found := versions(self._folder):
-            version, path = max(found.items())
-            files = [identity(one) for one in (path / GRAPH, *sorted(path.glob("variables/*")))]
-            self._attempt("version", files, lambda: self._change_version(version, path))
+        self._follow_versions()
         export, applied = self.served.model.export, self.served.model.delta
         deltas = [identity(export.delta_path(number)) for number in (applied, applied + 1)]
         self._attempt(
             "delta", [self.served.identity, export.last_delta(), *deltas], self._apply_deltas
         )
 
-    def _attempt(self, kind: str, files: Any, update: Callable[[], None]) -> None:
-        """What was refused is tried again only once its files have changed."""
-        earlier_files, earlier_cause = self._refused.get(kind, (None, None))
-        if files == earlier_files:
-            return
+    def _follow_versions(self) -> None:
+        """Serves the newest that is whole, and keeps the causes of those that are newer."""
+        found = {int(one.name): one for one in self._folder.glob("[0-9]*/") if one.name.isdecimal()}
+        tried: list[int | str] = ["delta"]
+        for version, path in sorted((found | versions(self._folder)).items(), reverse=True):
+            files, served = _files_of(path), self._served
+            if served and (version, files) == (served.version, served.identity):
+                break
+            tried.append(version)
+            change = functools.partial(self._change_version, version, path)
+            # While the served version is being written over, an older one is no better.
+            if self._attempt(version, files, change) or (served and version == served.version):
+                break
+        for stale in self._refused.keys() - {*tried}:
+            del self._refused[stale]
+
+    def _attempt(self, kind: int | str, files: Any, update: Callable[[], None]) -> bool:
+        """What was refused is tried again once its files change, and now and then anyway."""
+        earlier = self._refused.get(kind)
+        if earlier and earlier.files == files and time.monotonic() < earlier.at + _RETRY_SECONDS:
+            return False
         try:
             update()
-            self._refused.pop(kind, None)
         except (InputError, OSError, tf.errors.OpError) as error:
-            self._refused[kind] = files, str(error)
-            if str(error) != earlier_cause:
+            self._refused[kind] = _Refused(files, str(error), time.monotonic())
+            if not earlier or earlier.cause != str(error):
                 self._on_refusal()
-                log.error("error: %s; still serving %s", error, _describe(self.served))
+                kept = f"; still serving {_describe(self._served)}" if self._served else ""
+                log.error("error: %s%s", error, kept)
+            return False
+        self._refused.pop(kind, None)
+        return True
 
     def _change_version(self, version: int, path: Path) -> None:
-        if (version, identity(path / GRAPH)) != (self.served.version, self.served.identity):
-            self._has_garbage = True
-            fresh = _load(version, path)
-            try:  # Its base alone may be older than what is being served.
-                delta = fresh.model.export.combined_deltas()
-            except InputError:
-                delta = None
-            self._serve(fresh._replace(model=fresh.model.with_delta(delta)) if delta else fresh)
+        if not (path / GRAPH).exists():
+            raise InputError(f"{path} is not whole: it has no {GRAPH}")
+        self._has_garbage = True
+        fresh = _load(version, path)
+        takes_bare = self._served and self._served.model.missing_file
+        if (missing := fresh.model.missing_file) and not takes_bare:
+            raise InputError(f"{path} is not whole: it has no {missing.relative_to(path)}")
+        try:  # Its base alone may be older than what is being served.
+            delta = fresh.model.export.combined_deltas()
+        except InputError:
+            delta = None
+        self._serve(fresh._replace(model=fresh.model.with_delta(delta)) if delta else fresh)
 
     def _apply_deltas(self) -> None:
         model = self.served.model
-        if identity(model.export.path / GRAPH) != self.served.identity:
+        if _files_of(model.export.path) != self.served.identity:
             return  # The version is being removed or replaced.
         if identity(model.export.delta_path(model.delta)) != self._last_applied:  # A roll-back.
             base, whole = model.without_deltas(), model.export.combined_deltas()
@@ -98,7 +134,7 @@ class Watcher:
                 self._serve(self.served._replace(model=model))
 
     def _serve(self, served: Served) -> None:
-        self.served = served
+        self._served = served
         self._last_applied = identity(served.model.export.delta_path(served.model.delta))
         log.info("Serving %s", _describe(served))
 
@@ -107,16 +143,16 @@ def _describe(served: Served) -> str:
     return f"version {served.version}" + f", delta {served.model.delta}" * bool(served.model.delta)
 
 
+def _files_of(path: Path) -> list[Any]:
+    below = [one for folder in ("variables", EXTRA) for one in sorted(path.glob(f"{folder}/*"))]
+    return [identity(one) for one in (path / GRAPH, *below)]
+
+
 def _load(version: int, path: Path) -> Served:
-    graph, model = identity(path / GRAPH), LoadedExport(path)
+    files, model = _files_of(path), LoadedExport(path)
     defined = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def
-    if (warm_up := path / EXTRA / WARM_UP).exists():
-        for record in tf.data.TFRecordDataset(str(warm_up)).as_numpy_iterator():
-            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
-            inputs = {
-                name: tf.constant(tf.make_ndarray(one)) for name, one in request.inputs.items()
-            }
-            model.call(request.model_spec.signature_name, inputs)
+    for signature, specs in model.inputs.items():
+        model.call(signature, warm_up_inputs(signature, specs))
     # Copies, or they would keep the whole graph in memory.
     copies = {n: type(defined[n]).FromString(defined[n].SerializeToString()) for n in model.inputs}
-    return Served(version, model, copies, graph)
+    return Served(version, model, copies, files)

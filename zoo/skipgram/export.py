@@ -8,7 +8,7 @@ import tensorflow as tf
 from zoo.artifacts.saved_model import write_saved_model
 from zoo.data.schema import Schema
 from zoo.files import PathLike
-from zoo.ops.ids import text_to_ids
+from zoo.ops.ids import WORD_RULE, text_to_ids
 from zoo.skipgram.lexicon import Lexicon, folded
 from zoo.skipgram.neighbours import unit_length
 
@@ -36,7 +36,8 @@ class _Served(tf.Module):
 
     def _find(self, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Their places, whether those are theirs, and their vectors at length 1, or zeros."""
-        ids, sorted_ids = text_to_ids(folded(tokens, self._lowercase)), self.sorted_ids.read_value()
+        ids = text_to_ids(folded(tokens, self._lowercase), WORD_RULE)
+        sorted_ids = self.sorted_ids.read_value()
         at = tf.minimum(tf.searchsorted(sorted_ids[None], ids[None])[0], tf.size(sorted_ids) - 1)
         places, known = tf.gather(self.places.read_value(), at), tf.gather(sorted_ids, at) == ids
         units = tf.where(known[:, None], tf.gather(self.units.read_value(), places), 0.0)
@@ -52,20 +53,22 @@ class _Served(tf.Module):
         return {"vector": units * lengths[:, None], "known": known}
 
     def top_k(self, inputs: Tensors) -> Tensors:
+        """`k` and `type` are scalars, or have an entry for each token."""
         places, known, units = self._find(inputs["token"])
-        count, wanted = self.units.shape[0], folded(inputs["type"], self._lowercase)
+        count, ks = self.units.shape[0], tf.reshape(inputs["k"], [-1, 1])
+        wanted = tf.reshape(folded(inputs["type"], self._lowercase), [-1, 1])
         fits = (self.type_names.read_value() == wanted) | (wanted == "")
-        fits = tf.gather(fits, self.types.read_value())
+        fits = tf.gather(fits, self.types.read_value(), axis=1)
+        is_own = tf.range(count, dtype=tf.int64) == places[:, None]
         scores = tf.matmul(units, self.units.read_value(), transpose_b=True)
         if self.outputs is not None:
             with_bias = tf.pad(self.embed(inputs)["vector"], [(0, 0), (0, 1)], constant_values=1)
             logits = tf.matmul(with_bias, self.outputs.read_value(), transpose_b=True)
             probabilities = tf.nn.softmax(tf.where(fits, logits, tf.float32.min))
-            scores = tf.where(tf.gather(fits, places)[:, None], scores, probabilities)
-        allowed = fits & known[:, None] & (tf.range(count, dtype=tf.int64) != places[:, None])
-        scores, best = tf.math.top_k(
-            tf.where(allowed, scores, -2.0), tf.minimum(inputs["k"], count)
-        )
+            scores = tf.where(tf.reduce_any(fits & is_own, 1, keepdims=True), scores, probabilities)
+        most = tf.minimum(tf.reduce_max(tf.pad(ks, [(0, 1), (0, 0)])), count)
+        scores, best = tf.math.top_k(tf.where(fits & known[:, None] & ~is_own, scores, -2.0), most)
+        scores = tf.where(tf.range(most) < ks, scores, -2.0)
         tokens = tf.where(scores > -2, tf.gather(self.tokens.read_value(), best), "")
         return {"tokens": tokens, "scores": scores}
 
@@ -84,5 +87,9 @@ def export_vectors(
         "serving_default": (served.score, {"token": text, "context": text}),
         "embed": (served.embed, {"token": text}),
         "top_k": (served.top_k, {"token": text} | options),
+        "similar": (
+            served.top_k,
+            {"token": text, "k": tf.TensorSpec([None], tf.int32), "type": text},
+        ),
     }
     write_saved_model(path, served, signatures, schema)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from zoo.data.corpus import Corpus
 from zoo.errors import InputError, unknown
-from zoo.ops.ids import text_to_ids
+from zoo.ops.ids import WORD_RULE, text_to_ids
 
 _AT_ONCE = 1 << 18
 
@@ -24,7 +24,7 @@ def spelled_ids(tokens: Sequence[bytes], lowercase: bool) -> tuple[np.ndarray, n
     for start in range(0, len(tokens), _AT_ONCE):
         some = slice(start, start + _AT_ONCE)
         text = folded(tf.constant(spelled[some], tf.string), lowercase)
-        ids[some] = text_to_ids(text)
+        ids[some] = text_to_ids(text, WORD_RULE)
         if lowercase:
             spelled[some] = text.numpy()
     return spelled, ids

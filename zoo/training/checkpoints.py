@@ -14,13 +14,15 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint, first_whole
 from zoo.artifacts.model_dir import ModelDir
-from zoo.errors import Stopped
+from zoo.errors import Stopped, TrainingError
 from zoo.loop.callback import Callback
+from zoo.memory import container_limit, out_of_memory, own_bytes
 from zoo.training.history import KeepHistory
 from zoo.training.profile import Profile
 from zoo.training.settings import RunSettings
 
 log = logging.getLogger(__name__)
+_SAFE_SHARE = 0.97  # Of a container's memory. A checkpoint needs a little more.
 
 
 class KeepCheckpoints(Callback):
@@ -43,6 +45,7 @@ class KeepCheckpoints(Callback):
         self._run, self._settings, self.history = run, settings, history
         self._patience, self._by_epoch = patience, by_epoch
         self._saved_at, self._signal = time.monotonic(), 0
+        self._used = 0  # Bytes of memory, after the last step.
         self.resumed = self._latest_whole()
         self._saved_step = self.resumed.about["steps"] if self.resumed else None
         history.go_on_from(self._saved_step)
@@ -95,6 +98,19 @@ class KeepCheckpoints(Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.save_if_due()
+        if self._is_near_memory_limit():
+            self.save_if_changed()
+            raise TrainingError(
+                f"step {self.model.steps} is saved, as the next would run {out_of_memory()}"
+            )
+
+    def _is_near_memory_limit(self) -> bool:
+        """Whether a few more steps like the last would have the container killed."""
+        if not (limit := container_limit()):
+            return False
+        before, self._used = self._used, own_bytes()
+        growth = self._used - (before or self._used)
+        return growth > 0 and self._used + min(2 * growth, limit / 10) > _SAFE_SHARE * limit
 
     def save_if_due(self) -> None:
         steps, chosen = self.model.steps, self._settings
@@ -135,9 +151,8 @@ class KeepCheckpoints(Callback):
                 self.history.save()
                 self.model.write(path, self.notes)
         except OSError as error:
-            raise OSError(
-                f"cannot write {path} ({error}); the earlier checkpoints are whole"
-            ) from None
+            cause = str(error) if "cannot write" in str(error) else f"cannot write {path} ({error})"
+            raise OSError(f"{cause}; the earlier checkpoints are whole") from None
         self._run.update(best=self.notes["best"], figures=self.notes["figures"])
         self._run.prune(self._settings.keep_checkpoints)
         self._saved_at, self._saved_step = time.monotonic(), self.model.steps

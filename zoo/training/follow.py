@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import tf_keras as keras
@@ -12,40 +11,42 @@ from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.data.formats import Files
 from zoo.data.source import Source
 from zoo.errors import InputError
-from zoo.training.arrivals import Arrivals
+from zoo.training.arrivals import Arrivals, Trained
 from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.publishing import KeepPublishing
-from zoo.training.record import fingerprint
+from zoo.training.run_files import fingerprint
 from zoo.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _SLOWEST_POLL = 0.2, 2.0
 
 
 def wait_for_file(
     arrivals: Arrivals,
-    done: dict[str, int],
     idle_seconds: float | None,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> str | None:
     began = time.monotonic()
-    while not (name := arrivals.next_file(done)) or _is_empty(arrivals, name, done):
+    while not (name := arrivals.next_file()) or _is_empty(arrivals, name):
         if name:
             continue
         if idle_seconds is not None and time.monotonic() - began >= idle_seconds:
             return None
         meanwhile()
-        time.sleep(_POLL_SECONDS)
+        time.sleep(min(max(arrivals.seconds_between_listings, _POLL_SECONDS), _SLOWEST_POLL))
     return name
 
 
-def _is_empty(arrivals: Arrivals, name: str, done: dict[str, int]) -> bool:
-    """Such as a header alone, from a quiet hour."""
+def _is_empty(arrivals: Arrivals, name: str) -> bool:
+    """Such as a header alone, from a quiet hour; or a file that has just been taken away."""
     path = arrivals.path(name)
-    if Files([path], arrivals.format).open().estimate_samples() != 0:
-        return False
-    log.info("%s holds no samples.", path)
-    done[name] = path.stat().st_size
+    try:
+        if Files([path], arrivals.format).open().estimate_samples() != 0:
+            return False
+        arrivals.pass_over(name)
+    except (InputError, FileNotFoundError):
+        if path.exists():
+            raise
     return True
 
 
@@ -60,7 +61,6 @@ def follow(
     """Reports each file's progressive metrics: a sample is scored before it is trained on."""
     keeper: KeepCheckpoints = callbacks[-2]
     publishing: KeepPublishing = callbacks[-1]
-    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
     if "follow" not in keeper.notes:
         keeper.notes["follow"] = {
             "done": _done_before(settings),
@@ -69,11 +69,11 @@ def follow(
             "samples": 0,
         }
     state = keeper.notes["follow"]
+    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds, state["done"])
     for callback in callbacks:
         callback.set_model(model)
-    if state["current"] and _fingerprint(path := arrivals.path(state["current"])) != state["seen"]:
-        log.warning("warning: %s was partly trained on, and has changed or gone since", path)
-        state["current"] = None
+    if state["current"]:
+        state["current"] = _find_again(arrivals, state["current"], state["seen"])
     if keeper.resumed and not state["current"]:
         model.load_weights(keeper.resumed.path)
         keeper.resumed = None
@@ -84,16 +84,14 @@ def follow(
 
     def finish_file(epoch: int, logs: Any) -> None:
         path, samples = arrivals.path(state["current"]), model.fit_state.tally.loss.samples
-        state["done"][state["current"]] = size
+        arrivals.mark_done(state["current"], Trained.of(state["seen"]))
         state.update(current=None, files=state["files"] + 1, samples=state["samples"] + samples)
         report({"file": str(path), "samples": samples, **logs, "rows": model.num_rows})
 
     try:
-        while name := state["current"] or wait_for_file(
-            arrivals, state["done"], settings.idle_seconds, meanwhile
-        ):
+        while name := state["current"] or wait_for_file(arrivals, settings.idle_seconds, meanwhile):
             path = arrivals.path(name)
-            state["current"], state["seen"], size = name, _fingerprint(path), path.stat().st_size
+            state["current"], state["seen"] = name, list(arrivals.describe(name))
             model.fit(
                 settings.data_in([path], settings.format),
                 batch_size=batch_size,
@@ -112,11 +110,21 @@ def follow(
     return {"step": model.steps, "files": state["files"], "samples": state["samples"]}
 
 
-def _fingerprint(path: Path) -> str | None:
-    return fingerprint([str(path)]) if path.exists() else None
+def _find_again(arrivals: Arrivals, name: str, seen: Any) -> str | None:
+    """The file in which the run was stopped."""
+    path = arrivals.path(name)
+    if isinstance(seen, str):  # As the first release stored it.
+        found = name if path.exists() and fingerprint([str(path)]) == seen else None
+    elif path.exists() and arrivals.describe(name).checksum == Trained.of(seen).checksum:
+        found = name
+    else:
+        found = arrivals.renamed(Trained.of(seen))
+    if not found:
+        log.warning("warning: %s was partly trained on, and has changed or gone since", path)
+    return found
 
 
-def _done_before(settings: TrainSettings) -> dict[str, int]:
+def _done_before(settings: TrainSettings) -> dict[str, Any]:
     """By the run that this one starts from."""
     about = open_checkpoint(settings.init_checkpoint).about if settings.init_checkpoint else {}
     return (about.get("notes") or {}).get("follow", {}).get("done", {})

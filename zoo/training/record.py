@@ -1,21 +1,18 @@
 """What makes a run this run, and what its `model_dir` says of it."""
 
-import hashlib
 import json
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.schema import Schema
 from zoo.errors import InputError
-from zoo.files import find_files
 from zoo.models.settings import CommonSettings
 from zoo.settings import Settings
+from zoo.training.run_files import RunFiles, fingerprint
 from zoo.training.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
 
 log = logging.getLogger(__name__)
-_SAMPLED_BYTES = 1 << 16
 
 
 def make_request(
@@ -30,24 +27,14 @@ def make_request(
     return json.loads(json.dumps(request))
 
 
-def fingerprint(patterns: Sequence[str]) -> str:
-    """Of the files' sizes and ends: it survives a move, and costs little at any size."""
-    digest = hashlib.blake2b(digest_size=16)
-    for path in find_files(patterns) if patterns else []:
-        size = path.stat().st_size
-        with path.open("rb") as stream:
-            digest.update(f"{size}:".encode() + stream.read(_SAMPLED_BYTES))
-            stream.seek(max(size - _SAMPLED_BYTES, 0))
-            digest.update(stream.read())
-    return digest.hexdigest()
-
-
 def finished_summary(
-    run: ModelDir, request: dict[str, Any], kind: type[CommonSettings]
+    run: ModelDir, request: dict[str, Any], kind: type[CommonSettings], files: RunFiles
 ) -> dict[str, Any] | None:
     """None if there is work to do. A folder that holds something else is refused."""
     if run.has_run:
         _require_same_run(run, request, kind)
+        if run.steps():
+            files.require_unchanged()
         if run.read().get("finished"):
             log.info("%s holds this run, finished; nothing to do", run.path)
             return run.read()["summary"]
@@ -68,6 +55,9 @@ def _require_same_run(run: ModelDir, request: dict[str, Any], kind: type[CommonS
         return  # It failed before its first checkpoint, so there is nothing to lose.
     record = run.read()
     earlier = kind.from_stored(record["request"])
+    if earlier.get("schema") and request.get("schema") and "id_rule" not in earlier["schema"]:
+        given = {name: one for name, one in request["schema"].items() if name != "id_rule"}
+        request = request | {"schema": given}  # A config without a version had rule 1 then.
     changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
     has_copy = "schema" in record and run.schema_path.exists()
     if has_copy and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):

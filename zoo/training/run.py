@@ -16,6 +16,7 @@ from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.embedding.sharding import on_servers
 from zoo.errors import InputError
+from zoo.models.adapting import adapted_schema, with_adaptations
 from zoo.models.base import Model
 from zoo.models.settings import CoreSettings
 from zoo.training.arrivals import Arrivals
@@ -23,7 +24,8 @@ from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.follow import follow, wait_for_file
 from zoo.training.history import KeepHistory
 from zoo.training.publishing import KeepPublishing
-from zoo.training.record import fingerprint, finish, finished_summary, make_request
+from zoo.training.record import finish, finished_summary, make_request
+from zoo.training.run_files import RunFiles, fingerprint
 from zoo.training.schemas import first_schema, report_sharing
 from zoo.training.settings import TrainSettings
 
@@ -51,10 +53,12 @@ def train(
         del request["epochs"]
     if settings.patience == model_class.patience:
         del request["patience"]
+    vectors = [feature.init_from for feature in given_schema.features] if given_schema else []
+    files = RunFiles(run, [*(() if settings.follow else settings.train), *settings.valid], vectors)
     with contextlib.ExitStack() as stack:
         if had_run := run.has_run:  # A new folder is made only once the data has been checked.
             stack.enter_context(run.locked())
-        if summary := finished_summary(run, request, type(model_settings)):
+        if summary := finished_summary(run, request, type(model_settings), files):
             if settings.publish:
                 log.info("To publish it, use `export --publish=FOLDER`.")
             return summary
@@ -71,8 +75,10 @@ def train(
             schema = schema.replace(graded=model_class.graded)
         else:
             schema = Schema.from_dict(run.read()["schema"])
-        for data in filter(None, (source, valid)):
-            data.units(schema, Order(), ())
+        if source:
+            source.units(schema, Order(), ())
+        if valid:
+            valid.units(schema.replace(weight=None, group=None), Order(), ())
         with on_servers(cluster.servers if cluster else ()):
             device = "cpu" if cluster else settings.device
             model = model_class(schema, device=device, **model_settings.to_dict())
@@ -96,7 +102,7 @@ def train(
             by_epoch=not settings.follow,
         )
         batch_size = run.read()["batch_size"]
-        with keeper.watching() as callbacks:
+        with files.recorded(), keeper.watching() as callbacks:
             if settings.follow:
                 summary = follow(
                     model, settings, batch_size, valid, [*callbacks, publishing], report
@@ -122,14 +128,14 @@ def train(
 def _first_data(settings: TrainSettings) -> Source:
     if not settings.follow:
         return settings.data_in(settings.train, settings.format).open()
-    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds)
+    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds, {})
     for output in filter(None, (settings.model_dir, settings.publish)):
         if any(
             Path(output).resolve().is_relative_to(Path(one).resolve()) for one in settings.train
         ):
             raise InputError(f"{output} is inside a folder that is followed; name another place")
     log.info("Following %s", ", ".join(settings.train))
-    if not (name := wait_for_file(arrivals, {}, settings.idle_seconds)):
+    if not (name := wait_for_file(arrivals, settings.idle_seconds)):
         raise InputError(f"no whole file has arrived in {', '.join(settings.train)}")
     return settings.data_in([arrivals.path(name)], settings.format).open()
 
@@ -142,6 +148,9 @@ def _begin(
     settings: TrainSettings,
     request: dict[str, Any],
 ) -> None:
+    if not settings.init_checkpoint:
+        model.use_schema(adapted_schema(model, source))
+        schema = with_adaptations(schema, model.schema)
     log.info("%s\n", model.schema)
     if model.settings.compress:
         report_sharing(model.schema, source, settings)

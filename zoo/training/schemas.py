@@ -26,6 +26,8 @@ def first_schema(
     start: Checkpoint | None,
     time: str | None,
 ) -> Schema:
+    wanted = given.columns if given else [*split_labels(settings.label), *settings.features]
+    source.focus(wanted, settings.ignore)
     if start:
         stored = Schema.from_dict(start.about["schema"])
         given = inherit_scales(given or stored, stored, start.path)

@@ -15,6 +15,7 @@ from zoo.models.skipgram import BLOCK_TOKENS, SkipGram
 from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.history import KeepHistory
 from zoo.training.record import finish, finished_summary, make_request
+from zoo.training.run_files import RunFiles
 from zoo.training.settings import CorpusSettings
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,8 @@ def train_skipgram(
     run = ModelDir(settings.model_dir)
     history = KeepHistory(run)
     request = make_request(SkipGram, model_settings, settings)
-    if summary := finished_summary(run, request, SkipGramSettings):
+    files = RunFiles(run, settings.train, [settings.vocabulary, model_settings.noise_file])
+    if summary := finished_summary(run, request, SkipGramSettings, files):
         return summary
     with coordinating(role, run) as cluster:
         if cluster:
@@ -50,7 +52,7 @@ def train_skipgram(
                     batch_size=settings.batch_size or model.default_batch_size(corpus.size),
                 )
             keeper = KeepCheckpoints(run, settings, history)
-            with keeper.watching() as callbacks:
+            with files.recorded(), keeper.watching() as callbacks:
                 model.fit(
                     corpus,
                     batch_size=run.read().get("batch_size", settings.batch_size or BLOCK_TOKENS),

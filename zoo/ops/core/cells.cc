@@ -7,6 +7,8 @@
 #include <initializer_list>
 #include <limits>
 
+#include "zoo/ops/core/spelling.h"
+
 namespace zoo {
 namespace {
 
@@ -47,9 +49,10 @@ std::string_view Trim(std::string_view text) {
   return text;
 }
 
-int64_t TextToId(std::string_view text) {
-  const std::optional<int64_t> integer = AsInteger(text);
-  return integer ? *integer : Fingerprint(text);
+int64_t TextToId(std::string_view text, int rule) {
+  if (const std::optional<int64_t> integer = AsInteger(text)) return *integer;
+  const std::optional<std::string> plain = rule > 1 ? PlainSpelling(text) : std::nullopt;
+  return plain ? TextToId(*plain, 1) : Fingerprint(text);
 }
 
 std::optional<float> TextToNumber(std::string_view text) {

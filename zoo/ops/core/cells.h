@@ -14,8 +14,9 @@ std::string_view Trim(std::string_view text);  // Of spaces.
 uint64_t Fingerprint(std::string_view text);
 
 // Text that matches -?(0|[1-9][0-9]*)(\.0+)? and lies in [-2^63, 2^64) keeps its bits.
-// All other text is fingerprinted.
-int64_t TextToId(std::string_view text);
+// All other text is fingerprinted. From rule 2 on, it is first given its PlainSpelling.
+constexpr int kIdRule = 2;
+int64_t TextToId(std::string_view text, int rule = kIdRule);
 
 // NaN for the usual spellings of a missing value; nothing if the text is no finite float.
 std::optional<float> TextToNumber(std::string_view text);

@@ -22,10 +22,10 @@ void EndList(const Field& field, std::string_view cell, IdColumn& column) {
 }
 
 void ReadIds(const Field& field, std::string_view cell, IdColumn& column) {
-  ForEachItem(cell, field.separator, [&](std::string_view item) {
+  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
     // Skipping it would shift this list against the lists that run parallel to it.
     if (item.empty()) Refuse(field, cell, "is a list with an empty item");
-    column.ids.push_back(TextToId(item));
+    column.ids.push_back(TextToId(item, field.id_rule));
   });
   EndList(field, cell, column);
 }
@@ -43,14 +43,14 @@ void ReadPairs(const Field& field, std::string_view cell, IdColumn& column) {
     if (field.role == Field::kKeys && *value != 1) {
       Refuse(field, item, "has a value, which would be lost; give the feature `weights`");
     }
-    column.ids.push_back(TextToId(item.substr(0, colon)));
+    column.ids.push_back(TextToId(item.substr(0, colon), field.id_rule));
     if (field.role == Field::kPairs) column.weights.push_back(*value);
   });
   EndList(field, cell, column);
 }
 
 void ReadIdWeights(const Field& field, std::string_view cell, IdColumn& column) {
-  ForEachItem(cell, field.separator, [&](std::string_view item) {
+  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
     const std::optional<float> weight = TextToNumber(item);
     if (!weight || std::isnan(*weight)) Refuse(field, item, "is not a number");
     column.weights.push_back(*weight);
@@ -60,14 +60,17 @@ void ReadIdWeights(const Field& field, std::string_view cell, IdColumn& column) 
 
 void ReadNumbers(const Field& field, std::string_view cell, std::vector<float>& numbers) {
   const size_t end = numbers.size() + field.width;
-  ForEachItem(cell, field.separator, [&](std::string_view item) {
-    const std::optional<float> number = TextToNumber(item);
+  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
+    std::optional<float> number = TextToNumber(item);
+    if (!number) number = TextToLabel(item);  // A boolean.
     if (!number) {
-      Refuse(field, item, "is not a finite number; if the column holds ids, give it `kind: id`");
+      Refuse(field, item,
+             "is not a finite number; empty the cell, or for ids give the column `kind: id`");
     }
     numbers.push_back(*number);
   });
-  if (cell.empty()) numbers.resize(end, std::numeric_limits<float>::quiet_NaN());
+  if (numbers.size() + field.width == end)
+    numbers.resize(end, std::numeric_limits<float>::quiet_NaN());
   if (numbers.size() != end) Refuse(field, cell, "is not of the vector's declared length");
 }
 
@@ -154,7 +157,7 @@ void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_
         samples.weights.push_back(ReadWeight(field, cell));
         break;
       case Field::kGroup:
-        samples.groups.push_back(TextToId(cell));
+        samples.groups.push_back(TextToId(cell, field.id_rule));
         break;
       case Field::kText:
         samples.text.emplace_back(cell);

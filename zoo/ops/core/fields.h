@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "zoo/ops/core/list_text.h"
 #include "zoo/ops/core/samples.h"
 
 namespace zoo {
@@ -31,6 +32,8 @@ struct Field {
   std::string column;
   char separator;  // Between the items of a list; 0 if the cell holds one value.
   int width;       // How many numbers a kNumbers cell holds.
+  int id_rule = kIdRule;
+  bool tidy = false;  // See ForEachListItem.
 };
 
 // No samples yet, with room for the lines of `block`.
@@ -39,16 +42,5 @@ Samples EmptySamples(const std::vector<Field>& fields, std::string_view block);
 // Adds the sample whose field i has the text cells[cell_of[i]].
 void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_of,
                 const std::vector<Field>& fields, Samples& samples);
-
-// Calls visit(item) for the cell's items, empty ones too. An empty cell has none.
-template <class Visit>
-void ForEachItem(std::string_view cell, char separator, const Visit& visit) {
-  if (cell.empty()) return;
-  for (size_t end; separator && (end = cell.find(separator)) != cell.npos;) {
-    visit(cell.substr(0, end));
-    cell.remove_prefix(end + 1);
-  }
-  visit(cell);
-}
 
 }  // namespace zoo

@@ -20,14 +20,19 @@ std::pair<Text, Text> Cut(Text text, char mark) {
   return {text.substr(0, at), text.substr(at + 1)};
 }
 
+// VW has no comments, and its tag may start with #, as in `#2|f c`.
+bool IsComment(Text line, bool is_vw) {
+  return line[0] == '#' && !(is_vw && line.find('|') != line.npos && !IsSpace(line[1]));
+}
+
 // Calls visit(line, start) for the lines that are neither blank nor a comment.
 template <class Visit>
-void ForEachLine(Text block, const Visit& visit) {
+void ForEachLine(Text block, bool is_vw, const Visit& visit) {
   for (size_t start = 0, end; start < block.size(); start = end + 1) {
     end = std::min(block.find('\n', start), block.size());
     const Text line = block.substr(start, end - start);
     const size_t first = line.find_first_not_of(" \t\r");
-    if (first != line.npos && line[first] != '#') visit(line, start);
+    if (first != line.npos && !IsComment(line.substr(first), is_vw)) visit(line, start);
   }
 }
 
@@ -213,7 +218,7 @@ class Parser {
         if (name.empty()) Fail(Quoted(word), " has no name");
         const float scaled = scale * (value.data() ? Value(value, word) : 1);
         if (!std::isfinite(scaled)) Fail(Quoted(word), " is too large once scaled");
-        sink.Add(TextToId(name), scaled, name);
+        sink.Add(TextToId(name, sink.field ? sink.field->id_rule : kIdRule), scaled, name);
       }
     });
   }
@@ -254,7 +259,7 @@ class Parser {
 
 Samples ParseSparse(Text block, const std::vector<Field>& fields, const SparseDialect& dialect) {
   Parser parser(block, fields, dialect);
-  ForEachLine(block, [&](Text line, size_t start) {
+  ForEachLine(block, dialect.format == "vw", [&](Text line, size_t start) {
     try {
       parser.Read(line, start);
     } catch (const Error& error) {
@@ -266,7 +271,7 @@ Samples ParseSparse(Text block, const std::vector<Field>& fields, const SparseDi
 
 std::vector<int64_t> SampleStarts(Text block) {
   std::vector<int64_t> starts;
-  ForEachLine(block, [&](Text, size_t start) { starts.push_back(start); });
+  ForEachLine(block, false, [&](Text, size_t start) { starts.push_back(start); });
   return starts;
 }
 

@@ -16,15 +16,45 @@ uint64_t Fingerprint(std::string_view text) { return tf::Fingerprint64(text); }
 
 namespace {
 
-struct TextToIds : NoAttrs {
+struct TextToIds {
+  TextToIds(tf::OpKernelConstruction* setup) : rule(Attr<int>(setup, "rule")) {}
+
   void Run(const Call& call) const {
     const auto text = call.In<tf::tstring>(0);
     const auto ids = call.Out<int64_t>(0, {text.size()});
-    for (int64_t i = 0; i < text.size(); ++i) ids[i] = TextToId(text[i]);
+    for (int64_t i = 0; i < text.size(); ++i) ids[i] = TextToId(text[i], rule);
   }
+
+  int rule;
 };
 
-ZOO_OP(TextToIds).Input("text: string").Output("ids: int64");
+ZOO_OP(TextToIds).Input("text: string").Output("ids: int64").Attr("rule: int");
+
+struct SplitLists {
+  SplitLists(tf::OpKernelConstruction* setup)
+      : separator(Attr<int>(setup, "separator")), tidy(Attr<bool>(setup, "tidy")) {}
+
+  void Run(const Call& call) const {
+    const auto cells = call.In<tf::tstring>(0);
+    const auto lengths = call.Out<int32_t>(1, {cells.size()});
+    std::vector<std::string_view> items;
+    for (int64_t i = 0; i < cells.size(); ++i) {
+      const size_t before = items.size();
+      ForEachListItem(cells[i], separator, tidy, [&](auto item) { items.push_back(item); });
+      lengths[i] = items.size() - before;
+    }
+    std::copy(items.begin(), items.end(), call.Out<tf::tstring>(0, {int64_t(items.size())}).data());
+  }
+
+  char separator;
+  bool tidy;
+};
+ZOO_OP(SplitLists)
+    .Input("cells: string")
+    .Output("items: string")
+    .Output("lengths: int32")
+    .Attr("separator: int")
+    .Attr("tidy: bool");
 
 struct ReaderResource : tf::ResourceBase, UnitReader {
   using UnitReader::UnitReader;
@@ -130,13 +160,16 @@ struct FieldParser {
     const auto columns = Attr<std::vector<std::string>>(setup, "columns");
     const auto separators = Attr<std::vector<int>>(setup, "separators");
     const auto widths = Attr<std::vector<int>>(setup, "widths");
+    const auto id_rules = Attr<std::vector<int>>(setup, "id_rules");
+    const auto tidy = Attr<std::vector<bool>>(setup, "tidy");
     Require(columns.size() == roles.size() && separators.size() == roles.size() &&
-                widths.size() == roles.size(),
+                widths.size() == roles.size() && id_rules.size() == roles.size() &&
+                tidy.size() == roles.size(),
             "the fields' attributes differ in length");
     for (size_t i = 0; i < roles.size(); ++i) {
       const Field::Role role = Field::RoleNamed(roles[i]);
       Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
-      fields.push_back({role, columns[i], char(separators[i]), widths[i]});
+      fields.push_back({role, columns[i], char(separators[i]), widths[i], id_rules[i], tidy[i]});
       shape.id_features += fields.back().holds_ids();
       shape.id_weights |= role == Field::kIdWeights || role == Field::kPairs;
       shape.numbers += role == Field::kNumbers ? widths[i] : 0;
@@ -196,6 +229,8 @@ struct FieldParser {
       .Attr("roles: list(string)")   \
       .Attr("columns: list(string)") \
       .Attr("separators: list(int)") \
+      .Attr("id_rules: list(int)")   \
+      .Attr("tidy: list(bool)")      \
       .Attr("widths: list(int)")
 
 struct ParseCsv : FieldParser {

@@ -1,0 +1,1 @@
+"""Tells from a sample what a column holds, or says that it cannot."""
