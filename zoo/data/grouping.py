@@ -41,7 +41,7 @@ def find_grouping(schema: Schema, source: Source) -> Grouping:
         _, table = arrange([Laid(window.tables[0], flat.flat_layout)], alone)
         repeats = np.mean(np.diff(np.asarray(table.row_of))[continues] == 0)
         # A feature with one usual value repeats too, but no more than between any two samples.
-        by_chance = np.sum((np.bincount(table.row_of) / len(groups)) ** 2)
+        by_chance = np.sum((np.bincount(np.asarray(table.row_of)) / len(groups)) ** 2)
         if feature.table == MAIN and repeats >= max(_CONSTANT, (1 + by_chance) / 2):
             schema = schema.with_feature(feature.name, table=name)
         elif feature.table == MAIN and feature.is_list and repeats >= _OFTEN:
