@@ -6,7 +6,7 @@ BAZEL ?= .tools/bazel/bin/bazel
 CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h fuzz/*.cc)
 LIBRARY := zoo/ops/libzoo_ops.so
 
-.PHONY: setup demo test test-docs test-cc lint format
+.PHONY: setup demo test test-slow test-docs test-cc lint format
 
 setup: $(LIBRARY)
 
@@ -14,7 +14,11 @@ demo: setup
 	$(BIN)/zoo demo
 
 test: setup
-	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual
+	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m 'not slow'
+
+# Clusters, kills, memory and load. Needs iproute2.
+test-slow: setup
+	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m slow
 
 # Runs the notebooks, and the commands and examples of every page. Needs curl and iproute2.
 test-docs: setup

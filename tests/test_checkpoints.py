@@ -45,6 +45,7 @@ def started(run, flags):
     return process
 
 
+@pytest.mark.slow
 def test_after_kills_at_random_moments_the_model_is_the_same(flags, tmp_path):
     whole = zoo_process("deepctr train", model_dir=tmp_path / "whole", **flags)
     run, chance, mid_save = ModelDir(tmp_path / "killed"), random.Random(0), 0
@@ -133,6 +134,7 @@ def test_rows_restore_into_any_number_of_partitions(clicks, schema, tmp_path):
     np.testing.assert_array_equal(other.predict(clicks), model.predict(clicks))
 
 
+@pytest.mark.slow
 def test_saving_and_restoring_need_little_memory():
     command = [sys.executable, "-m", "benchmarks", "checkpoint", "--rows=3000000"]
     figures = json.loads(subprocess.check_output([*command, "--stores=flat"]))["flat"]

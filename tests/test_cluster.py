@@ -23,7 +23,7 @@ from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.generated import click_log
 from zoo.inspection.exported import ExportedModel
 
-pytestmark = pytest.mark.usefixtures("namespaces")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("namespaces")]
 ALL = bool(os.environ.get("ZOO_CLUSTER_ALL"))
 KILLS = [
     ("ps 0", "saving"),

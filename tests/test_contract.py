@@ -38,9 +38,9 @@ CASES = {
 }
 
 
-def impressions(samples):
+def impressions(samples, seed):
     """Even items are clicked, and the first ten are then bought."""
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(seed)
     user, item = np.arange(samples) // 5, random.randint(20, size=samples)
     click = random.random_sample(samples) < np.where(item % 2, 0.05, 0.95)
     buy = click & (random.random_sample(samples) < np.where(item < 10, 0.95, 0.05))
@@ -57,7 +57,7 @@ def impressions(samples):
 
 
 def write_data(command, folder):
-    """Returns the flags of training, and a frame of inputs to score."""
+    """Writes `train` and `test`. Returns the flags of training, and a frame of inputs to score."""
     if command == "skipgram":
         (folder / "train").write_text("\n".join(map(" ".join, topic_sentences(2000))))
         return {}, pd.DataFrame(
@@ -68,13 +68,18 @@ def write_data(command, folder):
             np.random.RandomState(0),
             {"x": "x O", "y": "y O", "p": "a B-P\nb I-P", "q": "b B-Q"},
         )
-        sentences = (
+        sentences = [
             "\n".join(tags[one] for one in random.choice(list(tags), 4)) for _ in range(600)
-        )
+        ]
         (folder / "train").write_text("\n\n".join(sentences))
+        longer = map("\n".join, zip(sentences[:100], sentences[100:200], strict=True))
+        (folder / "test").write_text("\n\n".join(longer))
         return {}, pd.DataFrame({"text": ["xaby", "", "bz"]})
-    frame = impressions(2000)
-    write_csv(frame if command in ("esmm", "mmoe") else frame.drop(columns="buy"), folder / "train")
+    for seed, name in enumerate(["train", "test"]):
+        frame = impressions(2000, seed)
+        write_csv(
+            frame if command in ("esmm", "mmoe") else frame.drop(columns="buy"), folder / name
+        )
     return {"batch_size": 100}, frame[:20].drop(columns=["click", "buy"])
 
 
@@ -92,8 +97,8 @@ def test_it_learns_resumes_and_exports(name, cli, tmp_path):
     if command == "skipgram":  # Its threads race, and a block of 3,000 tokens has only one.
         assert flags["batch_size"] < 4096
     summary = json.loads(cli(f"{command} train", **flags).out)
-    if command != "skipgram":
-        summary = json.loads(cli(f"{command} eval", model_dir=run.path, data=flags["train"]).out)
+    if command != "skipgram":  # Its figure is of pairs that it held out itself.
+        summary = json.loads(cli(f"{command} eval", model_dir=run.path, data=tmp_path / "test").out)
     assert min(summary[one] for one in figures) > 0.85
 
     whole = zoo.load_model(run.path)

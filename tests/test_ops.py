@@ -69,8 +69,12 @@ def test_pooling_and_its_gradient_equal_the_twin(seed):
     assert_twins_agree(value_and_gradient, 1e-4)
 
 
-@pytest.mark.parametrize("switch", ["ZOO_NO_AVX2", "ZOO_NO_AVX512"])
-def test_the_kernels_for_older_processors_equal_the_twin_too(switch):
+@pytest.mark.parametrize(
+    ("switch", "flag"), [("ZOO_NO_AVX2", "avx2"), ("ZOO_NO_AVX512", "avx512f")]
+)
+def test_the_kernels_for_older_processors_equal_the_twin_too(switch, flag):
+    if flag not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor has no {flag}, so those kernels are not tested here")
     files = [__file__, Path(__file__).with_name("test_attention.py")]
     chosen = "pooling_and_its_gradient or dice_its or (values_and_gradients and units0)"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]

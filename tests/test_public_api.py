@@ -9,6 +9,7 @@ import pytest
 
 from tests import public_api
 from tests.manual.pages import PAGES, ROOT
+from zoo.cli.help import SECTIONS
 
 OTHER_PROGRAMS_FLAGS = {"help", "logdir", "kill", "model_name", "model_base_path"}
 
@@ -19,7 +20,9 @@ def test_the_public_api_is_the_stored_one():
 
 
 def test_the_reference_has_every_public_name():
-    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
+    """As code that names it, and not as a word in a sentence or as another name's argument."""
+    spans = re.findall(r"`([\w.]+)[^`]*`", (ROOT / "docs/api.md").read_text())
+    words = {word for span in spans for word in span.split(".")}
     names = {line.partition("(")[0].rpartition(".")[2] for line in public_api.python_names()}
     assert {name for name in names if name.isidentifier()} - words == {"__getitem__"}
 
@@ -59,3 +62,11 @@ np.testing.assert_array_equal(ours.predict(frame), scores)
     command = [sys.executable, "-c", program]
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0 and "HashTable" not in done.stderr, done.stderr
+
+
+def test_help_opens_with_what_everyone_needs_and_groups_flags_that_exist(cli):
+    text = cli("deepctr train --help").out
+    assert re.findall(r"^  --(\w+)", text, re.M)[:3] == ["train", "model_dir", "label"]
+    assert text.index("Model:") < text.index("--arch") < text.index("Training:")
+    known = {flag for _, flags in public_api.commands() for flag in flags}
+    assert set(" ".join(SECTIONS.values()).split()) <= known

@@ -106,6 +106,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_memory_is_flat_behind_a_slow_consumer(tmp_path):
     small, large = tmp_path / "small.csv", tmp_path / "large.csv"
     for path, megabytes in ((small, 80), (large, 800)):

@@ -70,6 +70,7 @@ def test_a_full_disk_in_an_export_is_one_line(flag, size, tmp_path):
 
 
 @pytest.mark.parametrize("gibibytes", [1, 2.4, 4])
+@pytest.mark.slow
 def test_a_ulimit_on_memory_is_one_line(gibibytes, tmp_path):
     pd.DataFrame({"y": np.arange(200_000) % 2, "id": range(200_000)}).to_csv(tmp_path / "log")
     flags = {"train": tmp_path / "log", "model_dir": tmp_path / "run", "embed_size": 4000}

@@ -329,6 +329,7 @@ def test_a_version_that_is_copied_file_by_file(tmp_path):
         assert state() == expected
 
 
+@pytest.mark.slow
 def test_under_load_every_answer_is_of_one_whole_update(tmp_path):
     model, folder, done = trained(), tmp_path / "served", threading.Event()
     model.publish(folder)

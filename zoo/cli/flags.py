@@ -1,13 +1,12 @@
-"""absl flags and help text, made from settings dataclasses."""
+"""absl flags, made from settings dataclasses."""
 
-import dataclasses
 import itertools
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
 
+from zoo.cli.help import describe_commands, describe_flags
 from zoo.errors import InputError, unknown
 from zoo.settings import Settings, field_types
 
@@ -52,28 +51,6 @@ def require(settings: Settings, *names: str) -> None:
             raise InputError(f"--{name} is required; see --help")
 
 
-def describe_flags(groups: Sequence[type[Settings]]) -> str:
-    lines, seen = [], set()
-    for group in groups:
-        for field in dataclasses.fields(group):
-            if field.name in seen:
-                continue
-            seen.add(field.name)
-            default = field.default
-            if isinstance(default, tuple):
-                default = ",".join(map(str, default))
-            shown = "" if default in (None, "") else f"={str(default).lower()}"
-            text = field.metadata.get("help", "")
-            if choices := field.metadata.get("choices"):
-                text += f" One of: {', '.join(choices)}."
-            flag = f"  --{field.name}{shown} ".ljust(32)
-            lines.append(
-                textwrap.fill(text, 100, initial_indent=flag, subsequent_indent=" " * 32) or flag
-            )
-        lines.append("")
-    return "\n".join(lines)
-
-
 def choose_command(
     program: str,
     arguments: Sequence[str],
@@ -102,8 +79,3 @@ def read_flags(
         print(f"{program}: {summary}\n\n{describe_flags([kind])}", end="")
         return None
     return kind(**parse_flags(arguments, [kind]))
-
-
-def describe_commands(commands: dict[str, str]) -> str:
-    width = max(map(len, commands))
-    return "\n".join(f"  {name:<{width}}  {summary}" for name, summary in commands.items())

@@ -12,7 +12,8 @@ from importlib import metadata
 from typing import Any
 
 from zoo.cli import skipgram_commands
-from zoo.cli.flags import HELP_FLAGS, describe_commands
+from zoo.cli.flags import HELP_FLAGS
+from zoo.cli.help import describe_commands
 from zoo.cli.model_commands import model_program
 from zoo.errors import InputError, InstallError, NotLearningWarning, Stopped, TrainingError, unknown
 from zoo.memory import is_out_of_memory, out_of_memory
