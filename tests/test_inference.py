@@ -41,6 +41,13 @@ WRITTEN = {
     "json": (GENRES, json.dumps),
     "sql": (GENRES, lambda some: "{" + ",".join(some) + "}"),
     "spark": (GENRES, lambda some: "[" + ", ".join(some) + "]"),
+    "bars in brackets": (NUMBERS, lambda some: f"[{'|'.join(map(str, some))}]"),
+    "semicolons in brackets": (NUMBERS, lambda some: f"[{';'.join(map(str, some))}]"),
+    "codes in brackets": (CODES, lambda some: f"[{' '.join(some)}]"),
+    "numpy on several lines": (
+        lists(range(10**9, 10**9 + 99), 40),
+        lambda some: str(np.array(some)),
+    ),
     "codes and spaces": (CODES, " ".join),
     "numbers and spaces": (NUMBERS, lambda some: " ".join(map(str, some))),
     "words and spaces": (lists([f"{a}{b}x" for a in "abcd" for b in "efgh"]), " ".join),
@@ -68,6 +75,8 @@ def test_a_list_is_read_as_its_items_however_it_is_written(way, tmp_path):
         ["New York", "Los Angeles", "York", "Not in universe"],
         ["(0,10]", "[10,100)", "500+"],
         ["(not set)", "(direct)"],
+        [f"Jan {day}, 2024" for day in range(1, 30)],
+        ["V27", "E888", *(str(500 + n / 10) for n in range(1, 10)), *map(str, range(20))],
         ["2024-03-01 12:00:00", "2024-03-02 13:00:00"],
         [f"{n} {m}" for n in range(300, 330) for m in range(1000, 1030)],
     ],
@@ -82,9 +91,11 @@ def test_other_text_stays_one_id(cells, tmp_path):
 @pytest.mark.parametrize("as_list", [False, True])
 def test_a_one_hot_array_is_a_vector(kind, as_list, tmp_path):
     rows = np.eye(3, dtype=kind)[np.arange(30) % 3]
-    feature, _ = inferred(rows.tolist() if as_list else list(rows), tmp_path)
+    feature, _ = inferred(rows.tolist() if as_list else list(rows), tmp_path, "category")
     schema = zoo.Schema([feature])
-    assert [row["x"] for row in as_rows(read(tmp_path / "a.csv", schema), schema)] == rows.tolist()
+    assert [
+        row["category"] for row in as_rows(read(tmp_path / "a.csv", schema), schema)
+    ] == rows.tolist()
 
 
 @pytest.mark.parametrize(
@@ -92,6 +103,10 @@ def test_a_one_hot_array_is_a_vector(kind, as_list, tmp_path):
     [
         ([[n % 4, 0, n % 3, 0] for n in range(99)], "`kind: vector` and `length: 4`"),
         ([[0.5], [0.25, 0.75]], "`weights`"),
+        (np.random.RandomState(0).randint(500, size=[99, 5]).astype(float).tolist(), "bag of ids"),
+        (["^".join(map(str, some)) for some in NUMBERS], "if it is a list"),
+        ([f"c({', '.join(map(str, some))})" for some in NUMBERS], "a bracket in it"),
+        ([f"{n} {n + 100}" for n in range(1, 99)] + ["7"], "if it is a list"),
         (["a|b|", "c|"], "if it is a list"),
         (["Berlin, Germany", "Paris, France"], "if it is a list"),
         (["[[1, 2], [3]]", "[[4]]"], "no flat list"),
@@ -102,6 +117,11 @@ def test_a_one_hot_array_is_a_vector(kind, as_list, tmp_path):
 )
 def test_a_doubt_is_said(cells, doubt, tmp_path):
     assert doubt in inferred(cells, tmp_path)[1]
+
+
+def test_a_word_for_a_missing_list_is_no_item(tmp_path):
+    feature, said = inferred(["[1, 7]", "[2]", "\\N"] * 9, tmp_path)
+    assert (feature.kind, feature.padding, said) == ("ids", "\\N", "")
 
 
 def test_an_array_that_numpy_shortened_is_refused(tmp_path):
@@ -121,12 +141,24 @@ def test_decimals_with_failed_cells_are_numbers_whose_cells_are_refused(stray, t
     ("name", "kind"),
     [
         *((name, "id") for name in ("user", "item", "Movie", "candidate", "src_node")),
-        *((name, "number") for name in ("user_age", "n_items", "items_per_user", "lifetime")),
+        *(
+            (name, "number")
+            for name in ("user_age", "n_items", "items_per_user", "lifetime", "time_on_site")
+        ),
     ],
 )
 def test_a_name_tells_integers_apart(name, kind, tmp_path):
     feature, said = inferred(np.random.RandomState(0).randint(500, size=ROWS), tmp_path, name)
     assert (feature.kind, said) == (kind, "")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("clicks_by_user", "number"), ("price_plan", "id")])
+def test_a_name_that_may_be_either_leaves_it_to_the_values(name, kind, tmp_path):
+    random = np.random.RandomState(0)
+    values = (
+        random.geometric(0.05, ROWS) if kind == "number" else random.choice([101, 205, 7], ROWS)
+    )
+    assert inferred(values, tmp_path, name)[0].kind == kind
 
 
 def test_the_labels_tell_ids_without_a_name(tmp_path):

@@ -183,6 +183,10 @@ def test_points_that_may_mark_thousands_get_a_warning(cells, warns, recwarn, tmp
     [
         ("click|user|email|city|site|ad\n" + "1|u1|a@b.org|Oslo|news|7\n" * 3, "csv"),
         ("user|first name|last name\nu1|Ann Lee|Bo Li\nu2|Jo Ng|Al Wu\n", "csv"),
+        ("user| click| city\n" + "u1| 1| Oslo\n" * 20, "csv"),
+        ("click | user | city\n" + "1 | u1 | Oslo\n" * 20, "csv"),
+        ("click|user|email|other|7d|ad\n" + "1|u1|a@b.org|c@d.org|3|7\n" * 3, "csv"),
+        ("id1 |f a b\nid2 |f c\n", "vw"),
         ("id1|f a b\nid2|f c\n", "vw"),
         ("#1|f a b\n#2|f c |g d\n", "vw"),
     ],
@@ -224,7 +228,10 @@ def test_a_header_of_other_names_is_called_that(tmp_path):
         read(saved(tmp_path, CLEAN.replace("click,home_city,price", "a,b,c")), SCHEMA)
 
 
-@pytest.mark.parametrize("row", ["Total,,12.5", ",Grand Total,1", "---,---,", "-,-,", "合计,,3"])
+@pytest.mark.parametrize(
+    "row",
+    ["Total,,12.5", ",Grand Total,1", "---,---,", "-,-,", "Total,-,n/a", "(3 rows),,", "合计,,3"],
+)
 def test_a_row_that_is_no_sample_is_pointed_out_in_scoring(row, tmp_path):
     path, unlabelled = saved(tmp_path, f"Title\n{CLEAN}{row}\n"), SCHEMA.replace(labels=())
     with pytest.warns(UserWarning, match="line 6: .* looks like a total or a ruled line"):

@@ -116,13 +116,23 @@ def test_a_bad_cell_or_file_is_named(tmp_path):
 
 
 def test_a_history_of_records_is_not_taken_for_samples(cli, tmp_path):
-    columns = {"id": [1, 2], "dt": [1, 1], "y": [0, 1], "seen": [[{"a": 1}] * 2] * 2}
+    columns = {"id": [1, 2], "dt": [1, 1], "y": [0, 1], "seen": [[{"click": 1}] * 2] * 2}
     pq.write_table(pa.table(columns | {"more": columns["seen"]}), path := tmp_path / "a")
     assert [row["id"] for row in as_rows(read(path, IDS), IDS)] == [[1], [2]]
     with pytest.raises(zoo.InputError, match="the label is not among them"):
         zoo.Schema.infer(path)
     cli("lr train", train=path, ignore="seen,more", model_dir=tmp_path / "run")
+    pq.write_table(pq.read_table(path).drop_columns("y"), path)
     assert len(cli("lr predict", model_dir=tmp_path / "run", data=path).out.split()) == 1 + 2
+
+
+def test_text_as_polars_writes_it_beside_the_usual(tmp_path):
+    for name, kind in (("a", pa.string_view()), ("b", pa.string())):
+        pq.write_table(
+            pa.table({"id": pa.array(["7"], kind), "dt": [1], "y": [0]}), tmp_path / name
+        )
+    assert zoo.Schema.infer(tmp_path)["id"].kind == "id"
+    assert [row["id"] for row in as_rows(read(tmp_path, IDS, shuffle=True), IDS)] == [[7], [7]]
 
 
 def test_markers_and_parts_of_no_bytes_are_passed_over(spark_folder):
@@ -136,8 +146,9 @@ def test_a_partition_that_is_named_is_no_feature_unless_asked_for(spark_folder):
     def names(data, **choice):
         return [feature.name for feature in zoo.Schema.infer(data, **choice).features]
 
-    days = [spark_folder / "dt=7", spark_folder / "dt=8"]
-    assert names(days[1]) == names(days) == names(f"{spark_folder}/dt=[78]") == ["id"]
+    assert names(f"{spark_folder}/dt=[78]") == ["id", "dt"]
+    days = [(spark_folder / f"dt={n}").rename(spark_folder / f"dt=2024-03-0{n}") for n in (7, 8)]
+    assert names(days[1]) == names(days) == names(f"{spark_folder}/dt=2*") == ["id"]
     assert names(spark_folder) == names(days[1], features=["id", "dt"]) == ["id", "dt"]
 
 
@@ -165,6 +176,10 @@ def test_a_delta_table_gives_its_current_rows(delta_table):
         return [row["id"] for row in as_rows(read(data, IDS), IDS)]
 
     assert ids(delta_table) == ids(delta_table / "dt=a b") == ids(f"{delta_table}/*/*") == [[1]]
+    delta_table = delta_table.rename(delta_table.with_name("env=prod"))
+    (link := delta_table.parent / "links/dt=x").parent.mkdir()
+    link.symlink_to(delta_table / "dt=a b")
+    assert ids(delta_table) == ids(link) == [[1]]
     actions = pa.table(
         {"add": [{"path": "dt=a%20b/1.parquet"}, None], "remove": [None, {"path": "x"}]}
     )

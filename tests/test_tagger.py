@@ -150,6 +150,9 @@ def test_a_dataframe_of_words():
         "in\tO\nNew York\tB-LOC\nBonn\tB-LOC\n",
         "in O\nNew York B-LOC\nBonn B-LOC\n",
         "in IN\tO\nNew York NNP\tB-LOC\nBonn NNP\tB-LOC\n",
+        "1-1\t0-2\tin\tO\n1-2\t3-11\tNew York\tB-LOC\n1-3\t12-16\tBonn\tB-LOC\n",
+        "w1\tin\tO\nw2\tNew York\tB-LOC\nw3\tBonn\tB-LOC\n",
+        "in\tO\nNew York NNP\tB-LOC\nBonn NNP\tB-LOC\n\n" + "a DT\tO\nb NN\tO\n" * 3,
         "doc7 0 in IN O\ndoc7 1 New York NNP B-LOC\ndoc7 2 Bonn NNP B-LOC\n",
     ],
 )

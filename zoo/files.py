@@ -36,7 +36,7 @@ def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
 def _expand(pattern: str) -> Sequence[DataPath]:
     if pattern.startswith(SCHEMES):
         listed = [file for file, names in list_remote(pattern) if not any(map(is_hidden, names))]
-        if not (current := current_files(listed, pattern)):
+        if not (current := current_files(listed, pattern.replace("s3a://", "s3://", 1))):
             raise InputError(f"{pattern}: no data files there")
         return current
     if _URL.match(pattern):

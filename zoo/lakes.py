@@ -5,6 +5,7 @@ now and then a Parquet checkpoint that sums up those before it.
 """
 
 import json
+import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,11 +28,13 @@ def current_files(files: Sequence[DataPath], listed_folder: str) -> Sequence[Dat
     If they are all that `listed_folder` holds, none of the table's files there may be missing.
     """
     folders = {_place(file).rpartition("/")[0] for file in files if str(file).endswith(".parquet")}
-    for root in {_table_root(folder) for folder in folders}:
+    roots = {root for folder in folders for root in _possible_roots(folder)}
+    # Each look at a remote folder is a request, so the partitions below are not looked into.
+    for root in roots - {one for one in roots if "://" in one and "=" in one[len(listed_folder) :]}:
         if (live := _live_files(root)) is None:
             continue
         by_place = {_place(file): file for file in files}
-        inside = f"{_place(listed_folder)}/"
+        inside = _place(f"{listed_folder.rstrip('/')}/_").removesuffix("_")
         for lost in sorted(one for one in live - by_place.keys() if one.startswith(inside))[:1]:
             raise InputError(f"{lost} is missing, though the Delta table's log lists it")
         files = [f for p, f in by_place.items() if p in live or not p.startswith(f"{root}/")]
@@ -39,15 +42,17 @@ def current_files(files: Sequence[DataPath], listed_folder: str) -> Sequence[Dat
 
 
 def _place(path: DataPath | str) -> str:
-    text = str(path)
-    return text.rstrip("/") if "://" in text else str(Path(text).absolute())
+    """With the links among its folders followed."""
+    folder, name = os.path.split(str(path))
+    return str(path) if "://" in folder else str(Path(folder).resolve() / name)
 
 
-def _table_root(folder: str) -> str:
-    """Above the partitions. Delta may also spread its files over folders of short random names."""
-    root = re.sub(r"(/[^/]+=[^/]*)+$", "", folder)
-    above, _, name = root.rpartition("/")
-    return above if len(name) == 2 and Path(above, _LOG).is_dir() else root
+def _possible_roots(folder: str) -> Iterator[str]:
+    """Up through the partitions, and the short random names that Delta may spread files over."""
+    yield folder
+    above, _, name = folder.rpartition("/")
+    if "=" in name or (len(name) == 2 and "://" not in folder):
+        yield from _possible_roots(above)
 
 
 def _live_files(root: str) -> set[str] | None:

@@ -112,8 +112,19 @@ def holds_lists(column: pd.Series) -> bool:
     return is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
 
 
+def without_views(column: Any) -> Any:
+    """Polars and delta-rs write text as views, which little else can compute on."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    is_list = isinstance(kind := column.type, pa.ListType | pa.LargeListType)
+    for view, own in plain.items():
+        if (kind.value_type if is_list else kind) == view:
+            return column.cast(pa.large_list(own) if is_list else own)
+    return column
+
+
 def from_arrow(column: Any) -> Any:
     """An array for pandas in which integers stay exact beside a null."""
+    column = without_views(column)
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
@@ -151,7 +162,9 @@ def _with_pandas_durations(column: pd.Series) -> pd.Series:
         column = pd.to_timedelta(column)
     if column.dtype.kind != "m":
         return column
-    return column.astype("timedelta64[ns]").astype(str).astype(object).where(column.notna(), None)
+    if _is_arrow_duration(column):
+        column = column.astype(f"timedelta64[{column.dtype.pyarrow_dtype.unit}]")
+    return column.astype(str).astype(object).where(column.notna(), None)
 
 
 def as_text(column: pd.Series, separator: str = "|") -> pd.Series:

@@ -1,12 +1,14 @@
 """Which part of a CoNLL line is the token. The tag is the last."""
 
 import collections
+import itertools
 import logging
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 log = logging.getLogger(__name__)
+_NUMBERING = r"[A-Za-z_]*(\d{1,18})([-._:]\w+)*"
 
 
 class Layout(NamedTuple):
@@ -30,8 +32,9 @@ class Layout(NamedTuple):
 
 def find_layout(path: object, sentences: Sequence[Sequence[str]]) -> Layout:
     lines = [line.strip(" \t") for sentence in sentences for line in sentence]
-    # In `Bonn NNP<TAB>B-LOC`, spaces part cells too, and then every line has them.
-    layout = Layout(any(" " not in line.partition("\t")[0] for line in lines), 2, 0)
+    # In `Bonn NNP<TAB>B-LOC`, spaces part cells too, and then nearly every line has them.
+    spaced = sum(" " in line.partition("\t")[0] for line in lines)
+    layout = Layout(spaced < 0.75 * len(lines), 2, 0)
     rows = [[layout.cells(line) for line in sentence] for sentence in sentences]
     widths = collections.Counter(len(row) for sentence in rows for row in sentence)
     width = max(min(widths, key=lambda one: (-widths[one], one), default=2), 2)
@@ -45,13 +48,12 @@ def find_layout(path: object, sentences: Sequence[Sequence[str]]) -> Layout:
 
 
 def _is_numbering(column: Sequence[Sequence[str]]) -> bool:
-    """Whether it counts a sentence's tokens, gives their offsets, or names the sentence."""
-
-    def rises(cells: Sequence[str]) -> bool:
-        numbers = [int(cell) for cell in cells if cell.isdecimal()]
-        return len(numbers) == len(cells) and numbers == sorted(numbers)
-
-    long = [cells for cells in column if len(cells) > 1]
-    if not long:
+    """Whether it counts the tokens, as 3, 1-3 or w3, gives their offsets, or names the sentence."""
+    pairs = [pair for cells in column for pair in itertools.pairwise(cells)]
+    if not pairs:
         return all(cell in ("0", "1") for cells in column for cell in cells)
-    return sum(rises(cells) or len(set(cells)) == 1 for cells in long) > 0.9 * len(long)
+    if sum(one == other for one, other in pairs) > 0.9 * len(pairs):
+        return True
+    numbers = [[re.fullmatch(_NUMBERING, cell) for cell in pair] for pair in pairs]
+    rises = [int(one[1]) <= int(other[1]) for one, other in numbers if one and other]
+    return len(rises) > 0.9 * len(pairs) and sum(rises) > 0.65 * len(rises)

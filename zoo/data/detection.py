@@ -12,7 +12,7 @@ _LABEL = rf"({NUMBER}|(?i:true|false|yes|no))"
 _END = r"\s*(#.*)?"
 # A tag matches in one way only, or a line that fails at its end would take exponential time.
 _TAG = r"([OBIMESLU]|[BIMESLU]-[^\s\x02]+|(?![BIMESLU]-)[^\s\x02]+-[BIMESLU])"
-_TAGGED_VW = rf"({NUMBER} +){{0,2}}[^\s|,;]*(\|[^\s|]* [^|]*)+"
+_TAGGED_VW = rf"({NUMBER} +){{0,2}}[^\s|,;]* ?(\|[^\s|]* [^|]*)+"
 # The first that most lines match is taken.
 _LINE_PATTERNS = {
     "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)([^|@]+@[^|]*)?\|([^|@]+@[^|]*)?\|[^|]*\|[^|]*",
@@ -70,7 +70,7 @@ def _is_header_of_bars(lines: list[str]) -> bool:
     """Names between bars, and about as many cells in the other lines."""
     names = lines[0].removeprefix("|").split("|")
     has_width = sum(line.count("|") == lines[0].count("|") for line in lines) > len(lines) / 2
-    is_named = all(re.fullmatch(r'"?[^\W\d][^@:]*', name.strip()) for name in names)
+    is_named = all(re.fullmatch(r"[^@]*[^\W\d_][^@]*", name) for name in names)
     return len(names) > 1 and has_width and is_named
 
 
@@ -78,7 +78,7 @@ def _is_tagged_vw(lines: list[str]) -> bool:
     """Lines like `id1|f a b`, without labels. Unlike a header's names, the namespaces recur."""
     if sum(bool(re.fullmatch(_TAGGED_VW, line)) for line in lines) < 0.9 * len(lines):
         return False
-    first, *others = ({*re.findall(r"\|([^\s|:]*)[^\s|]* +[^\s|]", line)} for line in lines)
+    first, *others = ({*re.findall(r"\|([^\s|:]+)[^\s|]* +[^\s|]", line)} for line in lines)
     return bool(first) and 2 * sum(bool(first & one) for one in others) >= len(others)
 
 

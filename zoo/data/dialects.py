@@ -30,6 +30,7 @@ class Layout(NamedTuple):
 
 def find_layout(lines: Sequence[str], delimiters: str, quotes: bool) -> Layout:
     """The delimiter cuts the most lines, the header too, into equally many cells."""
+    lines = _whole_records(lines, delimiters) if quotes else lines
 
     def judged(delimiter: str) -> tuple[tuple[bool, bool, int, int], Layout]:
         rows = [
@@ -51,6 +52,18 @@ def find_layout(lines: Sequence[str], delimiters: str, quotes: bool) -> Layout:
         return rank, Layout(delimiter, first, width)
 
     return max(map(judged, delimiters), key=lambda pair: pair[0])[1]
+
+
+def _whole_records(lines: Sequence[str], delimiters: str) -> list[str]:
+    """A quoted cell's further lines are joined to its first, and leave blank ones behind."""
+    records, opened = list(lines), None
+    for at, line in enumerate(lines):
+        if line.count('"') % 2 and opened is not None:
+            records[opened : at + 1] = [" ".join(lines[opened : at + 1]), *[""] * (at - opened)]
+            opened = None
+        elif line.count('"') % 2 and re.search(f'(^|[{delimiters}])"', line):
+            opened = at
+    return records
 
 
 def _is_header(row: list[str], width: int, is_first: bool) -> bool:

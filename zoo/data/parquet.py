@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ import pyarrow.parquet as pq
 from zoo.data.arrow import arrow_to_frame
 from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch
-from zoo.data.cells import BadCellsError
+from zoo.data.cells import BadCellsError, without_views
 from zoo.data.frame import encode_frames
 from zoo.data.names import respelled, usual_labels
 from zoo.data.schema import Schema
@@ -29,6 +30,7 @@ from zoo.files import DataPath
 from zoo.settings import CONFIG_VERSION, check_version
 
 _SCHEMA_KEY = b"sparse-zoo"
+_DATE = r"(19|20)\d\d[-/]?[01]\d"
 _SPARK_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -68,11 +70,15 @@ class _File:
         outer = [name for name in self.stored if not name.startswith("__index_level_")]
         self.outer = [*outer, *self.partitions]
 
+    def records_without(self, columns: Sequence[str]) -> list[str]:
+        needed = {*columns} - {*respelled([*self._names, *self.partitions], columns)}
+        return [name for name, inner in self._records.items() if not needed & {*inner}]
+
     def samples_column(self, wanted: Sequence[str], ignored: Sequence[str]) -> str | None:
         """The list of records that holds a wanted column or the label, if the rows do not."""
         own = respelled([*self._names, *self.partitions], wanted)
         records = {name: inner for name, inner in self._records.items() if name not in ignored}
-        found = [name for name, inner in records.items() if {*inner} & {*wanted} - {*own}]
+        found = [name for name in records if name not in self.records_without(wanted)]
         if not found and not usual_labels(own):
             found = [name for name, inner in records.items() if usual_labels(inner)]
             found = found if wanted else found or list(records)[:1]
@@ -99,6 +105,11 @@ class _File:
                 table = pa.table(next(file.iter_batches(rows, [group], wanted)))
             else:
                 table = file.read_row_group(group, wanted)
+        table = (
+            pa.table(list(map(without_views, table.columns)), table.column_names)
+            if table.columns
+            else table
+        )
         for key, value in self.partitions.items():
             cell = pa.scalar(None if value == _SPARK_NULL else value, pa.string())
             table = table.append_column(key, pa.repeat(cell, len(table)))
@@ -140,11 +151,11 @@ class ParquetSource(Source):
             vars(self).pop("_sample", None)
 
     def incidental_columns(self) -> list[str]:
-        """A folder such as dt=2024-03-01 that the user named, or that is the only one."""
+        """A folder that all files share, or one of a date that the user's path names."""
         return [
             key
             for key, value in self.files[0].partitions.items()
-            if f"/{key}=" in f"/{self.named_as}".replace(",", "/")
+            if (re.match(_DATE, value) and f"/{key}=" in f"/{self.named_as}".replace(",", "/"))
             or all(file.partitions.get(key) == value for file in self.files)
         ]
 
@@ -230,7 +241,8 @@ class ParquetSource(Source):
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         columns = [*schema.columns, *keep]
         if schema.labels or order.scoring or not {*columns} <= {*self.files[0].outer}:
-            self.focus(columns)  # A look at a few of the outer columns decides nothing.
+            # A look at a few of the outer columns decides nothing.
+            self.focus(columns, self.files[0].records_without(columns))
         for file in self.files:
             with within(file.path):
                 require_columns(columns, [*respelled(file.outer, columns), *file.inner])

@@ -1,6 +1,7 @@
 """Finds out whether ids that a model has not seen are known to it in another spelling."""
 
 import functools
+import itertools
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -45,13 +46,21 @@ def respelling(
     if unseen.sum() <= _NOTABLE * counts.sum():
         return None
     tried = unseen[:_MOST_TRIED]
-    for how, change in _CHANGES.items():
-        pairs = [(text, new) for text in tried.index for new in change(text) if new and new != text]
-        known = is_known([new for _, new in pairs])
-        found = {text: new for (text, new), fits in zip(pairs, known, strict=True) if fits}
-        if tried[list(found)].sum() / tried.sum() * unseen.sum() > _NOTABLE * counts.sum():
+    pairs = [
+        (how, text, new)
+        for how, change in _CHANGES.items()
+        for text in tried.index
+        for new in set(change(text)) - {"", text}
+    ]
+    matches = sorted(itertools.compress(pairs, is_known([new for *_, new in pairs])))
+    for how in _CHANGES:
+        found = {text: new for way, text, new in matches if way == how}
+        if (
+            found
+            and tried[list(found)].sum() / tried.sum() * unseen.sum() > _NOTABLE * counts.sum()
+        ):
             text, new = next(iter(found.items()))
-            show = ascii if change is _normalised else repr
+            show = ascii if _CHANGES[how] is _normalised else repr
             return f"{show(text[:40])} would match {show(new[:40])} {how}"
     return None
 

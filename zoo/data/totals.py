@@ -14,8 +14,9 @@ _TOTAL = (
     r"(?i:(grand |sub-? ?)?totals?|sums?|average|summe|gesamt(ergebnis)?|total général|totale"
     r"|合计|总计|小计|合計|итого):?"
 )
+_NO_TEXT = r'([-+\d ,;|\t".%$€£¥()]|(?i:n/?an?))'
 # A total has only numbers and empty cells beside it, unlike a brand of that name.
-_TOTAL_ROW = rf'[ ,;|\t"]*{_TOTAL}[ "]*([,;|\t][-+\d ,;|\t".%]*)?'
+_TOTAL_ROW = rf'[ ,;|\t"]*({_TOTAL}( \(.*\))?|\(\d+ rows?.*\))[ "]*([,;|\t]{_NO_TEXT}*)?'
 _RULED_LINE = r'(?=[+: ,;|\t"]*[-=_]([-=_]|[ "]*[,;|\t][ "]*[-=_]))[-=_+: ,;|\t"]+'
 _NO_SAMPLE = re.compile(rf"^({_TOTAL_ROW}|{_RULED_LINE})\r?$", re.MULTILINE)
 _FRAME_ENDS = 3

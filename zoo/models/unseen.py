@@ -18,6 +18,7 @@ from zoo.data.schema import Schema
 from zoo.data.source import Source
 
 _FIRST_SAMPLES, _FEWEST_IDS, _MOST_NAMED = 8192, 20, 8
+_MOST_RESPELLED = 24  # Features. Each takes a few milliseconds.
 _SOME, _MOST = 0.02, 0.5
 
 
@@ -53,19 +54,23 @@ def warn_of_unseen_at_start(model: Any, source: Source, trained: Schema) -> None
 def warn_of_unseen_ids(model: Any, source: Source, schema: Schema, batches: list[Batch]) -> None:
     if model.schema.entities:  # New words are what a tagger is for.
         return
-    shares, hints = {}, []
+    unseen, shares, hints = {}, {}, []
     for name, ids in _ids_by_feature(batches, schema).items():
-        feature = schema[name]
-        has_rows = functools.partial(model.has_rows, feature.vocabulary_name)
-        if feature.padding is not None:
-            ids = ids[ids != to_ids(pd.Series([feature.padding]), schema.id_rule)[0][0]]
-        if not len(ids) or (share := 1 - np.mean(has_rows(ids))) <= _SOME:
-            continue
-        hint = respelling(source.sampled_ids(feature, schema.id_rule), has_rows, schema.id_rule)
-        hints += [f"In {name!r}, {hint}"] if hint else []
+        if (padding := schema[name].padding) is not None:
+            ids = ids[ids != to_ids(pd.Series([padding]), schema.id_rule)[0][0]]
+        share = 1 - np.mean(model.has_rows(schema[name].vocabulary_name, ids)) if len(ids) else 0
+        unseen[name] = share
         # L1 leaves known ids without a row too.
-        if hint or (share > _MOST and len(ids) >= _FEWEST_IDS and model.keeps_all_ids):
+        if share > _MOST and len(ids) >= _FEWEST_IDS and model.keeps_all_ids:
             shares[name] = share
+    suspects = [name for name in sorted(unseen, key=lambda n: -unseen[n]) if unseen[name] > _SOME]
+    for feature in (schema[name] for name in suspects[:_MOST_RESPELLED]):
+        has_rows = functools.partial(model.has_rows, feature.vocabulary_name)
+        if hint := respelling(
+            source.sampled_ids(feature, schema.id_rule), has_rows, schema.id_rule
+        ):
+            shares[feature.name] = unseen[feature.name]
+            hints.append(f"In {feature.name!r}, {hint}")
     if names := sorted(shares, key=lambda name: -shares[name]):
         listed = ", ".join(f"{name!r} {shares[name]:.0%}" for name in names[:_MOST_NAMED])
         advice = ". ".join(hints[:_MOST_NAMED]) or (

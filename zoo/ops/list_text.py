@@ -5,8 +5,8 @@ items, or stand in brackets, as Python, NumPy, JSON and SQL print it:
 
     [1, 7]    [0. 1. 0.]    ('a', 'b')    [np.int64(7)]    {a,b}
 
-Text without quotes, as in the last, is an item only where the separator is a comma. Otherwise a
-genre such as `(none listed)` would be taken apart.
+Text without quotes, as in the last, is an item only where the separator is a comma, a semicolon or
+a space. Otherwise a genre such as `(none listed)` would lose its brackets.
 """
 
 import tensorflow as tf
@@ -16,13 +16,13 @@ from zoo.ops.library import kernels, using_twins
 _QUOTED = r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\""""
 _GAP = r"[, \t\r\n]"
 _OF_LITERALS = (
-    rf"{_GAP}|np\.[a-z0-9_]*\(|\)|{_QUOTED}|(nan|None|null|[Tt]rue|[Ff]alse|[-+.0-9][-+.0-9eE]*)"
+    rf"{_GAP}|\||np\.[a-z0-9_]*\(|\)|{_QUOTED}|(nan|None|null|[Tt]rue|[Ff]alse|[-+.0-9][-+.0-9eE]*)"
 )
 _OF_BARE_TEXT = rf"""{_GAP}|{_QUOTED}|([^\[\](){{}}'",]+)"""
 
 
 def _token_pattern(separator: str) -> str:
-    return _OF_BARE_TEXT if separator == "," else _OF_LITERALS
+    return _OF_BARE_TEXT if separator in ",; " else _OF_LITERALS
 
 
 def is_bracketed(cells: tf.Tensor, separator: str) -> tf.Tensor:

@@ -16,6 +16,7 @@ from zoo.ops.list_text import is_bracketed
 
 _NUMBER_WITH_COMMAS = r"-?(\d+(,\d+)?|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)"
 _CODE = r"[A-Za-z_]*[-_:]?-?\d[\w.+-]*"  # Such as N17, item_3 or 0.25.
+_USUAL, _UNUSUAL = "\x02|,;\t ", "^#:/\uff0c\u3001"  # The latter are only asked about.
 _SOME, _MOSTLY = 0.02, 0.95
 _DECLARE = "give the feature `kind: ids` and its `separator` in a --config"
 
@@ -27,13 +28,16 @@ def infer_list(name: str, column: pd.Series) -> Feature | None:
     if column.dtype.kind in "biufMm":
         return None
     text = cells.as_text(column)
-    if (text := text[text != ""]).empty:
+    is_absent = text.str.lower().isin([*cells.MISSING_NUMBERS, "set()"])
+    if (filled := text[~is_absent]).empty:
         return None
-    if text.str.fullmatch(r"(?s)\[.*\]|\(.*\)|\{.*\}").mean() > 0.5:
-        separator = _bracket_separator(name, text)
-    else:
-        separator = _separator(name, text)
-    return _of_items(name, column, separator) if separator else None
+    if filled.str.fullmatch(r"(?s)\[.*\]|\(.*\)|\{.*\}").mean() <= 0.5:
+        separator = _separator(name, text[text != ""])
+        return _of_items(name, column, separator) if separator else None
+    if not (separator := _bracket_separator(name, filled)):
+        return None
+    feature, words = _of_items(name, filled, separator), text[is_absent & (text != "")]
+    return feature.replace(padding=words.mode()[0]) if feature.holds_ids and len(words) else feature
 
 
 def _doubt(name: str, example: str, doubt: str) -> None:
@@ -41,7 +45,7 @@ def _doubt(name: str, example: str, doubt: str) -> None:
 
 
 def _bracket_separator(name: str, text: pd.Series) -> str | None:
-    """One that no item holds; or a comma, under which items need no quotes."""
+    """One that no item holds; or the one that parts items without quotes."""
     if (cut := text.str.contains(r"[ ,]\.\.\.[ ,]")).any() and not text.str.contains("['\"]").any():
         raise InputError(
             f"column {name!r}: {text[cut].iloc[0][:40]!r} is an array that NumPy has shortened, "
@@ -51,18 +55,19 @@ def _bracket_separator(name: str, text: pd.Series) -> str | None:
     if np.mean(is_bracketed(tensor, "|")) > _MOSTLY:
         if (escaped := text.str.contains("\\", regex=False)).any():
             _doubt(name, text[escaped].iloc[0], "holds escapes, which stay in its ids as written")
-        return next((one for one in "|;" if not text.str.contains(one, regex=False).any()), "\x1f")
-    if not text.str.contains(",").any():
-        return None  # Such as `(not set)`.
-    if np.mean(is_bracketed(tensor, ",")) > _MOSTLY:
-        return ","
+        return "\x1f" if text.str.contains(r"""['"].*\|""").any() else "|"
+    separator = "," if text.str.contains(",").any() else _separator(name, text.str[1:-1])
+    if not separator:  # Such as `(not set)`.
+        return None
+    if separator == "|" or np.mean(is_bracketed(tensor, separator)) > _MOSTLY:
+        return separator
     _doubt(name, text.iloc[0], "is read as one id: it is no flat list. Flatten or --ignore it")
     return None
 
 
 def _separator(name: str, text: pd.Series) -> str | None:
     text, doubted = text[~text.str.fullmatch(TIME_PATTERN)].str.strip(" "), None
-    for separator in "\x02|,;\t ":
+    for separator in _USUAL + _UNUSUAL:
         is_joined = text.str.contains(separator, regex=False)
         if not len(text) or is_joined.mean() < _SOME:
             continue
@@ -71,10 +76,13 @@ def _separator(name: str, text: pd.Series) -> str | None:
                 f"column {name!r}: {text[is_joined].iloc[0]!r} may be a number or a list. Write "
                 "numbers without commas, or declare the feature's `kind` in a --config"
             )
+        if separator == " " and text.str.fullmatch(r"-?\d{1,3}( \d{3})*").all():
+            doubted = text[is_joined].iloc[0]  # Spaces may mark thousands.
+            continue
         distinct = text.drop_duplicates()
         lists = distinct.str.split(" +" if separator == " " else separator, regex=separator == " ")
         items, lengths = lists.explode().str.strip(" "), lists.map(len)
-        if (items != "").all() and _is_list(separator, items, lengths):
+        if separator in _USUAL and (items != "").all() and _is_list(separator, items, lengths):
             return separator
         if not doubted and _may_be_list(separator, items, lengths):
             doubted = text[is_joined].iloc[0]
@@ -118,8 +126,13 @@ def _is_mixed(items: pd.Series, lengths: pd.Series) -> bool:
 def _may_be_list(separator: str, items: pd.Series, lengths: pd.Series) -> bool:
     if separator == " ":  # A category such as `New York` has few values, or few words.
         return len(lengths) > 100 and lengths.mean() > 2.5
-    is_range = items.str.contains(r"^[\[(]|[\])]$").mean() > 0.5
-    return not is_range and (lengths > 1).mean() > 0.1
+    if separator in _UNUSUAL:
+        is_coded = items.str.fullmatch(_CODE).mean() > _MOSTLY
+        return lengths.nunique() > 2 and (is_coded or _is_mixed(items, lengths))
+    is_one_value = (
+        items.str.contains(r"^[\[($€£]|[\])]$|^\d{4}$").mean() >= 0.5
+    )  # A range, sum or date.
+    return not is_one_value and (lengths > 1).mean() > 0.5
 
 
 def _of_items(name: str, column: pd.Series, separator: str) -> Feature:
@@ -130,10 +143,14 @@ def _of_items(name: str, column: pd.Series, separator: str) -> Feature:
             f"column {name!r} holds lists of records, and the label is not among them. Store a "
             "history as plain lists, one for each field, or --ignore the column"
         )
-    numbers, bad = cells.try_numbers(items)
-    if bad.any():
-        numbers = np.where(bad, cells.try_labels(items), numbers)
-    if items.empty or (bad & np.isnan(numbers)).any():
+    firsts = cells.as_text(items.iloc[(np.cumsum(lengths) - lengths)[lengths > 1][:100]])
+    if firsts.str.fullmatch(r"\w*[\[(][^\])]*").mean() > 0.5:
+        _doubt(name, firsts.iloc[0], "is an item with a bracket in it; remove the lists' brackets")
+    if (
+        items.empty
+        or _as_numbers(items.iloc[:100]) is None
+        or (numbers := _as_numbers(items)) is None
+    ):
         return ids
     example = cells.as_text(column[lengths > 0].iloc[:1], separator).iloc[0]
     has_fractions, width = np.nansum(numbers % 1) > 0, int(lengths.max())
@@ -145,16 +162,23 @@ def _of_items(name: str, column: pd.Series, separator: str) -> Feature:
     vector = Feature(name, "vector", length=width, separator=separator)
     if has_fractions:
         return vector
+    rows = np.nan_to_num(numbers).reshape(-1, width)
+    if width > 1 and np.isin(rows, (-1, 0, 1)).all():  # As a bag, all would be alike.
+        return vector
     if width == 1 or is_named_like_ids(name):
         return ids
-    if np.isin(np.nan_to_num(numbers), (-1, 0, 1)).all():  # As a bag, all would be alike.
-        return vector
-    if _has_float_type(items) and np.nanmax(np.abs(numbers)) < 2**24:
-        return vector
-    if _places_matter(np.nan_to_num(numbers).reshape(-1, width)):
+    signs = _has_float_type(items) + _places_matter(rows)
+    if signs == 1:
         _doubt(name, example, "is read as a bag of ids; if its places have meanings, give the "
                f"feature `kind: vector` and `length: {width}` in a --config")  # fmt: skip
-    return ids
+    return vector if signs == 2 else ids
+
+
+def _as_numbers(items: pd.Series) -> np.ndarray | None:
+    numbers, bad = cells.try_numbers(items)
+    if bad.any():
+        numbers = np.where(bad, cells.try_labels(items), numbers)  # Booleans.
+    return None if (bad & np.isnan(numbers)).any() else numbers
 
 
 def _has_float_type(items: pd.Series) -> bool:

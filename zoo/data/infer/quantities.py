@@ -1,5 +1,6 @@
 """Whether a column holds quantities or ids: by its name, its values, and how they predict."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -23,14 +24,21 @@ _THINGS = set(
 _MEASURES = set(
     re.findall(
         r"\w+",
-        """age amount amt avg balance bid budget bytes cnt cost count counts days depth distance
-        dividends duration dwell fee freshness gain gains height hours income len length loss losses
-        max mean min minutes months ms n nights num pct per percent price qty quantity rate ratio
-        recency revenue salary score sec seconds secs since size spend sum tenure total views wage
-        weeks weight width years
+        """age amount amt balance bid budget bytes cost depth distance dividends duration dwell fee
+        freshness gain gains height income len length loss losses price qty quantity rate ratio
+        recency revenue salary score sec secs spend tenure views wage weight width
         """,
     )
 )
+_COUNTS = set(
+    re.findall(
+        r"\w+",
+        """avg cnt count counts days hours max mean min minutes months ms n nights num pct per
+        percent seconds since sum total weeks years
+        """,
+    )
+)
+_LINKS = {"at", "by", "for", "from", "in", "last", "of", "on", "to", "with"}
 _TIMES = re.compile(r"(date|time)+(stamp)?|ts|\w+time")
 _FAILED_NUMBER = r"(?i)[+-]?inf(inity)?|#(div/0|num|value|ref)!|#name\?|-?1\.#(inf|ind)\w*"
 _FEW_VALUES = 12  # So few that each may as well have a row of its own.
@@ -47,9 +55,17 @@ _PERHAPS_ID, _PERHAPS_NUMBER = Guess("id", False), Guess("number", False)
 
 
 def is_named_like_ids(name: str) -> bool:
+    """Such as `user` and `src_node`, but not `n_items` or `time_on_site`."""
     words = _words(name)
-    is_thing = bool(words) and words[-1] in _THINGS and not _MEASURES.intersection(words)
-    return is_thing or bool(_ID_NAME.search(name))
+    is_thing = bool(words) and words[-1] in _THINGS and not _LINKS.intersection(words)
+    return (is_thing and not _is_named_like_numbers(words)) or bool(_ID_NAME.search(name))
+
+
+def _is_named_like_numbers(words: list[str]) -> bool:
+    """By what it is of: `user_age` and `time_on_site`, but not `age_group` or `time_zone`."""
+    heads = [word for word, after in itertools.pairwise([*words, "of"]) if after in _LINKS]
+    is_measure = any(word in _MEASURES or _TIMES.fullmatch(word) for word in heads)
+    return "id" not in words and (is_measure or bool(_COUNTS.intersection(words)))
 
 
 def guess_kind(name: str, column: pd.Series, clicks: np.ndarray | None) -> Guess:
@@ -64,8 +80,11 @@ def guess_kind(name: str, column: pd.Series, clicks: np.ndarray | None) -> Guess
     strays = cells.as_text(column[bad]).str.strip()
     strays = strays[~strays.str.fullmatch(_FAILED_NUMBER).astype(bool)]
     has_words = len(values) <= _MOSTLY * (len(values) + len(strays))
-    if has_words and (strays.nunique() > _FEW_WORDS or len(np.unique(values)) <= _FEW_VALUES):
+    are_codes = strays.nunique() > _FEW_WORDS or strays.str.contains(r"\d").any()
+    if has_words and (are_codes or len(np.unique(values)) <= _FEW_VALUES):
         return _ID
+    if len(strays) > len(values) / 2:
+        return _PERHAPS_ID
     if (values % 1 != 0).any():
         return _NUMBER
     if column.dtype.kind not in "biuf" and cells.as_text(column).str.match(r"0\d").any():
@@ -80,10 +99,9 @@ def _words(name: str) -> list[str]:
 
 def _of_integers(name: str, values: np.ndarray, clicks: np.ndarray | None) -> Guess:
     distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    words = _words(name)
     if is_named_like_ids(name) or len(distinct) <= 2:
         return _ID
-    if _MEASURES.intersection(words) or any(map(_TIMES.fullmatch, words)):
+    if _is_named_like_numbers(_words(name)):
         return _NUMBER
     if len(distinct) <= _FEW_VALUES:
         return _NUMBER if _drifts(values) else _ID

@@ -28,9 +28,9 @@ size_t Literal(Text text) {
   return Run(text.substr(0, 1), "+-.0123456789") ? Run(text, "+-.0123456789eE") : 0;
 }
 
-// NumPy 2 prints a list's items as in np.int64(7).
-size_t Wrapper(Text text) {
-  if (text.substr(0, 3) != "np.") return text[0] == ')';
+// What else stands between literals: a bar, or the np.int64( and ) that NumPy 2 prints.
+size_t Filler(Text text) {
+  if (text.substr(0, 3) != "np.") return text[0] == ')' || text[0] == '|';
   const size_t end = 3 + Run(text.substr(3), "abcdefghijklmnopqrstuvwxyz0123456789_");
   return text.substr(end, 1) == "(" ? end + 1 : 0;
 }
@@ -40,10 +40,10 @@ size_t Wrapper(Text text) {
 bool SplitBracketed(Text cell, char separator, std::vector<Text>& items) {
   const size_t kind = cell.size() < 2 ? Text::npos : Text("[({").find(cell.front());
   if (kind == Text::npos || cell.back() != "])}"[kind]) return false;
-  const bool takes_bare_text = separator == ',';
+  const bool takes_bare_text = Text(",; ").find(separator) != Text::npos;
   for (Text rest = cell.substr(1, cell.size() - 2); !rest.empty();) {
     size_t size = Run(rest, ", \t\r\n");
-    if (!size && !takes_bare_text) size = Wrapper(rest);
+    if (!size && !takes_bare_text) size = Filler(rest);
     if (!size && (size = QuotedText(rest))) items.push_back(rest.substr(1, size - 2));
     if (!size && (size = takes_bare_text ? BareText(rest) : Literal(rest))) {
       items.push_back(rest.substr(0, size));
