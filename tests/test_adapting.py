@@ -21,9 +21,9 @@ MODELS = {
 @pytest.mark.parametrize("name", ["lr", "lbfgs", "fm"])
 def test_the_unit_of_the_sample_weights_changes_nothing(name, clicks, schema, tmp_path):
     plain, light = MODELS[name](schema), MODELS[name](schema.replace(weight="w"))
-    for _ in range(2):  # The second time, from a checkpoint.
+    for unit in (0.01, 0.01, 1):  # The later times, from a checkpoint.
         plain.fit(clicks, verbose=0)
-        light.fit(clicks.assign(w=0.01), verbose=0)
+        light.fit(clicks.assign(w=unit), verbose=0)
         light.save(tmp_path / "saved")
         light = zoo.load_model(tmp_path / "saved")
     np.testing.assert_allclose(light.predict(clicks), plain.predict(clicks), atol=2e-3)

@@ -116,8 +116,14 @@ def test_validation_as_a_list_and_at_listed_epochs(clicks, schema):
 def test_the_users_random_streams_go_on_as_if_no_model_was_built(clicks, schema):
     def draws(between):
         keras.utils.set_random_seed(123)
+        tf.random.uniform([], seed=1)
         between()
-        return [*tf.random.uniform([2]), *keras.initializers.RandomUniform()([2]), np.random.rand()]
+        return [
+            tf.random.uniform([], seed=1),
+            *tf.random.uniform([2]),
+            *keras.initializers.RandomUniform()([2]),
+            np.random.rand(),
+        ]
 
     assert draws(lambda: small_model(schema).build_weights()) == draws(lambda: None)
 

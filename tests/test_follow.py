@@ -13,9 +13,11 @@ import pytest
 import zoo
 from tests.support import assert_same_model
 from zoo.artifacts.model_dir import ModelDir
+from zoo.data.reader import BatchReader
 from zoo.files import locked
 from zoo.inspection.exported import ExportedModel
 from zoo.training.arrivals import Arrivals
+from zoo.training.trained_files import Trained
 
 
 @pytest.fixture
@@ -103,9 +105,9 @@ def trained_names(follow):
 
 def test_a_file_is_known_under_any_name(follow, clicks, tmp_path):
     folder = tmp_path / "in"
-    for number, name in enumerate("abcd"):
+    for number, name in enumerate("abcdfgh"):
         clicks[100 * number :][:100].to_csv(folder / name, index=False)
-    assert trained_names(follow) == list("abcd")
+    assert trained_names(follow) == list("abcdfgh")
     (folder / "done").mkdir()
     (folder / "a").rename(folder / "done/a")
     shutil.copyfile(folder / "b", folder / "done/b")
@@ -113,7 +115,12 @@ def test_a_file_is_known_under_any_name(follow, clicks, tmp_path):
     clicks[900:1000].to_csv(folder / "c", index=False)  # As when a log is rotated.
     shutil.copyfile(folder / "d", folder / "e")  # Equal samples may come again.
     os.utime(folder / "d")
-    assert trained_names(follow) == ["c", "e"]
+    (folder / "f.gz").write_bytes(gzip.compress((folder / "f").read_bytes()))
+    (folder / "f").unlink()
+    clicks[:1].to_csv(folder / "g", index=False, header=False, mode="a")
+    (folder / "g").rename(folder / "g.old")
+    clicks[800:900].to_csv(folder / "h", index=False)
+    assert trained_names(follow) == ["c", "e", "h"]
     assert trained_names(follow) == []
 
 
@@ -134,7 +141,9 @@ def test_a_folder_that_vanishes_for_a_while_is_not_trained_on_again(
 
 
 def test_blank_files_are_passed_over(follow, clicks, tmp_path):
-    for number, content in enumerate([b"\n", b"\r\n \n", b"\xef\xbb\xbf\n", gzip.compress(b"")]):
+    for number, content in enumerate(
+        [b"\n", b"\r\n \n", b"\xef\xbb\xbf\n", gzip.compress(b""), b"click,ad\n\n,\n"]
+    ):
         (tmp_path / f"in/{number}").write_bytes(content)
     clicks[:100].to_csv(tmp_path / "in/a", index=False)
     assert trained_names(follow) == ["a"]
@@ -149,16 +158,36 @@ def test_the_folder_is_not_listed_again_for_each_file(tmp_path, monkeypatch):
     monkeypatch.setattr("zoo.training.arrivals.time", clock)
     arrivals, found = Arrivals([str(tmp_path)], None, 0, {}), []
     while name := arrivals.next_file():
-        arrivals.mark_done(name, arrivals.describe(name))
+        arrivals.trained.add(name, Trained.at(arrivals.path(name)))
         found.append(int(name[-3:]))
     assert (found, len(listings) < 15) == (list(range(500)), True)
 
 
 def test_the_first_releases_list_of_trained_files_still_counts(tmp_path):
-    for name in "ab":
+    for name in "abd":
         (tmp_path / name).write_text(f"y,a\n1,{name}\n")
-    arrivals = Arrivals([str(tmp_path)], None, 0, {f"{tmp_path.name}/a": 8})
+    done = {f"{tmp_path.name}/a": 8, f"{tmp_path.name}/before/d": 8}
+    arrivals = Arrivals([str(tmp_path)], None, 0, done)
     assert arrivals.next_file() == f"{tmp_path.name}/b"
     (tmp_path / "b").unlink()
     (tmp_path / "a").rename(tmp_path / "c")
     assert arrivals.next_file() is None
+
+
+def test_a_file_that_is_moved_while_it_is_read_goes_on_exactly(
+    follow, clicks, tmp_path, monkeypatch
+):
+    clicks[:1000].to_csv(path := tmp_path / "in/a", index=False)
+    follow("whole")
+    read = BatchReader.read
+
+    def until_moved(reader, **order):
+        for batch in read(reader, **order):
+            yield batch
+            if path.exists() and reader.position.batch == 4:
+                path.rename(path.with_name("b"))
+                raise zoo.InputError(f"{path}: No such file or directory")
+
+    monkeypatch.setattr(BatchReader, "read", until_moved)
+    assert follow("moved")[0][-1]["samples"] == 1000
+    assert_same_model(zoo.load_model(tmp_path / "whole"), zoo.load_model(tmp_path / "moved"))

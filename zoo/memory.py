@@ -11,7 +11,7 @@ _OUT_OF_MEMORY = re.compile(
     "out of memory|OOM when|bad_alloc|Cannot allocate memory|can't start new thread|failed to map"
 )
 # TensorFlow hangs or crashes while it loads with less. By the flag of `ulimit`.
-_ULIMITS = {"-v": (resource.RLIMIT_AS, 2 << 30), "-d": (resource.RLIMIT_DATA, 1 << 30)}
+_ULIMITS = {"-v": (resource.RLIMIT_AS, 2 << 30), "-d": (resource.RLIMIT_DATA, 700 << 20)}
 _NO_LIMIT = 1 << 60
 
 

@@ -42,7 +42,10 @@ def seeded(seed: int) -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state()
     tensorflow = eager._seed, getattr(eager, "_rng", None)
     generator = getattr(_SEED_GENERATOR, "generator", None)
-    keras.utils.set_random_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    # `tf.random.set_seed` would also restart the user's ops that have seeds of their own.
+    eager._seed, eager._rng = seed, random.Random(seed)
     _SEED_GENERATOR.generator = _WholeRandom(seed)
     try:
         yield

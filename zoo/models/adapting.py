@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from zoo.data import cells
@@ -107,24 +108,46 @@ def _magnitudes(
     return {name: some for name, some in present.items() if some.size}
 
 
-def adapt_to_labels(model: Any, source: Source, schema: Schema, by_class: Sequence[float]) -> None:
-    """Scales odd sample weights to a mean of 1, and starts a rare label's bias at its log odds."""
-    column = source.weight_column(schema)
-    if not (schema.labels and (column or by_class or model.adapts.bias)):
+def scale_weights(
+    model: Any, source: Source, schema: Schema, by_class: Sequence[float] = ()
+) -> None:
+    """To a mean of 1, if it is odd. A trained model that has not scaled them never begins to: its
+    optimizer's state is in their unit."""
+    is_weighted = source.weight_column(schema) or by_class
+    may_change = model.weight_scale != 1 or (is_weighted and not model.steps)
+    if not (may_change and model.adapts.weights and schema.labels):
         return
-    labels = np.column_stack([cells.try_labels(source.peek(name)) > 0 for name in schema.labels])
-    given = cells.try_numbers(source.peek(column))[0] if column else np.ones(len(labels))
-    if len(given) != len(labels):
-        return
-    weights = np.where(given >= 0, given, 0) * (np.take(by_class, labels[:, 0]) if by_class else 1)
-    if not 0 < weights.sum() < np.inf:
-        return
-    mean = float(weights[weights > 0].mean())
-    if model.adapts.weights and not _USUAL_WEIGHTS[0] <= mean <= _USUAL_WEIGHTS[1]:
+    weights = _sampled(source, schema, by_class)[1]
+    mean = float(weights[weights > 0].mean()) if weights.any() else None
+    if mean and not _USUAL_WEIGHTS[0] <= mean * model.weight_scale <= _USUAL_WEIGHTS[1]:
         log.info("The sample weights average %.3g; training scales them to average 1.", mean)
         model.weight_scale = 1 / mean
-    if model.adapts.bias:
+
+
+def start_at_base_rates(
+    model: Any, source: Source, schema: Schema, by_class: Sequence[float]
+) -> None:
+    """Of the rare labels. From a bias of 0, they would take most of an epoch to get there."""
+    if not (model.adapts.bias and schema.labels):
+        return
+    labels, weights = _sampled(source, schema, by_class)
+    if weights.any():
         rates = model.base_rates(labels, weights)
         rates = np.where((np.minimum(rates, 1 - rates) < _RARE) & (rates % 1 > 0), rates, 0.5)
         if (logits := np.log(rates / (1 - rates)).astype(np.float32)).any():
             model.start_at(logits)
+
+
+def _sampled(
+    source: Source, schema: Schema, by_class: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and weights. What is missing or bad, the reader will report."""
+    columns = [cells.try_labels(source.peek(name)) > 0 for name in schema.labels]
+    weight = source.weight_column(schema)
+    given, bad = cells.try_numbers(
+        source.peek(weight) if weight else pd.Series(1, range(len(columns[0])))
+    )
+    if any(len(column) != len(given) for column in columns):
+        return np.zeros([0, len(columns)]), np.zeros(0)
+    weights = np.where((given >= 0) & ~bad, given, 0)
+    return np.column_stack(columns), weights * (np.take(by_class, columns[0]) if by_class else 1)

@@ -52,10 +52,12 @@ class Compiled:
 
 def as_tf_keras(loss: Any) -> Any:
     """The twin of a loss that Keras 3 has built in. Any other is left as it is."""
-    kind = type(loss)
+    kind = loss if inspect.isfunction(loss) else type(loss)
     twin = getattr(keras.losses, kind.__name__, None)
     if not (twin and kind.__module__.startswith("keras.")):
         return loss
+    if kind is loss:
+        return twin
     config = {k: v for k, v in loss.get_config().items() if k not in ("reduction", "dtype", "fn")}
     return twin(**config) if config.keys() <= inspect.signature(twin).parameters.keys() else loss
 

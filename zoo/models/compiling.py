@@ -71,7 +71,10 @@ class Compiling(keras.Model):
         for each sample. With `from_logits=True`, a loss gets logits. `loss_weights` has a factor
         for each label. `steps_per_execution` changes nothing.
         """
-        refuse_keras_3([optimizer, metrics, weighted_metrics])
+        rate = getattr(optimizer, "_hyper", {}).get("learning_rate")
+        refuse_keras_3([optimizer, rate, metrics, weighted_metrics])
+        if isinstance(loss, type):
+            raise InputError(f"loss: that is a class; pass {loss.__name__}()")
         if jit_compile:
             raise InputError("jit_compile: XLA cannot compile the ops on ids; leave it out")
         if isinstance(loss, list | tuple | Mapping):

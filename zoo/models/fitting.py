@@ -31,7 +31,13 @@ from zoo.loop.loops import Logs, Step, evaluate_loop, fit_loop, predict_loop
 from zoo.loop.metrics import needs_groups
 from zoo.loop.progress import Progress, format_logs
 from zoo.loop.state import EpochTally
-from zoo.models.adapting import Adaptations, adapt_to_labels, adapted_schema, warn_of_large_values
+from zoo.models.adapting import (
+    Adaptations,
+    adapted_schema,
+    scale_weights,
+    start_at_base_rates,
+    warn_of_large_values,
+)
 from zoo.models.compiling import Compiling, TracedSteps
 from zoo.models.pretrained import start_vocabularies
 from zoo.models.rows import SCORING_BATCH, RowModel
@@ -143,7 +149,8 @@ class Fitting(Compiling, RowModel):
             """After the callbacks that resume a run, whose rows and schema it leaves alone."""
             if not self.steps:
                 self.use_schema(adapted_schema(self, source))
-                adapt_to_labels(self, source, schema, by_class)
+                start_at_base_rates(self, source, schema, by_class)
+            scale_weights(self, source, schema, by_class)
             self._unscaled_features = warn_of_large_values(self, source)
             reader.schema = self._with_features(schema)
             start_vocabularies(self, source)
@@ -297,6 +304,7 @@ class Fitting(Compiling, RowModel):
         self._prepare_to_train()
         if not self.steps:
             self.use_schema(adapted_schema(self, source))
+            scale_weights(self, source, schema)
         start_vocabularies(self, source)
         reader = self._training_reader(source, self._with_features(schema), 2**31 - 1)
         train = self.traced_step("train", reader)

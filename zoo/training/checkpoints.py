@@ -16,6 +16,7 @@ from zoo.artifacts.checkpoint import Checkpoint, first_whole
 from zoo.artifacts.model_dir import ModelDir
 from zoo.errors import Stopped, TrainingError
 from zoo.loop.callback import Callback
+from zoo.loop.state import FitState
 from zoo.memory import container_limit, out_of_memory, own_bytes
 from zoo.training.history import KeepHistory
 from zoo.training.profile import Profile
@@ -128,6 +129,15 @@ class KeepCheckpoints(Callback):
         self.model.settle()
         if (self.model.steps, self.notes) != (self._saved_step, self._saved_notes):
             self._save()
+
+    def resume_later(self, fit_state: FitState) -> None:
+        """After a `fit` that failed on its way: the next one goes on from where that was."""
+        self.model.fit_state = fit_state
+        try:
+            self.save_if_changed()
+        finally:
+            self.model.fit_state = None
+        self.resumed = self._latest_whole()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self.model.fit_state.is_solving or not self._by_epoch:

@@ -11,13 +11,15 @@ from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.data.formats import Files
 from zoo.data.source import Source
 from zoo.errors import InputError
-from zoo.training.arrivals import Arrivals, Trained
+from zoo.training.arrivals import Arrivals
 from zoo.training.checkpoints import KeepCheckpoints
 from zoo.training.publishing import KeepPublishing
 from zoo.training.run_files import fingerprint
 from zoo.training.settings import TrainSettings
+from zoo.training.trained_files import Trained
 
 log = logging.getLogger(__name__)
+_FEW_LINES = 1000
 _POLL_SECONDS, _SLOWEST_POLL = 0.2, 2.0
 
 
@@ -41,7 +43,9 @@ def _is_empty(arrivals: Arrivals, name: str) -> bool:
     """Such as a header alone, from a quiet hour; or a file that has just been taken away."""
     path = arrivals.path(name)
     try:
-        if Files([path], arrivals.format).open().estimate_samples() != 0:
+        source = Files([path], arrivals.format).open()
+        estimate = source.estimate_samples()  # It counts blank lines too.
+        if estimate != 0 and ((estimate or 0) > _FEW_LINES or not source.sample().empty):
             return False
         arrivals.pass_over(name)
     except (InputError, FileNotFoundError):
@@ -84,14 +88,17 @@ def follow(
 
     def finish_file(epoch: int, logs: Any) -> None:
         path, samples = arrivals.path(state["current"]), model.fit_state.tally.loss.samples
-        arrivals.mark_done(state["current"], Trained.of(state["seen"]))
+        arrivals.trained.add(state["current"], Trained.of(state["seen"]))
         state.update(current=None, files=state["files"] + 1, samples=state["samples"] + samples)
         report({"file": str(path), "samples": samples, **logs, "rows": model.num_rows})
 
-    try:
-        while name := state["current"] or wait_for_file(arrivals, settings.idle_seconds, meanwhile):
-            path = arrivals.path(name)
-            state["current"], state["seen"] = name, list(arrivals.describe(name))
+    def train_on(name: str) -> None:
+        path, progress = arrivals.path(name), []
+        own = keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda *_: progress.append(model.fit_state), on_epoch_end=finish_file
+        )
+        try:
+            state["current"], state["seen"] = name, list(Trained.at(path))
             model.fit(
                 settings.data_in([path], settings.format),
                 batch_size=batch_size,
@@ -99,8 +106,19 @@ def follow(
                 verbose=0,
                 validation_data=valid,
                 shuffle=settings.shuffle,
-                callbacks=[*callbacks, keras.callbacks.LambdaCallback(on_epoch_end=finish_file)],
+                callbacks=[*callbacks, own],
             )
+        except (InputError, FileNotFoundError):
+            if path.exists():
+                raise
+            # It was moved while it was read. Training goes on from the same batch, wherever it is.
+            state["current"] = state["current"] and _find_again(arrivals, name, state["seen"])
+            if state["current"] and progress and progress[0].step:
+                keeper.resume_later(progress[0])
+
+    try:
+        while name := state["current"] or wait_for_file(arrivals, settings.idle_seconds, meanwhile):
+            train_on(name)
     except InputError:
         if not keeper.resumed and state["files"]:  # A bad file must not cost the good ones.
             state["current"] = None
@@ -115,7 +133,7 @@ def _find_again(arrivals: Arrivals, name: str, seen: Any) -> str | None:
     path = arrivals.path(name)
     if isinstance(seen, str):  # As the first release stored it.
         found = name if path.exists() and fingerprint([str(path)]) == seen else None
-    elif path.exists() and arrivals.describe(name).checksum == Trained.of(seen).checksum:
+    elif path.exists() and Trained.at(path).checksum == Trained.of(seen).checksum:
         found = name
     else:
         found = arrivals.renamed(Trained.of(seen))

@@ -3,11 +3,12 @@
 import contextlib
 import hashlib
 import logging
+import sys
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.corpus import corpus_files
@@ -33,11 +34,20 @@ def fingerprint(patterns: Sequence[str]) -> str:
 
 def checksum(files: Sequence[DataPath]) -> str:
     """Of all their bytes."""
+
+    def streams() -> Iterator[IO[bytes]]:
+        for path in files:
+            with path.open("rb") as stream:
+                yield stream
+
+    return stream_checksum(streams())
+
+
+def stream_checksum(streams: Iterable[IO[bytes]], most_bytes: int = sys.maxsize) -> str:
     digest = hashlib.blake2b(digest_size=12)
-    for path in files:
-        with path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK):
-                digest.update(b"%d %d," % (len(chunk), zlib.crc32(chunk)))
+    for stream in streams:
+        while chunk := stream.read(min(_CHUNK, most_bytes - stream.tell())):
+            digest.update(b"%d %d," % (len(chunk), zlib.crc32(chunk)))
     return digest.hexdigest()
 
 
