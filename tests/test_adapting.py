@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import zoo
 from tests.support import small_model
@@ -37,6 +38,14 @@ def test_a_rare_label_is_calibrated(name):
     model = MODELS[name](zoo.Schema.infer(frame, "click"))
     model.fit(frame, batch_size=1024, epochs=1, verbose=0)
     assert model.predict(frame).mean() / frame["click"].mean() == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize(("arch", "start"), [("fm", 0.02), ("deepfm", 0.5)])
+def test_a_tower_finds_a_rate_of_two_percent_by_itself(arch, start, clicks, schema):
+    """Started there, it loses 0.05 of AUC on KuaiRand's likes."""
+    model = small_model(schema, arch=arch, learning_rate=1e-9)
+    model.fit(clicks, np.arange(len(clicks)) % 50 == 0, steps_per_epoch=1, verbose=0)
+    assert tf.sigmoid(model.wide.bias).numpy() == pytest.approx(start, abs=0.005)
 
 
 def test_large_libffm_values_are_scaled_in_the_model_and_its_export(cli, tmp_path):

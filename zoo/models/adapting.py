@@ -22,13 +22,14 @@ from zoo.errors import NotLearningWarning, listed
 log = logging.getLogger(__name__)
 _USUAL_WEIGHTS = (0.5, 10)  # A mean sample weight outside these is scaled to 1.
 _LARGE_VALUE, _HUGE_VALUE = 2, 100
-_RARE = 0.05
+# A tower finds a higher base rate by itself, and its embeddings learn faster for the climb.
+RARE_WITH_TOWER, RARE_WITHOUT_TOWER = 0.005, 0.05
 
 
 class Adaptations(NamedTuple):
     values: Literal["scale", "warn", "keep"] = "scale"  # Large ones, as the weights of ids.
     weights: bool = True
-    bias: bool = True
+    rare: float = RARE_WITH_TOWER  # A label below this rate has its bias start there.
 
 
 def adapted_schema(model: Any, source: Source) -> Schema:
@@ -128,12 +129,13 @@ def start_at_base_rates(
     model: Any, source: Source, schema: Schema, by_class: Sequence[float]
 ) -> None:
     """Of the rare labels. From a bias of 0, they would take most of an epoch to get there."""
-    if not (model.adapts.bias and schema.labels):
+    if not (model.adapts.rare and schema.labels):
         return
     labels, weights = _sampled(source, schema, by_class)
     if weights.any():
         rates = model.base_rates(labels, weights)
-        rates = np.where((np.minimum(rates, 1 - rates) < _RARE) & (rates % 1 > 0), rates, 0.5)
+        is_rare = np.minimum(rates, 1 - rates) < model.adapts.rare
+        rates = np.where(is_rare & (rates % 1 > 0), rates, 0.5)
         if (logits := np.log(rates / (1 - rates)).astype(np.float32)).any():
             model.start_at(logits)
 

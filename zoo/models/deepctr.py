@@ -16,6 +16,7 @@ import tf_keras as keras
 from zoo.data.schema import Schema
 from zoo.layers import MLP, CrossNetwork, FactorizationMachine, Wide
 from zoo.layers.features import Features, name_axis
+from zoo.models.adapting import RARE_WITHOUT_TOWER, Adaptations
 from zoo.models.rocket import Rocket
 from zoo.models.settings import DeepCTRSettings
 
@@ -47,6 +48,10 @@ class DeepCTR(Rocket):
         if "crosses" in parts:
             self.crosses = CrossNetwork(chosen.cross_layers, chosen.cross_rank)
             self.cross_head = keras.layers.Dense(1, use_bias=False)
+
+    @property
+    def adapts(self) -> Adaptations:
+        return Adaptations() if self.head else Adaptations(rare=RARE_WITHOUT_TOWER)
 
     def call(self, features: Features, training: bool = False) -> tf.Tensor:
         logits = [part(features) for part in (self.wide, self.pairs) if part]

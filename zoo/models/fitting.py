@@ -13,8 +13,6 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.cluster.batches import BatchDispatcher
-from zoo.cluster.dispatch import Dispatcher
 from zoo.cluster.roles import find_role
 from zoo.data.batch import Batch
 from zoo.data.dataset import GIVEN_WEIGHT
@@ -27,7 +25,7 @@ from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.errors import InputError
 from zoo.loop.health import HealthCheck, diagnose, diagnose_metrics
-from zoo.loop.loops import Logs, Step, evaluate_loop, fit_loop, predict_loop
+from zoo.loop.loops import Logs, evaluate_loop, fit_loop, predict_loop
 from zoo.loop.metrics import needs_groups
 from zoo.loop.progress import Progress, format_logs
 from zoo.loop.state import EpochTally
@@ -38,11 +36,10 @@ from zoo.models.adapting import (
     start_at_base_rates,
     warn_of_large_values,
 )
-from zoo.models.compiling import Compiling, TracedSteps
 from zoo.models.pretrained import start_vocabularies
-from zoo.models.rows import SCORING_BATCH, RowModel
+from zoo.models.rows import SCORING_BATCH
+from zoo.models.stepping import Stepping
 from zoo.models.unseen import WatchedReader
-from zoo.ops.library import plain_errors
 
 _STEPS_WANTED = 300
 _ALONE = (
@@ -65,10 +62,9 @@ class Plan(NamedTuple):
     validator: Callable[[Any], Callable[[int], Logs]]  # From the hooks.
 
 
-class Fitting(Compiling, RowModel):
+class Fitting(Stepping):
     """Data is a DataFrame, a dict of columns, file names, `zoo.Files` or a `tf.data.Dataset`."""
 
-    schema: Schema
     batching = Batching()
     scoring_batch = SCORING_BATCH
     label_columns: Sequence[str] = ()  # Labels that are read as text, into a Batch's last `kept`.
@@ -212,28 +208,6 @@ class Fitting(Compiling, RowModel):
             steps_per_epoch=plan.steps_per_epoch,
             shuffle=plan.shuffle,
         )
-
-    def _dispatched(self, reader: BatchReader) -> tuple[Dispatcher, Step]:
-        """The workers take the steps, and what is left for the chief is the upkeep."""
-        assert self.cluster
-        device, upkeep = self.cluster.dense_device, self.embedder.upkeep
-
-        def on_worker(batch: Batch) -> dict[str, Any]:
-            own, self.dense_device = self.dense_device, device
-            try:
-                return self._unscaled(self.train_step(self.weighted(batch)))
-            finally:
-                self.dense_device = own
-
-        def settled_step() -> int:
-            self.settle()
-            return self.steps
-
-        dispatcher = BatchDispatcher(self.cluster, reader, on_worker, self.embedder.steps)
-        if upkeep.is_active:
-            dispatcher.on_times = upkeep.see_task
-            dispatcher.keep_up = lambda: upkeep.after_tasks(self.steps, settled_step)
-        return dispatcher, dict
 
     def evaluate(
         self,
@@ -382,55 +356,6 @@ class Fitting(Compiling, RowModel):
         measured = measure_numbers(self.schema, source)
         if measured != self.schema:
             self.use_schema(measured)
-
-    def use_schema(self, schema: Schema) -> None:
-        """Takes on the same features with other scales and boundaries, which are constants."""
-        self.schema, self._traced_steps = schema, TracedSteps()
-
-    def weighted(self, batch: Batch, by_class: tuple[float, ...] = ()) -> Batch:
-        """With the weights that training uses."""
-        if not by_class and self.weight_scale == 1:
-            return batch
-        factors = tf.gather(by_class, tf.cast(batch.labels[:, 0], tf.int32)) if by_class else 1
-        return batch._replace(weights=batch.weights * factors * self.weight_scale)
-
-    def _unscaled(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        """The loss is shown under the given weights, as that of validation is."""
-        is_scaled = self.weight_scale != 1 and "loss" in outputs
-        return outputs | {"loss": outputs["loss"] / self.weight_scale} if is_scaled else outputs
-
-    def traced_step(self, mode: str, reader: BatchReader, by_class: tuple[float, ...] = ()) -> Step:
-        self.build_weights()
-        method: Callable[[Batch], dict[str, Any]] = getattr(self, f"{mode}_step")
-        counter = getattr(self, f"_{mode}_counter")  # The TensorBoard callback's step.
-
-        def step(batch: Batch) -> dict[str, Any]:
-            counter.assign_add(1)
-            if mode != "train":
-                return method(batch)
-            return self._unscaled(method(self.weighted(batch, by_class)))
-
-        traced: dict[Any, Any] = {}
-        is_eager = self.run_eagerly  # Keras asks every layer each time.
-
-        def run(batch: Batch) -> dict[str, Any]:
-            with plain_errors():
-                if is_eager:
-                    return step(batch)
-                if not traced:
-                    state = self.weight_scale, self.trainable, len(self.trainable_weights)
-                    key, seed = (mode, by_class, *state), self.settings.seed
-                    traced[mode] = self._traced_steps.get(step, key, reader.spec, seed)
-                # An ordinary call would spend a millisecond on checking the tensors' specs.
-                return traced[mode]._call_flat(batch.tensors(), traced[mode].captured_inputs)
-
-        def run_and_keep_up(batch: Batch) -> dict[str, Any]:
-            outputs = run(batch)
-            self.embedder.upkeep.after_step(self.steps, batch.kept.numpy()[:, :1].reshape(-1))
-            return outputs
-
-        keeps_up = mode == "train" and self.trainable and self.embedder.upkeep.is_active
-        return run_and_keep_up if keeps_up else run
 
 
 def _as_arguments(data: Any) -> Sequence[Any]:

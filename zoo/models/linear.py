@@ -20,7 +20,7 @@ from zoo.layers.wide import wide_terms
 from zoo.linear.terms import INTERCEPT, LinearEmbedder
 from zoo.linear.weights import weight_frames
 from zoo.loop.loops import Logs
-from zoo.models.adapting import Adaptations
+from zoo.models.adapting import RARE_WITHOUT_TOWER, Adaptations
 from zoo.models.base import Model
 from zoo.models.compiled import Compiled
 from zoo.models.rows import BLOCKS_PER_WORKER
@@ -87,8 +87,8 @@ class LinearModel(Model):
     def adapts(self) -> Adaptations:
         """A linear model's weights are read as they stand, so its values stay as given."""
         if not self.is_linear:
-            return Adaptations(bias=False)
-        return Adaptations(values="warn", bias=self.embedder.intercept)
+            return Adaptations(rare=0)
+        return Adaptations(values="warn", rare=RARE_WITHOUT_TOWER if self.embedder.intercept else 0)
 
     def start_at(self, logits: np.ndarray) -> None:
         intercept = Vocabulary(self.embedder, INTERCEPT.name)

@@ -68,7 +68,7 @@ class LogisticRegression(LinearModel):
         if not self.full_batch:
             return super().adapts
         has_penalty = self.settings.l1 is not None or self.settings.l2 is not None
-        return Adaptations(values="keep", weights=not has_penalty, bias=False)
+        return Adaptations(values="keep", weights=not has_penalty, rare=0)
 
     def build_weights(self) -> None:
         super().build_weights()

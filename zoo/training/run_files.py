@@ -96,7 +96,7 @@ class RunFiles:
         self._run.update(contents=stored | found)
 
         def add_checksums() -> None:
-            with contextlib.suppress(OSError):  # Training will say why.
+            with contextlib.suppress(OSError, MemoryError):  # Training will say why.
                 for name in (name for name in found if "checksum" not in found[name]):
                     found[name]["checksum"] = _local_checksum(groups[name])
                 if not is_over.is_set():
