@@ -240,6 +240,16 @@ def test_a_row_that_is_no_sample_is_pointed_out_in_scoring(row, tmp_path):
         read(pd.read_csv(path, skiprows=1), unlabelled, scoring=True)
 
 
+def test_a_row_of_empty_cells_is_pointed_out_in_scoring(tmp_path):
+    with pytest.warns(UserWarning, match="line 5: ',,' has only empty cells"):
+        read(saved(tmp_path, f"{CLEAN},,\n"), SCHEMA.replace(labels=()), scoring=True)
+
+
+def test_a_missing_column_is_shown_beside_all_that_there_are(tmp_path):
+    with pytest.raises(zoo.InputError, match="no column 'price'; there are: 'id', 'home_city'"):
+        read(saved(tmp_path, "id,home_city\n1,Oslo\n"), SCHEMA.replace(labels=()), scoring=True)
+
+
 def test_a_brand_named_total_is_a_sample(tmp_path, recwarn):
     path = saved(tmp_path, "brand,home_city,price\nTotal,Oslo,1.5\n")
     read(path, SCHEMA.replace(labels=()), scoring=True)

@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -30,10 +30,13 @@ class InstallError(ImportError):
     """The installed packages do not fit together."""
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest one."""
+def unknown(
+    what: str, name: object, known: Iterable[str], taken: Container[str] = ()
+) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is not `taken`."""
     by_lower_case = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    free = [lower for lower, option in by_lower_case.items() if option not in taken]
+    nearest = difflib.get_close_matches(str(name).lower(), free, n=1, cutoff=0.5)
     if nearest:
         return InputError(f"no {what} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")
     return InputError(f"no {what} {name!r}; there are: {listed(by_lower_case.values())}")

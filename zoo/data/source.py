@@ -153,7 +153,7 @@ def require_columns(wanted: Sequence[str], present: Sequence[str]) -> None:
         )
     for name in wanted:
         if not counts[name]:
-            raise unknown("column", name, [one for one in present if one not in claimed] or present)
+            raise unknown("column", name, present, taken=claimed)
         if counts[name] > 1:
             raise InputError(f"two columns are named {name!r}; rename one")
 
