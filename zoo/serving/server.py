@@ -47,7 +47,7 @@ async def _serve(
     while not stopping.is_set():
         try:
             await asyncio.to_thread(service.watcher.poll)
-            await asyncio.to_thread(service.unseen.count)
+            await asyncio.to_thread(service.unseen.count_if_due)
         except Exception:  # No update is worth the model that is being served.
             log.exception("error: looking for updates failed")
         with contextlib.suppress(asyncio.TimeoutError):

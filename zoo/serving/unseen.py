@@ -20,6 +20,7 @@ from zoo.serving.requests import Arrays, example_lists
 log = logging.getLogger(__name__)
 _MOST_WAITING = 20_000  # Values. Under load, the requests past them are not counted.
 _SECONDS_BETWEEN_HINTS = 60
+_SHARE_OF_TIME = 0.005  # Requests are slower while it counts, and their p99 should not show it.
 
 
 class UnseenIds:
@@ -32,11 +33,17 @@ class UnseenIds:
         self._waiting: collections.deque[tuple[LoadedExport, Arrays]] = collections.deque()
         self._values, self._counting = 0, threading.Lock()
         self._next_hint: dict[str, float] = {}
+        self._next_count = 0.0
 
     def note(self, model: LoadedExport, inputs: Arrays) -> None:
         if self._values < _MOST_WAITING and model.export.about and model.schema:
             self._values += sum(array.size for array in inputs.values())
             self._waiting.append((model, inputs))
+
+    def count_if_due(self) -> None:
+        if self._waiting and (began := time.monotonic()) >= self._next_count:
+            self.count()
+            self._next_count = began + (time.monotonic() - began) / _SHARE_OF_TIME
 
     def count(self) -> None:
         with self._counting:
