@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 import http.client
 import json
@@ -206,19 +205,14 @@ def test_a_bad_rpc_gets_its_code(change, spec, code, served):
 def test_past_its_limit_it_sheds_load_and_then_recovers(tmp_path):
     service = Service(ServeSettings(str(stored_export("skipgram", tmp_path)), max_waiting=2))
     may_end = threading.Event()
-
-    async def overload():
-        busy = [asyncio.create_task(service.in_turn(may_end.wait)) for _ in range(service.capacity)]
-        await asyncio.sleep(0)
-        try:
-            with pytest.raises(Refusal, match="limit of waiting requests") as refused:
-                await service.in_turn(int)
-        finally:
-            may_end.set()
-        await asyncio.gather(*busy)
-        return refused.value.status, await service.in_turn(int, "7")
-
-    assert asyncio.run(overload()) == (503, 7)
+    busy = [service.in_turn(may_end.wait) for _ in range(service.capacity)]
+    try:
+        with pytest.raises(Refusal, match="limit of waiting requests") as refused:
+            service.in_turn(int)
+    finally:
+        may_end.set()
+    assert refused.value.status == 503 and all(job.result() for job in busy)
+    assert service.in_turn(int, "7").result() == 7
 
 
 def test_stalled_clients_take_no_place(served):

@@ -55,7 +55,7 @@ class _Routes:
                 raise Refusal(408, "the request's body did not arrive in time") from None
             except (web.RequestPayloadError, ConnectionError):
                 raise Refusal(400, "the request's body is cut short or badly encoded") from None
-            return await self._service.in_turn(self._answer, request, body)
+            return await asyncio.wrap_future(self._service.in_turn(self._answer, request, body))
 
     async def _read(self, stream: StreamReader) -> bytes:
         """When bodies that are on their way fill their room, the oldest one is dropped."""

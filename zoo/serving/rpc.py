@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -27,6 +28,8 @@ _CODES = {
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
 }
+# A call holds a thread even while it stalls in mid-upload. grpc.aio needs none, but is slower.
+_MOST_CALLS = 4096
 _INTEGERS = (tf.int32, tf.int64, tf.uint32, tf.uint64)
 _TAKEN = {
     tf.string: (tf.string, tf.bool, *_INTEGERS),
@@ -34,11 +37,10 @@ _TAKEN = {
 }
 
 
-def rpc_server(service: Service) -> grpc.aio.Server:
-    """Of coroutines, so that a client that stalls in mid-call holds no thread."""
+def rpc_server(service: Service) -> grpc.Server:
     # By default, two servers would share a port without a word.
     options = [("grpc.max_receive_message_length", service.max_bytes), ("grpc.so_reuseport", 0)]
-    server = grpc.aio.server(options=options)
+    server = grpc.server(ThreadPoolExecutor(_MOST_CALLS), options=options)
     methods = _Methods(service)
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(methods, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(methods, server)
@@ -47,11 +49,11 @@ def rpc_server(service: Service) -> grpc.aio.Server:
 
 def _with_status(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
     @functools.wraps(method)
-    async def answer(self: Any, request: Any, context: Any) -> Any:
+    def answer(self: Any, request: Any, context: Any) -> Any:
         try:
-            return await method(self, request)
+            return method(self, request)
         except Refusal as refusal:
-            await context.abort(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL), str(refusal))
+            context.abort(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL), str(refusal))
 
     return answer
 
@@ -74,9 +76,9 @@ class _Methods(
         return {"name": self._service.name, "version": {"value": served.version}}
 
     @_with_status
-    async def Predict(self, request: Any) -> Any:
+    def Predict(self, request: Any) -> Any:
         with self._service.counted("grpc"):
-            return await self._service.in_turn(self._answer, request)
+            return self._service.in_turn(self._answer, request).result()
 
     def _answer(self, request: Any) -> Any:
         served = self._served(request.model_spec)
@@ -116,7 +118,7 @@ class _Methods(
         )
 
     @_with_status
-    async def GetModelMetadata(self, request: Any) -> Any:
+    def GetModelMetadata(self, request: Any) -> Any:
         served = self._served(request.model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=self._spec(served))
         signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=served.signature_defs)
@@ -124,7 +126,7 @@ class _Methods(
         return response
 
     @_with_status
-    async def GetModelStatus(self, request: Any) -> Any:
+    def GetModelStatus(self, request: Any) -> Any:
         entry = {"version": self._served(request.model_spec).version, "state": "AVAILABLE"}
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=[entry])
 

@@ -34,12 +34,13 @@ async def _serve(
         port = rpc.add_insecure_port(f"{host}:{settings.port}")
         await web.TCPSite(rest, settings.host, settings.rest_api_port).start()
     except (OSError, RuntimeError, OverflowError):
-        await asyncio.gather(rpc.stop(None), rest.cleanup())
+        rpc.stop(None)
+        await rest.cleanup()
         raise InputError(
             f"cannot listen on {host}, ports {settings.port} and {settings.rest_api_port}; "
             "is one in use? See --port and --rest_api_port"
         ) from None
-    await rpc.start()
+    rpc.start()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     url = f"http://{host}:{rest.addresses[0][1]}/v1/models/{service.name}"
@@ -52,4 +53,4 @@ async def _serve(
             log.exception("error: looking for updates failed")
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(stopping.wait(), settings.poll_seconds)
-    await asyncio.gather(rpc.stop(_GRACE_SECONDS), rest.cleanup())
+    await asyncio.gather(asyncio.to_thread(rpc.stop(_GRACE_SECONDS).wait), rest.cleanup())

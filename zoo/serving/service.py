@@ -1,11 +1,10 @@
 """What both protocols share: finding the model, admitting a request, scoring it, and counting."""
 
-import asyncio
 import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -84,13 +83,13 @@ class Service:
         finally:
             self._requests.labels(protocol, status).inc()
 
-    async def in_turn(self, answer: Callable[..., Any], *arguments: Any) -> Any:
+    def in_turn(self, answer: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """For a request that has arrived whole. One that is still on its way takes no place."""
         if not self._places.acquire(blocking=False):
             raise Refusal(503, "the server is at its limit of waiting requests; try again")
         job = self._scorers.submit(answer, *arguments)
         job.add_done_callback(lambda _: self._places.release())  # Even if the client has gone.
-        return await asyncio.wrap_future(job)
+        return job
 
     def find(self, name: str, version: int | None) -> Served:
         served = self.watcher.served
