@@ -6,7 +6,7 @@ BAZEL ?= .tools/bazel/bin/bazel
 CXX_FILES := $(wildcard zoo/ops/*/*.cc zoo/ops/*/*.h fuzz/*.cc)
 LIBRARY := zoo/ops/libzoo_ops.so
 
-.PHONY: setup demo test test-slow test-docs test-cc lint format
+.PHONY: setup demo test test-slow test-docs test-cc lint format proto
 
 setup: $(LIBRARY)
 
@@ -45,6 +45,10 @@ format: setup
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CXX_FILES)
+
+# After a change of xdl.proto. Needs grpcio-tools 1.62, whose code TensorFlow's protobuf can load.
+proto: setup
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. zoo/data/formats/xdl.proto
 
 # TensorFlow goes in first, so that the build need not download a second copy. So does seqeval,
 # an oracle of the tests, which builds only in an environment of its own.

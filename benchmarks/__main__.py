@@ -3,7 +3,7 @@ import json
 import sys
 
 from zoo.cli.flags import HELP_FLAGS, describe_flags, parse_flags
-from zoo.errors import InputError
+from zoo.core.errors import InputError
 
 NAMES = (
     "deepctr",

@@ -14,7 +14,7 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import Figures, in_turn
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 _AT_ONCE = 1 << 16
 

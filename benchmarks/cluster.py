@@ -19,7 +19,7 @@ import zoo
 from benchmarks import deepctr, sparse_samples
 from benchmarks.harness import Figures
 from zoo.artifacts.checkpoint import open_checkpoint
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 _ROLES = ("chief", "worker", "ps")
 
@@ -77,8 +77,8 @@ def measure(model: str, shards: Path, *flags: str) -> dict[str, Any]:
 
 
 def _write_deepctr(folder: Path, samples: int) -> None:
+    from zoo.data.formats.shard_file import ShardWriter
     from zoo.data.frame import encode_frames
-    from zoo.data.shard_file import ShardWriter
 
     numbers = [
         zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in deepctr.NUMBERS

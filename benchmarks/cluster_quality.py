@@ -14,9 +14,8 @@ import pandas as pd
 import zoo
 from benchmarks.harness import Figures, real_data
 from benchmarks.processes import zoo_command
+from zoo.core.settings import Settings, setting
 from zoo.models.registry import MODELS
-from zoo.runtime import import_name
-from zoo.settings import Settings, setting
 
 
 class Job(NamedTuple):
@@ -75,7 +74,7 @@ def _judged(job: Job, model: Any, others: Figures) -> Figures:
 def in_this_process(job: Job, seed: int) -> dict[str, Figures]:
     from benchmarks.simulated_workers import fit_with_workers
 
-    train, kind = _data(job, job.train), import_name(MODELS[job.model].target)
+    train, kind = _data(job, job.train), MODELS[job.model].model_class()
     schema = [zoo.Schema.infer(train)] if job.format else []
 
     def make() -> Any:

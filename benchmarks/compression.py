@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks import ranking, real_logs
 from benchmarks.harness import Figures, in_turn, median, ratio, steady_fit
 from benchmarks.workloads import WORKLOADS, Workload
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 HEADLINE = 16
 _WAYS = ("tfra", "flat", "compressed", "flat_store")

@@ -13,7 +13,7 @@ import pandas as pd
 
 import zoo
 from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, steady_fit
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 # Distinct values of each id column in the Kaggle Display Advertising Challenge.
 CARDINALITIES = (
@@ -63,7 +63,7 @@ def run_zoo(
     sized: bool = True,
     store: str = "tfra",
 ) -> Figures:
-    from zoo.data.formats import open_source
+    from zoo.data.inputs import open_source
     from zoo.data.units import Order
 
     numbers = [zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in NUMBERS]

@@ -12,7 +12,7 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import Figures, in_turn, median
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 NAMES = [f"C{i}" for i in range(26)]
 SIZES = {"100k": 100_000, "10m": 10_000_000}

@@ -11,9 +11,9 @@ import pandas as pd
 
 import zoo
 from benchmarks.harness import real_data
-from zoo.models.settings import SkipGramSettings
+from zoo.core.settings import Settings, setting
 from zoo.prepare.settings import WalkSettings
-from zoo.settings import Settings, setting
+from zoo.solvers.settings import SkipGramSettings
 
 _SHAPE = {"embed_size": 64, "min_count": 1}
 _TOP = 10

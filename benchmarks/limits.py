@@ -13,7 +13,7 @@ from typing import Any
 
 import zoo
 from benchmarks.harness import Figures, in_turn
-from zoo.settings import Settings, read_config, setting
+from zoo.core.settings import Settings, read_config, setting
 
 
 def _columns(size: int) -> str:
@@ -36,7 +36,7 @@ class Options(Settings):
 
 
 def _read(path: Path) -> None:
-    from zoo.data.formats import open_source
+    from zoo.data.inputs import open_source
     from zoo.data.reader import BatchReader
 
     if path.name.startswith("yaml"):

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.harness import Figures, in_turn, median, ratio
 from benchmarks.processes import timed, zoo_command
 from benchmarks.sparse_samples import ID_RANGE, Chunk, chunks, write_text
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 RATE, L2 = 0.1, 20  # Chosen on samples of another seed; both sides use them.
 VW_BITS = 26  # The smallest table, and so the fastest, whose loss is within 0.001 of VW's best.

@@ -18,7 +18,7 @@ import zoo
 from benchmarks.harness import Figures, in_turn, median, ratio
 from benchmarks.processes import zoo_command
 from benchmarks.sparse_samples import FIELDS, SCHEMA, chunks, write_shards
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 BATCH = 50_000
 _PASSES = 6

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import skewed_ranks
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 FEATURES = [f"f{number}_id" for number in range(8)]
 FILE_SAMPLES, BATCH = 500_000, 50_000

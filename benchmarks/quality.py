@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import zoo
 from benchmarks.harness import Figures, real_data
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 KUAIRAND_FEATURES = [
     "user_id",

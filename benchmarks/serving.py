@@ -19,7 +19,7 @@ import numpy as np
 
 import zoo
 from benchmarks.checkpoint import fill
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 CANDIDATES, HISTORY, CLIENTS = 200, 50, 4
 ADS = [f"ad_{number}" for number in range(10)]

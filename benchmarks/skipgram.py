@@ -11,8 +11,8 @@ from typing import Any
 
 from benchmarks.harness import Figures, in_turn, median, ratio, real_data
 from benchmarks.processes import timed, zoo_command
-from zoo.models.settings import SkipGramSettings
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
+from zoo.solvers.settings import SkipGramSettings
 
 EPOCHS, THREADS = 5, 2
 RATE = SkipGramSettings().learning_rate  # Both sides use it.

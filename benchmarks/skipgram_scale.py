@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.harness import skewed_ranks
 from benchmarks.processes import zoo_command
-from zoo.data.corpus_writer import Chunk, write_corpus
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
+from zoo.data.corpus.writer import Chunk, write_corpus
 
 _LINE, _LINES_AT_ONCE = 40, 25_000
 

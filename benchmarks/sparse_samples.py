@@ -56,7 +56,7 @@ def write_shards(folder: Path, given: Iterator[Chunk]) -> None:
     import tensorflow as tf
 
     from zoo.data.batch import Batch, SampleTable
-    from zoo.data.shard_file import ShardWriter
+    from zoo.data.formats.shard_file import ShardWriter
     from zoo.ops.lists import IdLists
 
     writer = ShardWriter(folder, SCHEMA)

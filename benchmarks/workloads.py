@@ -43,8 +43,8 @@ class Workload(abc.ABC):
     def write_shards(self, per_user: int, steps: int, flat: Path, compressed: Path) -> list[int]:
         """Returns the bytes of each."""
         from zoo.data.arrow import arrow_to_frame
+        from zoo.data.formats.shard_file import ShardWriter
         from zoo.data.frame import encode_frames
-        from zoo.data.shard_file import ShardWriter
 
         lists, ids, labels = self._data(per_user, steps)
         users = arrow_to_frame(pa.table({name: _unpadded(some) for name, some in lists.items()}))

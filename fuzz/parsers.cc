@@ -39,14 +39,12 @@ void CheckShape(const Samples& samples, size_t id_columns, size_t numbers, size_
 }
 
 void ParseText(Text text, int mode, size_t id_columns, size_t numbers, const ParsePiece& parse) {
-  const auto converted = FromWindows1252(text);
-  Holds(!converted || !FromWindows1252(*converted));
-  const ParsedBlock parsed = ParseBlock(converted ? *converted : text, mode & 1, parse);
+  const ParsedBlock parsed = ParseBlock(text, {bool(mode & 1), bool(mode & 2)}, parse);
   for (const Samples& samples : parsed.pieces) CheckShape(samples, id_columns, numbers, 1);
 }
 
 void Csv(int mode, Text text) {
-  static const std::vector<Field> fields = {{Field::kLabel, "y", 0, 1},
+  static const std::vector<Field> fields = {{Field::kBinary, "y", 0, 1},
                                             {Field::kIds, "a", '|', 1, kIdRule, true},
                                             {Field::kIdWeights, "w", '|', 1},
                                             {Field::kNumbers, "x", 0, 1},
@@ -63,7 +61,7 @@ void Xdl(int mode, Text text) {
   static const std::vector<Field> fields = {{Field::kPairs, "a", ',', 1},
                                             {Field::kKeys, "b", 0, 1},
                                             {Field::kNumbers, "v", ',', 2},
-                                            {Field::kLabel, "label_1", 0, 1}};
+                                            {Field::kValue, "label_1", 0, 1}};
   ParseText(text, mode, 2, 2, [&](Text piece, size_t) { return ParseXdl(piece, fields); });
 }
 

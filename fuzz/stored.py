@@ -67,7 +67,7 @@ def _patch_member(path: Path, choice: int, edits: bytes) -> None:
 def shard(folder: Path, mode: int, edits: bytes) -> None:
     import tensorflow as tf
 
-    from zoo.data.shards import ShardSource
+    from zoo.data.formats.shards import ShardSource
 
     whole, records = (STORED / "shard_v1.zoo").read_bytes(), []
     while whole:
@@ -131,7 +131,7 @@ TARGETS: dict[str, Callable[[Path, int, bytes], None]] = {
 
 
 def is_refused(target: str, folder: Path, data: bytes) -> bool:
-    from zoo.errors import InputError
+    from zoo.core.errors import InputError
 
     folder.mkdir()
     try:
@@ -148,7 +148,7 @@ if __name__ == "__main__":
 
     with atheris.instrument_imports(include=["zoo"], enable_loader_override=False):
         import zoo.artifacts.export
-        import zoo.data.shards
+        import zoo.data.formats.shards
         import zoo.models.lr  # noqa: F401
 
     scratch = Path(os.environ["FUZZ_SCRATCH"], "files")

@@ -16,6 +16,7 @@ _OF_ALL_MODELS = "fit evaluate predict save load load_weights export publish num
 # A class's other members are its own business, even without an underscore.
 MEMBERS = {
     "Schema": "infer load save replace with_feature",
+    "Task": "loss scores metrics label_kind width",
     "Features": "__getitem__ concat stacked select without history",
     "Model": f"{_OF_ALL_MODELS} compile warm_start fill_from_tfra copy_to_tfra label_counts",
     "models.DIN": "explain",

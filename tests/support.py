@@ -13,9 +13,9 @@ import pytest
 import tensorflow as tf
 
 import zoo
-from zoo.data.formats import open_source
+from zoo.data.formats.shard_file import ShardWriter
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
-from zoo.data.shard_file import ShardWriter
 from zoo.embedding.blocks import salt_of
 from zoo.ops.library import has_tfra
 from zoo.ops.lists import IdLists

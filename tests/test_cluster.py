@@ -16,12 +16,12 @@ import pytest
 
 import zoo
 from tests.support import topic_sentences, write_shards
+from zoo.analysis.exported import ExportedModel
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.generated import click_log
-from zoo.inspection.exported import ExportedModel
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("namespaces")]
 ALL = bool(os.environ.get("ZOO_CLUSTER_ALL"))
@@ -44,8 +44,8 @@ class Own(zoo.Model):
         return self.head(self.tower(features))
 
 if __name__ == "__main__":
-    import zoo.cluster.batches
-    zoo.cluster.batches.MOST_STEPS = 8  # Short tasks leave room for many checkpoints.
+    import zoo.engine.cluster.batches
+    zoo.engine.cluster.batches.MOST_STEPS = 8  # Short tasks leave room for many checkpoints.
     zoo.main(Own)
 """
 

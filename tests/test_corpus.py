@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.data import sentences
-from zoo.data.corpus import Corpus
-from zoo.data.corpus_writer import narrowed
-from zoo.data.sentences import open_corpus
-from zoo.models.settings import SkipGramSettings
-from zoo.skipgram.blocks import PIECE, BlockReader
-from zoo.skipgram.lexicon import Lexicon, read_lexicon
-from zoo.skipgram.noise import Sampling
+from zoo.data.corpus import sentences
+from zoo.data.corpus.indexed import Corpus
+from zoo.data.corpus.sentences import open_corpus
+from zoo.data.corpus.writer import narrowed
+from zoo.data.units import Order
+from zoo.solvers.settings import SkipGramSettings
+from zoo.solvers.skipgram.noise import Sampling
+from zoo.solvers.skipgram.windows import PIECE, BlockReader
+from zoo.vectors.lexicon import Lexicon, read_lexicon
 
 TYPES = {1: "u1", 2: "i1", 3: "i2", 4: "i4", 5: "i8", 8: "u2"}
 
@@ -132,8 +133,8 @@ def test_an_epoch_has_each_token_once_and_no_held_out_pair(tmp_path):
     lexicon, token_of = read_lexicon(corpus, Lexicon.from_arrays(), False, 1)
     reader = BlockReader(corpus, token_of, Sampling(lexicon, settings), settings, 3 * PIECE)
     runs = []
-    for block in reader.read(shuffle=True, seed=3):
-        distinct, tokens = block.windows.distinct.numpy(), block.windows.tokens.numpy()
+    for block in reader.read(Order(True, 3), 0):
+        distinct, tokens = block.tensors.distinct.numpy(), block.tensors.tokens.numpy()
         stretches = np.split(tokens, np.flatnonzero(tokens < 0))
         runs += [lexicon.ids[distinct[some[some >= 0]]] for some in stretches]
     assert sorted(np.concatenate(runs)) == list(range(20 * PIECE))

@@ -5,9 +5,9 @@ import pytest
 
 import zoo
 from tests.support import small_model, stock_scores
+from zoo.analysis.exported import ExportedModel
 from zoo.artifacts.export import Export
 from zoo.generated import click_log
-from zoo.inspection.exported import ExportedModel
 from zoo.serving.watcher import Watcher
 
 LOG = click_log(6000).drop(columns="chance").assign(hour=np.arange(6000) // 100)

@@ -12,12 +12,12 @@ import pytest
 
 import zoo
 from tests.support import assert_same_model
+from zoo.analysis.exported import ExportedModel
 from zoo.artifacts.model_dir import ModelDir
+from zoo.core.files import locked
 from zoo.data.reader import BatchReader
-from zoo.files import locked
-from zoo.inspection.exported import ExportedModel
-from zoo.training.arrivals import Arrivals
-from zoo.training.trained_files import Trained
+from zoo.runs.arrivals import Arrivals
+from zoo.runs.trained_files import Trained
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_a_folder_that_vanishes_for_a_while_is_not_trained_on_again(
             (tmp_path / old).rename(tmp_path / new)
 
     clock = SimpleNamespace(sleep=sleep, monotonic=itertools.count().__next__)
-    monkeypatch.setattr("zoo.training.follow.time", clock)
+    monkeypatch.setattr("zoo.runs.follow.time", clock)
     assert follow(idle_seconds=5)[0][-1]["files"] == 1
     assert next(moves, None) is None
 
@@ -155,7 +155,7 @@ def test_the_folder_is_not_listed_again_for_each_file(tmp_path, monkeypatch):
     listings, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
     clock = SimpleNamespace(time=time.time, monotonic=itertools.count().__next__)
-    monkeypatch.setattr("zoo.training.arrivals.time", clock)
+    monkeypatch.setattr("zoo.runs.arrivals.time", clock)
     arrivals, found = Arrivals([str(tmp_path)], None, 0, {}), []
     while name := arrivals.next_file():
         arrivals.trained.add(name, Trained.at(arrivals.path(name)))

@@ -22,7 +22,7 @@ from tests.support import (
 )
 from zoo.artifacts.model_dir import ModelDir
 from zoo.embedding.table import LAST_STEP
-from zoo.linear.full_batch import plan_lanes
+from zoo.solvers.full_batch import plan_lanes
 
 IDS = 30
 SCHEMA = zoo.Schema(
@@ -174,7 +174,7 @@ def test_a_solver_says_when_it_is_stopped_short_or_will_not_fit(samples, monkeyp
     assert plan_lanes(10**8, 10, 16 * 10**9) == 1
     with pytest.raises(zoo.InputError, match=r"need 14\.9 GiB.*Use --solver_history=5,"):
         plan_lanes(10**8, 10, 12 * 10**9)
-    monkeypatch.setattr("zoo.linear.full_batch.available_bytes", lambda: 1000)
+    monkeypatch.setattr("zoo.solvers.full_batch.available_bytes", lambda: 1000)
     with pytest.raises(zoo.InputError, match="31 weights with a history of 10"):
         lr(solver="lbfgs").fit(samples[0], verbose=0)
 

@@ -2,7 +2,7 @@ import gc
 import weakref
 
 import zoo
-from zoo.data.formats import open_source
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 
 

@@ -12,10 +12,10 @@ import tensorflow as tf
 import zoo
 from fuzz.stored import TARGETS, is_refused
 from tests.support import as_rows, read
-from zoo.data.detection import detect_format
+from zoo.core.settings import read_config
+from zoo.data.formats.detection import detect_format
 from zoo.prepare.edges import EdgeFile
-from zoo.settings import read_config
-from zoo.skipgram.judging import _read_items
+from zoo.vectors.evaluation import _read_items
 
 SCHEMA = zoo.Schema([zoo.Feature("home_city"), zoo.Feature("price", "number")], ["click"])
 CLEAN = "click,home_city,price\n1,Köln,1.5\n0,Oslo,\n1,,1200.25\n"

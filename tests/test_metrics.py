@@ -3,8 +3,10 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from tests.support import small_model
-from zoo.loop.metrics import Scored, ScoreHistogram, auc, group_auc
-from zoo.loop.state import MeanLoss
+from zoo.engine.state import MeanLoss
+from zoo.tasks.metrics import auc, group_auc
+from zoo.tasks.scored import Scored
+from zoo.tasks.tallies import ScoreHistogram
 
 
 @pytest.fixture(scope="module")

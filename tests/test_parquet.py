@@ -8,7 +8,7 @@ import pytest
 
 import zoo
 from tests.support import as_rows, every_kind, read
-from zoo.files import find_files
+from zoo.core.files import find_files
 
 IDS = zoo.Schema([zoo.Feature("id"), zoo.Feature("dt")], ["y"])
 

@@ -10,13 +10,13 @@ from sklearn.metrics import average_precision_score, ndcg_score
 
 import zoo
 from tests.support import as_rows, write_csv, write_shards
-from zoo.data import shard_file, text
-from zoo.data.formats import open_source
+from zoo.data.formats import shard_file, text
+from zoo.data.inputs import open_source
 from zoo.data.reader import Batching, BatchReader
-from zoo.loop.metrics import exact_metric
-from zoo.loop.scored import Scored
 from zoo.ops.library import stock_ops
 from zoo.ops.rank_loss import rank_loss
+from zoo.tasks.metrics import exact_metric
+from zoo.tasks.scored import Scored
 
 SCHEMA = zoo.Schema(
     [zoo.Feature("words", "ids", "query"), zoo.Feature("document"), zoo.Feature("row")],
@@ -93,7 +93,7 @@ def small_windows(monkeypatch):
     monkeypatch.setattr(text, "WINDOW_BYTES", 1)
     monkeypatch.setattr(shard_file, "_BLOCK_VALUES", 20)
     monkeypatch.setattr(shard_file, "_FILE_BYTES", 3000)
-    monkeypatch.setattr("zoo.data.shards._BLOCKS_IN_ORDER", 2)
+    monkeypatch.setattr("zoo.data.formats.shards._BLOCKS_IN_ORDER", 2)
 
 
 @pytest.mark.parametrize("kind", ["frame", "files", "shards"])

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import zoo
 from tests.support import as_rows, every_kind, read, write_csv
-from zoo.data.formats import open_source
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 
 PLAIN = zoo.Schema([zoo.Feature("id"), zoo.Feature("x", "number")], ["y"])
@@ -96,7 +96,7 @@ def test_the_last_batch_is_neither_padded_nor_dropped(tmp_path):
 
 _SLOW_CONSUMER = """
 import resource, sys, time, zoo
-from zoo.data.formats import open_source
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 for path in sys.argv[1:]:
     reader = BatchReader(open_source(path), zoo.Schema([zoo.Feature("id")], ["y"]), 20_000)

@@ -13,10 +13,10 @@ from sklearn.metrics import auc, roc_auc_score
 
 import zoo
 from tests.support import small_model
-from zoo.artifacts.history import History
+from zoo.analysis.report.charts import calibration_points, roc_points
+from zoo.artifacts.history import RunHistory
 from zoo.artifacts.model_dir import ModelDir
-from zoo.loop.scored import Scored
-from zoo.report.charts import calibration_points, roc_points
+from zoo.tasks.scored import Scored
 
 STORED = Path(__file__).with_name("stored")
 MARKUP = '<script>alert("&")</script>'
@@ -107,7 +107,7 @@ def test_a_resumed_run_has_the_history_of_a_whole_one(cli, clicks_csv, tmp_path,
         cli("lr train", model_dir=tmp_path / "cut", fails=True, **flags)
     shutil.rmtree(tmp_path / "cut/checkpoints/step-14")
     cli("lr train", model_dir=tmp_path / "cut", **flags)
-    whole, cut = (History.of(ModelDir(tmp_path / name)) for name in ("whole", "cut"))
+    whole, cut = (RunHistory.of(ModelDir(tmp_path / name)) for name in ("whole", "cut"))
     assert [one["samples"] for one in cut.points] == list(range(200, 8001, 200))
     assert (cut.points, cut.epochs) == (whole.points, whole.epochs)
 
@@ -121,7 +121,7 @@ def test_a_run_without_a_history_gets_a_report(name, cli, tmp_path):
 def test_history_version_1(cli, tmp_path):
     run = shutil.copytree(STORED / "model_dir_v1", tmp_path / "run")
     stored = json.loads(shutil.copy(STORED / "history_v1.json", run / "history.json").read_text())
-    assert {"version": 1} | vars(History.of(ModelDir(run))) == stored
+    assert {"version": 1} | vars(RunHistory.of(ModelDir(run))) == stored
     cli("report", model_dir=run, output=tmp_path / "page.html")
     assert Page((tmp_path / "page.html").read_text()).row("samples") == ["4"]
 

@@ -12,7 +12,7 @@ import pytest
 import zoo
 from tests.support import STORED_RUNS, zoo_process
 from zoo.artifacts.model_dir import ModelDir
-from zoo.cluster.roles import find_role
+from zoo.engine.cluster.roles import find_role
 
 
 def test_a_change_in_the_middle_of_a_file_is_another_run(cli, tmp_path):
@@ -83,8 +83,8 @@ def test_a_ulimit_on_memory_is_one_line(gibibytes, tmp_path):
 
 def test_near_a_containers_limit_it_saves_and_stops(cli, clicks_csv, monkeypatch, tmp_path):
     used = iter(range(900, 2000, 10))
-    monkeypatch.setattr("zoo.training.checkpoints.container_limit", lambda: 1000)
-    monkeypatch.setattr("zoo.training.checkpoints.own_bytes", lambda: next(used))
+    monkeypatch.setattr("zoo.runs.checkpoints.container_limit", lambda: 1000)
+    monkeypatch.setattr("zoo.runs.checkpoints.own_bytes", lambda: next(used))
     said = cli("deepctr train", train=clicks_csv, model_dir=tmp_path / "run", fails=True).err
     assert "error: step 7 is saved, as the next would run out of memory" in said
     assert ModelDir(tmp_path / "run").steps() == [7]

@@ -9,16 +9,16 @@ import tensorflow as tf
 import zoo
 from benchmarks.simulated_workers import fit_with_workers
 from tests.support import assert_same_model, read, small_model, topic_sentences
-from zoo.cluster.batches import BatchTasks
-from zoo.data.formats import open_source
+from zoo.core.errors import DamagedError
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order, Position
+from zoo.embedding import linear as terms
 from zoo.embedding import statistics
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.sharding import BlockCopy, ShardedTable, at_once, on_servers
 from zoo.embedding.table import COUNT, HOST, Part, Uses
-from zoo.errors import DamagedError
-from zoo.linear import terms
+from zoo.engine.cluster.batches import BatchJobs
 
 
 def uses(keys, count=1):
@@ -120,7 +120,7 @@ def test_tasks_hold_the_batches_of_one_process_even_if_their_number_was_misjudge
     source, order = open_source(clicks_csv), Order(shuffle=True)
     monkeypatch.setattr(source, "estimate_samples", lambda: guess)
     reader = BatchReader(source, schema, 250)
-    stretch, tasks = BatchTasks(reader, 1).plan(order, Position(batch=1))
+    stretch, tasks = BatchJobs(reader, 1).plan(order, Position(batch=1))
     found = [one[-4].numpy().tolist() for arguments, _ in tasks for one in stretch(*arguments)]
     assert found == [
         one.labels.numpy().tolist() for one in read(clicks_csv, schema, 250, shuffle=True)[1:]

@@ -11,8 +11,8 @@ import pytest
 import zoo
 from tests.support import as_rows, every_kind, read, small_model, write_csv, write_shards
 from tests.test_compression import random_samples
-from zoo.data import shard_file
-from zoo.data.formats import open_source
+from zoo.data.formats import shard_file
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order
 

@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import zoo
 from tests.support import every_kind, small_model, write_csv
-from zoo.inspection.comparing import _figures, _folds
-from zoo.loop.scored import Scored
+from zoo.analysis.comparing import _figures, _folds
+from zoo.tasks.scored import Scored
 
 
 def test_two_models_by_slice_equal_scikit_learn(cli, clicks, clicks_csv, schema, tmp_path):

@@ -4,11 +4,11 @@ import tensorflow as tf
 from scipy.stats import chisquare
 
 from zoo.embedding.table import Table, Uses
-from zoo.models.settings import SkipGramSettings
 from zoo.ops.library import kernels
-from zoo.skipgram.learning import row_parts
-from zoo.skipgram.lexicon import Lexicon
-from zoo.skipgram.noise import Sampling
+from zoo.solvers.settings import SkipGramSettings
+from zoo.solvers.skipgram.learning import row_parts
+from zoo.solvers.skipgram.noise import Sampling
+from zoo.vectors.lexicon import Lexicon
 
 ROWS, BREAK = 30, -1
 

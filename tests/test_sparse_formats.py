@@ -8,8 +8,8 @@ from sklearn.datasets import load_svmlight_file
 
 import zoo
 from tests.support import as_rows, read
-from zoo.data import text
-from zoo.data.formats import open_source
+from zoo.data.formats import text
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.ops.ids import text_to_ids
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 from seqeval import metrics
 
 import zoo
+from zoo.data.sentence_inputs import open_tagged
 from zoo.data.spans import read_tags, spans_of, tag_names, tags_of
-from zoo.data.tagged import open_tagged
 from zoo.data.tokens import split_text
 from zoo.models.tagger import _may_follow
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from zoo.data.corpus import Corpus
+from zoo.data.corpus.indexed import Corpus
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 import zoo
 from tests.support import as_rows, read
-from zoo.data.xdl_messages import sample_group_class
+from zoo.data.formats.xdl_pb2 import SampleGroup
 from zoo.ops.ids import text_to_ids
 
 XDL = "s1|u7|clicks@12:0.5,40;ad@9|price@3.5,1|0,1|1544094136\ns2|u7|ad@18446744073709551615||1,0|"
@@ -175,7 +175,7 @@ def test_a_declared_xdl_feature_may_be_too_rare_for_the_sample(cli, tmp_path):
 def test_the_vectors_of_sparse_values_are_not_dropped_silently(tmp_path):
     feature = {"type": 1, "name": b"ad", "values": [{"key": 7, "vector": [0.5, 1.5]}]}
     tables = [{"lines": [{"features": [feature]}]}]
-    record = sample_group_class()(labels=[{"values": [1]}], tables=tables).SerializeToString()
+    record = SampleGroup(labels=[{"values": [1]}], tables=tables).SerializeToString()
     (tmp_path / "a.pb").write_bytes(len(record).to_bytes(4, "little") + record)
     with pytest.raises(zoo.InputError, match="'ad' have vectors, which would be lost"):
         read(tmp_path / "a.pb", zoo.Schema([zoo.Feature("ad", "ids")], ["label"]))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.errors import DamagedError, InputError
+from zoo.core.errors import DamagedError, InputError
 
 _DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zlib.error)
 _BAD_HEADER = (SyntaxError, tokenize.TokenError)  # NumPy parses an array's header as Python.

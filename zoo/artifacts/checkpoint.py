@@ -12,17 +12,18 @@ import logging
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import numpy as np
 
 from zoo.artifacts.archive import check_archive, open_arrays, reading, write_arrays
 from zoo.artifacts.model_dir import ModelDir
-from zoo.errors import DamagedError, InputError
-from zoo.files import PathLike, atomic, identity, require_replaceable
-from zoo.runtime import import_name
-from zoo.settings import check_version
-from zoo.shapes import require_shape
+from zoo.core.errors import DamagedError, InputError
+from zoo.core.files import PathLike, atomic, identity, require_replaceable
+from zoo.core.settings import Count, Json, check_version
+from zoo.data.units import Position
 
 if TYPE_CHECKING:
     from zoo.embedding.table import Table
@@ -31,29 +32,50 @@ log = logging.getLogger(__name__)
 VERSION = 2
 MANIFEST = "checkpoint.json"
 _DENSE = "dense.npz"
-_TABLE_SHAPE = {
-    "parts": [{"name": str, "width": int, "optimizer": str}],
-    "rows": int,
-    "files": [r"[\w-]+\.npz"],
-    "bundles?": [r"[\w-]+/\d+-\d+"],
-    "row_bytes?": int,
-    "rows_by_vocabulary?": [int],
-}
-_SHAPE = {
-    "model": str,
-    "settings": dict,
-    "schema": dict,
-    "steps": int,
-    "optimizer": (str, None),
-    "bookmark": ({"epoch": int, "step": int, "data": {...: int}}, None),
-    "compiled?": dict,
-    "weight_scale?": float,
-    "notes?": (dict, None),
-    "vocabularies?": {...: {...: int}},
-    "clock?": {"now": (float, None), "ticks": [[float]]},
-    "swept_at?": (float, None),
-    "tables": {...: _TABLE_SHAPE},
-}
+
+
+class _Part(msgspec.Struct):
+    name: str
+    width: Count
+    optimizer: str
+
+
+class _Table(msgspec.Struct):
+    parts: list[_Part]
+    rows: Count
+    files: list[Annotated[str, msgspec.Meta(pattern=r"\A[\w-]+\.npz\Z")]]
+    bundles: list[Annotated[str, msgspec.Meta(pattern=r"\A[\w-]+/\d+-\d+\Z")]] = []
+    row_bytes: Count = 0
+    rows_by_vocabulary: list[Count] = []
+
+
+class _Bookmark(msgspec.Struct):
+    epoch: Count
+    step: Count
+    data: Position
+
+
+class _Clock(msgspec.Struct):
+    now: float | None
+    ticks: list[tuple[float, float]]
+
+
+class _Manifest(msgspec.Struct):
+    """The manifest is checked against this before any of it is used."""
+
+    model: str
+    settings: Json
+    schema: Json
+    steps: Count
+    optimizer: str | None
+    bookmark: _Bookmark | None
+    tables: dict[str, _Table]
+    compiled: Json = {}
+    weight_scale: float = 1
+    notes: Json | None = None
+    vocabularies: dict[str, dict[str, Count]] = {}
+    clock: _Clock | None = None
+    swept_at: float | None = None
 
 
 def write_checkpoint(
@@ -96,8 +118,10 @@ def write_checkpoint(
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
-def _server_files() -> Any:
-    return import_name("zoo.artifacts.server_files")  # It loads TensorFlow.
+def _server_files() -> ModuleType:
+    from zoo.artifacts import server_files  # It loads TensorFlow.
+
+    return server_files
 
 
 def _chunks(
@@ -128,7 +152,7 @@ class Checkpoint:
             if stored != _checksum(self.about) and not (stored is None and may_lack_one):
                 raise ValueError("wrong checksum")
             check_version(manifest, version, VERSION)
-            require_shape(self.about, _SHAPE)
+            msgspec.convert(self.about, _Manifest)
 
     def verified(self) -> "Checkpoint":
         tables = [name for entry in self.about["tables"].values() for name in entry["files"]]

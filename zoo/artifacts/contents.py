@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.versions import PRECISIONS
+from zoo.core.errors import unknown
 from zoo.data.schema import Schema
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.frozen import RowFormat, Rows
 from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.embedding.upkeep import STATISTICS
-from zoo.errors import unknown
 
 _NARROWEST_INT8 = 4  # Below it, a scale costs more than it saves.
 

@@ -16,28 +16,41 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import msgspec
 import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, write_arrays
 from zoo.artifacts.versions import GRAPH, PRECISIONS
+from zoo.core.errors import DamagedError, InputError
+from zoo.core.files import atomic
+from zoo.core.settings import Count, check_version
 from zoo.embedding.frozen import RowFormat, Rows
-from zoo.errors import DamagedError, InputError
-from zoo.files import atomic
-from zoo.settings import check_version
-from zoo.shapes import require_shape
 
 VERSION = DELTA_VERSION = 1
 EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
-_SHAPE = {
-    "id": str,
-    "dims": {...: int},
-    "tables": {...: {"widths": [int], "precision": "|".join(PRECISIONS)}},
-    "dense": [list],
-}
+
+
+class _Table(msgspec.Struct):
+    widths: list[Count]
+    precision: Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(PRECISIONS)})\Z")]
+
+
+class _Manifest(msgspec.Struct):
+    id: str
+    dims: dict[str, Count]
+    tables: dict[str, _Table]
+    dense: list[list[object]]
+
+
+class _AboutDelta(msgspec.Struct):
+    export: str
+    number: Count
+    id: str
+    parent: str
 
 
 class Delta(NamedTuple):
@@ -80,7 +93,7 @@ class Export:
             with reading(file):
                 self.about = json.loads(file.read_bytes())
                 check_version(file, self.about["version"], VERSION)
-                require_shape(self.about, _SHAPE)
+                msgspec.convert(self.about, _Manifest)
                 self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
 
     def delta_path(self, number: int) -> Path:
@@ -109,7 +122,7 @@ class Export:
     def _read_delta(self, path: Path, number: int, archive: Arrays) -> Delta:
         about = json.loads(archive["about"].tobytes())
         check_version(path, about["version"], DELTA_VERSION)
-        require_shape(about, {"export": str, "number": int, "id": str, "parent": str})
+        msgspec.convert(about, _AboutDelta)
         if about["export"] != self.about.get("id"):
             raise InputError(f"{path} is a delta of another export")
         if about["number"] != number:

@@ -7,48 +7,49 @@ scores    [logit, negatives, positives] in bins, of samples that were scored bef
 valid     the validation files
 """
 
-import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
+
+import msgspec
 
 from zoo.artifacts.archive import reading
 from zoo.artifacts.model_dir import ModelDir
-from zoo.files import write_text
-from zoo.settings import check_version
-from zoo.shapes import require_shape
+from zoo.core.files import write_text
+from zoo.core.settings import Count, check_version
 
 VERSION = 1
-Point = dict[str, Any]
-_POINT = {"step": int, "samples": int, "loss": float, "rows": int}
-_SHAPE = {
-    "points": [_POINT],
-    "epochs": [_POINT | {"epoch": int, "metrics": {...: float}}],
-    "seconds": {...: float},
-    "scores": [[float]],
-    "valid": [str],
-}
+
+
+class Point(TypedDict):
+    step: Count
+    samples: Count
+    loss: float
+    rows: Count
+
+
+class Epoch(Point):
+    epoch: Count
+    metrics: dict[str, int | float]
 
 
 @dataclass
-class History:
+class RunHistory:
     points: list[Point] = field(default_factory=list)
-    epochs: list[Point] = field(default_factory=list)
+    epochs: list[Epoch] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     scores: list[list[float]] = field(default_factory=list)
     valid: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: ModelDir) -> "History":
+    def of(cls, run: ModelDir) -> "RunHistory":
         """Empty, if the run has none."""
         if not run.history_path.exists():
             return cls()
         with reading(run.history_path):
             stored = json.loads(run.history_path.read_bytes())
             check_version(run.history_path, stored["version"], VERSION)
-            require_shape(stored, _SHAPE)
-        return cls(**{name: stored[name] for name in _SHAPE})
+            return msgspec.convert({name: stored[name] for name in vars(cls())}, cls)
 
     def save(self, run: ModelDir) -> None:
-        stored = {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
-        write_text(run.history_path, json.dumps({"version": VERSION, **stored}))
+        write_text(run.history_path, json.dumps({"version": VERSION, **vars(self)}))

@@ -11,10 +11,10 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from zoo.artifacts.export import EXTRA, MANIFEST, SCHEMA, Delta, Export, merged
+from zoo.core.errors import InputError
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.frozen import resizable, search
-from zoo.errors import InputError
 
 
 class LoadedExport:

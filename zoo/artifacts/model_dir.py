@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo.data.formats import TAGGED_FORMATS
-from zoo.errors import InputError
-from zoo.files import PathLike, locked, remove, remove_leftovers, require_local, write_text
-from zoo.settings import check_version
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike, locked, remove, remove_leftovers, require_local, write_text
+from zoo.core.settings import check_version
+from zoo.data.inputs import TAGGED_FORMATS
 
 VERSION = 1
 

@@ -13,9 +13,9 @@ import numpy as np
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.export import MANIFEST, Delta, Export, find_sorted, merged
 from zoo.artifacts.versions import GRAPH, newest, versions
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike, identity, locked, remove, remove_leftovers, require_local
 from zoo.embedding.frozen import Rows
-from zoo.errors import InputError
-from zoo.files import PathLike, identity, locked, remove, remove_leftovers, require_local
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
 from zoo.artifacts.export import EXTRA, SCHEMA, write_manifest
 from zoo.artifacts.versions import GRAPH
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike, atomic, require_replaceable
 from zoo.data.batch import Batch
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.tensors import encode_shared, encode_table
 from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST
-from zoo.errors import InputError
-from zoo.files import PathLike, atomic, require_replaceable
 from zoo.ops.library import stock_ops
 
 Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
@@ -105,6 +105,15 @@ def input_name(column: str) -> str:
     name = re.sub(r"[^\x00-\x7f]", lambda match: f"u{ord(match[0]):04x}", column)
     name = re.sub(r"[^\w.\-]", "_", name)
     return name if name[:1].isalnum() else f"x{name}"
+
+
+def output_names(names: Sequence[str]) -> dict[str, str]:
+    """Each output's name in a signature. Classes that would get one name are numbered."""
+    plain = [input_name(name) for name in names]
+    return {
+        name: own if own == name or plain.count(own) == 1 else f"{own}.{number}"
+        for number, (name, own) in enumerate(zip(names, plain, strict=True))
+    }
 
 
 def _trace(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> Any:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.errors import DamagedError
 from zoo.embedding.sharding import at_once
 from zoo.embedding.table import HOST, VOCABULARY, Table
-from zoo.errors import DamagedError
 
 _NAMES = ["keys", "rows"]
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from zoo.errors import InputError
-from zoo.files import PathLike, require_local
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike, require_local
 
 GRAPH = "saved_model.pb"
 PRECISIONS = ("float32", "float16", "int8")  # That an export's rows may have.

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from zoo import prepare
 from zoo.cli.flags import choose_command, require, with_bare_words
 from zoo.cli.model_commands import print_json
-from zoo.files import find_files
+from zoo.core.encoding import text_encoding
+from zoo.core.files import find_files
 from zoo.prepare.settings import (
     ConvertSettings,
     InspectSettings,
@@ -14,7 +16,6 @@ from zoo.prepare.settings import (
     VerifySettings,
     WalkSettings,
 )
-from zoo.runtime import import_name
 
 _COMMANDS: dict[str, tuple[Any, str]] = {
     "inspect": (InspectSettings, "shows the format, schema and statistics, and doubtful columns"),
@@ -37,8 +38,10 @@ def data(arguments: Sequence[str]) -> None:
     require(settings, *settings.required)
     if isinstance(settings, LogSettings | InspectSettings):
         find_files(settings.input)
-    result = import_name(f"zoo.prepare.{name}:{name}")(settings)
+    module = getattr(prepare, name)
+    with text_encoding(getattr(settings, "encoding", None)):
+        result = getattr(module, name)(settings)
     if name == "inspect" and not settings.json:
-        print(import_name("zoo.prepare.inspect:as_text")(result))
+        print(module.as_text(result))
     else:
         print_json(result)

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from zoo.cli.flags import read_flags
 from zoo.cli.model_commands import model_program
-from zoo.errors import InputError, TrainingError
+from zoo.core.errors import InputError, TrainingError
+from zoo.core.settings import Settings, setting
 from zoo.models.registry import MODELS
-from zoo.runtime import import_name
-from zoo.settings import Settings, setting
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ def _run(folder: Path, samples: int) -> None:
         words += [f"--{name}={value}" for name, value in flags.items()]
         log.info("\n$ zoo deepctr %s", shlex.join(words))
         entry = MODELS["deepctr"]
-        model_program("zoo deepctr", entry.settings, lambda: import_name(entry.target), words)
+        model_program("zoo deepctr", entry.settings, entry.model_class, words)
 
     deepctr("train", train=folder / "train.csv", label="click")
     deepctr("eval", data=folder / "test.csv", group="user_id")

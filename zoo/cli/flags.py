@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from absl import flags
 
 from zoo.cli.help import describe_commands, describe_flags
-from zoo.errors import InputError, unknown
-from zoo.settings import Settings, field_types
+from zoo.core.errors import InputError, unknown
+from zoo.core.settings import Settings, field_types
 
 _S = TypeVar("_S", bound=Settings)
 HELP_FLAGS = ("--help", "-h", "--helpfull", "--helpshort")

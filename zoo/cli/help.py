@@ -4,13 +4,13 @@ import dataclasses
 import textwrap
 from collections.abc import Sequence
 
-from zoo.settings import Settings
+from zoo.core.settings import Settings
 
 _OWN = "Model"  # All that no other heading lists.
 SECTIONS = {
-    "": """train input edges model model_dir data query output label valid ignore group epochs
+    "": """train input edges model model_dir data query output label task valid ignore group epochs
         config""",
-    "Data": "format features add_features weight crosses vocabulary max_bad_rows",
+    "Data": "format encoding features add_features weight crosses vocabulary max_bad_rows",
     _OWN: "",
     "Training": "batch_size patience shuffle seed init_checkpoint negative_rate compress",
     "Optimizers": """optimizer learning_rate schedule sparse_optimizer sparse_learning_rate

@@ -9,62 +9,56 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import metadata
-from typing import Any
 
-from zoo.cli import skipgram_commands
+from zoo.cli import skipgram_commands, tools
+from zoo.cli.data_commands import data
+from zoo.cli.demo import demo
 from zoo.cli.flags import HELP_FLAGS
 from zoo.cli.help import describe_commands
 from zoo.cli.model_commands import model_program
-from zoo.errors import InputError, InstallError, NotLearningWarning, Stopped, TrainingError, unknown
-from zoo.memory import is_out_of_memory, out_of_memory
+from zoo.core.errors import (
+    InputError,
+    InstallError,
+    NotLearningWarning,
+    Stopped,
+    TrainingError,
+    unknown,
+)
+from zoo.core.memory import is_out_of_memory, out_of_memory
+from zoo.core.runtime import leave_out_keras_3
 from zoo.models.registry import MODELS
-from zoo.runtime import import_name, leave_out_keras_3
 
 _TOOLS = {
-    "data": (
-        "zoo.cli.data_commands:data",
-        "inspect files, make shards, histories or walks, or verify a corpus",
-    ),
-    "inspect": ("zoo.cli.tools:inspect", "show a model's rows, memory, admissions and evictions"),
-    "report": ("zoo.cli.tools:report", "write a page of curves, slices and times on some runs"),
-    "serve": ("zoo.cli.tools:serve", "serve exports and their deltas over REST and gRPC"),
-    "fold": ("zoo.cli.tools:fold", "fold an export's deltas into a new version"),
-    "launch": ("zoo.cli.tools:launch", "train on a local cluster of workers and parameter servers"),
-    "demo": ("zoo.cli.demo:demo", "train, evaluate and export a model on a generated click log"),
+    "data": (data, "inspect files, make shards, histories or walks, or verify a corpus"),
+    "inspect": (tools.inspect, "show a model's rows, memory, admissions and evictions"),
+    "report": (tools.report, "write a page of curves, slices and times on some runs"),
+    "serve": (tools.serve, "serve exports and their deltas over REST and gRPC"),
+    "fold": (tools.fold, "fold an export's deltas into a new version"),
+    "launch": (tools.launch, "train on a local cluster of workers and parameter servers"),
+    "demo": (demo, "train, evaluate and export a model on a generated click log"),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    _run(_dispatch, arguments)
+    run_program(dispatch, arguments)
 
 
-def run_model(model: Any, arguments: Sequence[str] | None = None) -> None:
-    """Gives a script the commands train, eval, predict, export and report.
-
-    `model` is a subclass of `zoo.Model`, or the name of a built-in model.
-    """
-    if isinstance(model, str):
-        _run(lambda rest: _dispatch([model, *rest]), arguments)
-    else:
-        _run(lambda rest: import_name("zoo.cli.tools:own_model")(model, rest), arguments)
-
-
-def _dispatch(arguments: Sequence[str]) -> None:
+def dispatch(arguments: Sequence[str]) -> None:
     name, *rest = arguments or ["--help"]
     if name in HELP_FLAGS:
         models = describe_commands({name: entry.summary for name, entry in MODELS.items()})
-        tools = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
+        others = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
         print(
-            f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{tools}"
+            f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{others}"
         )
     elif name == "--version":
         print(f"sparse-zoo {metadata.version('sparse-zoo')}")
     elif name in MODELS:
         entry = MODELS[name]
         own = skipgram_commands.COMMANDS if name == "skipgram" else None
-        model_program(f"zoo {name}", entry.settings, lambda: import_name(entry.target), rest, own)
+        model_program(f"zoo {name}", entry.settings, entry.model_class, rest, own)
     elif name in _TOOLS:
-        import_name(_TOOLS[name][0])(rest)
+        _TOOLS[name][0](rest)
     else:
         raise unknown("command", name, [*MODELS, *_TOOLS])
 
@@ -76,7 +70,7 @@ def _tune_our_process() -> None:
         leave_out_keras_3()
 
 
-def _run(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> None:
+def run_program(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> None:
     log, handler = logging.getLogger("zoo"), logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.artifacts.versions import versions
 from zoo.cli.flags import choose_command, require
-from zoo.cluster.roles import CHIEF, find_role
+from zoo.core.errors import InputError, unknown, within
+from zoo.core.files import find_files
+from zoo.core.memory import out_of_memory, require_room_to_start, ulimits
+from zoo.core.runtime import limit_threads
+from zoo.core.settings import Json, Settings, read_config, setting
 from zoo.data.csv_output import frame_columns, write_csv
-from zoo.data.formats import Files
+from zoo.data.inputs import Files
 from zoo.data.schema import Schema
 from zoo.data.units import Order
-from zoo.errors import InputError, unknown, within
-from zoo.files import find_files
-from zoo.memory import out_of_memory, require_room_to_start, ulimits
+from zoo.engine.cluster.roles import CHIEF, find_role
 from zoo.models.registry import load_model
-from zoo.models.settings import CommonSettings, CoreSettings
-from zoo.runtime import import_name, limit_threads
-from zoo.settings import Settings, read_config, setting
-from zoo.training.settings import (
+from zoo.runs.settings import (
     EvalSettings,
     ExportSettings,
     PredictSettings,
@@ -33,6 +33,7 @@ from zoo.training.settings import (
     TrainSettings,
     WeightsSettings,
 )
+from zoo.solvers.settings import CommonSettings, CoreSettings
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class ModelSpec(NamedTuple):
     get_class: Callable[[], Any]
 
 
-Commands = Mapping[str, tuple[Callable[[ModelSpec, dict[str, Any]], None], type[Settings]]]
+Commands = Mapping[str, tuple[Callable[[ModelSpec, Json], None], type[Settings]]]
 
 
 def model_program(
@@ -66,13 +67,13 @@ def model_program(
         known[chosen[0]][0](ModelSpec(settings, get_class), chosen[1])
 
 
-def print_json(result: dict[str, Any]) -> None:
+def print_json(result: Json) -> None:
     """JSON has no NaN, so a metric that does not exist is null."""
     print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)), flush=True)
 
 
 def read_train_flags(
-    kind: type[RunSettings], model: ModelSpec, given: dict[str, Any]
+    kind: type[RunSettings], model: ModelSpec, given: Json
 ) -> tuple[Any, Any, Schema | None]:
     """The run's settings, the model's, and the config's schema.
 
@@ -94,7 +95,9 @@ def read_train_flags(
     if (role := find_role()) and role.job != CHIEF:
         require(settings, "model_dir")
         limit_threads(settings.threads)
-        import_name("zoo.cluster.members:serve")(role, ModelDir(settings.model_dir))
+        from zoo.runs.members import serve
+
+        serve(role, ModelDir(settings.model_dir))
     chosen = model.settings.from_stored(_inherited(settings)) | config | given
     model_settings = model.settings.pick(chosen)
     require(settings, "train", "model_dir")
@@ -109,24 +112,25 @@ def read_train_flags(
     return kind.pick(chosen), model_settings, schema
 
 
-def _inherited(settings: RunSettings) -> dict[str, Any]:
+def _inherited(settings: RunSettings) -> Json:
     """Once the run has a checkpoint, that has them too, and the first may be gone."""
     if not settings.init_checkpoint:
         return {}
     own = ModelDir(settings.model_dir)
     origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
     # Checking its files would run ops, and a cluster must be joined before the first.
-    open_checkpoint = import_name("zoo.artifacts.checkpoint:open_checkpoint")
     stored = open_checkpoint(origin.path, verify=False).about["settings"]
     return stored | {"format": origin.data_format}
 
 
-def _train(model: ModelSpec, given: dict[str, Any]) -> None:
+def _train(model: ModelSpec, given: Json) -> None:
     """trains a model, or resumes its training"""
     settings, model_settings, schema = read_train_flags(TrainSettings, model, given)
-    from zoo.training.run import train
+    from zoo.runs.run import train
+    from zoo.runs.samples import OnSamples
 
-    print_json(train(model.get_class(), model_settings, settings, schema, print_json, find_role()))
+    recipe = OnSamples(model.get_class(), model_settings, settings, schema, print_json)
+    print_json(train(recipe, find_role()))
 
 
 def load(model: ModelSpec, settings: ProcessSettings) -> Any:
@@ -144,8 +148,10 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     """An export, or a run of this model or of another built-in one."""
     limit_threads(settings.threads)
     if versions(path):
-        return import_name("zoo.inspection.exported:ExportedModel")(path)
-    stored = import_name("zoo.artifacts.checkpoint:open_checkpoint")(path)
+        from zoo.analysis.exported import ExportedModel
+
+        return ExportedModel(path)
+    stored = open_checkpoint(path)
     is_own = stored.about["model"] == model.get_class().__name__
     loader = model.get_class().load if is_own else load_model
     return loader(stored.path, device=settings.device, store=settings.store)
@@ -156,41 +162,46 @@ def _data(settings: ScoringSettings | WeightsSettings) -> Files:
     find_files(settings.data)
     format = settings.format or ModelDir(settings.model_dir).data_format
     if isinstance(settings, WeightsSettings):
-        return Files(settings.data, format)
+        return Files(settings.data, format, encoding=settings.encoding)
     return settings.data_in(settings.data, format)
 
 
-def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
+def _eval(model: ModelSpec, given: Json) -> None:
     """prints the metrics on labelled data, as JSON"""
     settings = EvalSettings(**given)
     data, loaded = _data(settings), load(model, settings)
-    from zoo.loop.metrics import METRIC_NAMES, exact_metric, needs_groups
+    from zoo.analysis.comparing import compare
+    from zoo.models.arguments import Labelled, evaluated_schema
+    from zoo.tasks.metrics import METRIC_NAMES, needs_groups
 
     if settings.group:
         loaded.use_schema(loaded.schema.replace(group=settings.group))
     if settings.metrics:
         for name in settings.metrics:
-            if not exact_metric(name.lower()):
-                raise unknown("metric", name, METRIC_NAMES)
+            if not loaded.task.has_metric(name.lower()):
+                known = [
+                    *loaded.task.default_metrics(),
+                    *METRIC_NAMES * (not loaded.schema.targets),
+                ]
+                raise unknown("metric", name, list(dict.fromkeys(known)))
         loaded.compile(metrics=list(settings.metrics))
-    source = loaded.open_labelled(data)
+    source = loaded.task.open_labelled(data)
     if settings.group or any(map(needs_groups, map(str.lower, settings.metrics))):
-        source.units(
-            loaded.schema.replace(weight=None), Order(scoring=True), ()
-        )  # It must be there.
-    loaded.use_schema(loaded.evaluated_schema(source, loaded.schema))
+        # The group's column must be there.
+        source.units(loaded.schema.replace(weight=None), Order(scoring=True), ())
+    loaded.use_schema(evaluated_schema(loaded.task, Labelled(source)))
     if settings.baseline or settings.slice:
         others = [_load_any(model, settings, settings.baseline)] if settings.baseline else []
         loaded.compile_by_default()
-        compare = import_name("zoo.inspection.comparing:compare")
         print_json(compare([loaded, *others], source, loaded.exact_metrics, settings.slice))
         return
     result = loaded.evaluate(source, batch_size=settings.batch_size, verbose=0, return_dict=True)
-    del result["loss"]
+    if loaded.exact_metrics or loaded.schema.takes_text:  # A user's task may have no other figure.
+        del result["loss"]
     print_json(result)
 
 
-def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
+def _predict(model: ModelSpec, given: Json) -> None:
     """writes a score for each sample, as CSV"""
     settings = PredictSettings(**given)
     data = _data(settings)
@@ -199,7 +210,7 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
         raise InputError("give --trace or --explain, not both")
     is_export = bool(versions(settings.model_dir))
     loaded = _load_any(model, settings, settings.model_dir) if is_export else load(model, settings)
-    from zoo.inspection.tracing import trace_names, traced_columns
+    from zoo.analysis.tracing import trace_names, traced_columns
     from zoo.models.explaining import score_names, scored_columns
 
     names = [*settings.keep, *score_names(loaded, settings.explain)]
@@ -207,14 +218,14 @@ def _predict(model: ModelSpec, given: dict[str, Any]) -> None:
     for name in settings.keep:
         if names.count(name) > 1:
             raise InputError(f"--keep would give the output two columns named {name!r}")
-    source = loaded.open_unlabelled(data)
+    source = loaded.task.open_unlabelled(data)
     job = loaded, source, settings.batch_size, settings.keep
     batches = traced_columns(*job) if settings.trace else scored_columns(*job, settings.explain)
     ours = [name for name in names[len(settings.keep) :] if name.endswith((".key", ".scaled"))]
-    write_csv(settings.output, names, batches, numbers=["score", *ours])
+    write_csv(settings.output, names, batches, numbers=["score", *loaded.task.array_names, *ours])
 
 
-def _weights(model: ModelSpec, given: dict[str, Any]) -> None:
+def _weights(model: ModelSpec, given: Json) -> None:
     """writes the weights other than 0 by feature and id, as CSV"""
     settings = WeightsSettings(**given)
     data = _data(settings) if settings.data else None
@@ -229,7 +240,7 @@ def _require_other_file(output: str, data: Sequence[str]) -> None:
         raise InputError(f"--output={output} would overwrite the input")
 
 
-def _export(model: ModelSpec, given: dict[str, Any]) -> None:
+def _export(model: ModelSpec, given: Json) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
     if bool(settings.output) == bool(settings.publish):

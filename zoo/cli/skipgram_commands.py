@@ -1,43 +1,46 @@
 """The commands in which `zoo skipgram` differs from the other models."""
 
 import logging
-from typing import Any
 
 from zoo.cli.flags import require
 from zoo.cli.model_commands import Commands, ModelSpec, load, print_json, read_train_flags
-from zoo.cluster.roles import find_role
+from zoo.core.encoding import text_encoding
+from zoo.core.errors import InputError
+from zoo.core.files import find_files
+from zoo.core.settings import Json
 from zoo.data.csv_output import frame_columns, write_csv
 from zoo.data.plain_text import text_lines
-from zoo.errors import InputError
-from zoo.files import find_files
-from zoo.runtime import import_name
-from zoo.training.settings import CorpusSettings, JudgeSettings, SimilarSettings, VectorsSettings
+from zoo.engine.cluster.roles import find_role
+from zoo.runs.settings import CorpusSettings, SimilarSettings, VectorEvalSettings, VectorsSettings
 
 log = logging.getLogger(__name__)
 
 
-def _train(model: ModelSpec, given: dict[str, Any]) -> None:
+def _train(model: ModelSpec, given: Json) -> None:
     """trains vectors on sentences or walks, or resumes their training"""
     settings, model_settings, _ = read_train_flags(CorpusSettings, model, given)
-    print_json(
-        import_name("zoo.training.skipgram:train_skipgram")(model_settings, settings, find_role())
-    )
+    from zoo.runs.run import train
+    from zoo.runs.skipgram import OnText
+
+    print_json(train(OnText(model_settings, settings), find_role()))
 
 
-def _eval(model: ModelSpec, given: dict[str, Any]) -> None:
+def _eval(model: ModelSpec, given: Json) -> None:
     """prints the scores on files of analogies and of rated pairs, as JSON"""
-    settings = JudgeSettings(**given)
+    settings = VectorEvalSettings(**given)
     require(settings, "data")
     find_files(settings.data)
-    print_json(load(model, settings).evaluate(settings.data, settings.analogy_tokens))
+    with text_encoding(settings.encoding):
+        print_json(load(model, settings).evaluate(settings.data, settings.analogy_tokens))
 
 
-def _similar(model: ModelSpec, given: dict[str, Any]) -> None:
+def _similar(model: ModelSpec, given: Json) -> None:
     """writes the tokens that are nearest to a query, as CSV"""
     settings = SimilarSettings(**given)
     if bool(settings.query) == bool(settings.queries):
         raise InputError("give either --query=TOKEN or --queries=FILE")
-    asked = [line for _, line in text_lines(settings.queries)] if settings.queries else []
+    with text_encoding(settings.encoding):
+        asked = [line for _, line in text_lines(settings.queries)] if settings.queries else []
     loaded = load(model, settings)
     absent = {one for one, at in zip(asked, loaded.find(asked), strict=True) if at < 0}
     if absent and absent != set(asked):  # One new user should not cost all the others their answer.
@@ -47,7 +50,7 @@ def _similar(model: ModelSpec, given: dict[str, Any]) -> None:
     write_csv(settings.output, list(found), [frame_columns(found)], numbers=["score"])
 
 
-def _vectors(model: ModelSpec, given: dict[str, Any]) -> None:
+def _vectors(model: ModelSpec, given: Json) -> None:
     """writes the vectors in word2vec's format, or for TensorBoard's projector"""
     settings = VectorsSettings(**given)
     require(settings, "output")
@@ -59,7 +62,7 @@ def _vectors(model: ModelSpec, given: dict[str, Any]) -> None:
 
 COMMANDS: Commands = {
     "train": (_train, CorpusSettings),
-    "eval": (_eval, JudgeSettings),
+    "eval": (_eval, VectorEvalSettings),
     "similar": (_similar, SimilarSettings),
     "vectors": (_vectors, VectorsSettings),
 }

@@ -9,17 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from zoo.analysis import tables
+from zoo.analysis.report.settings import ReportSettings
 from zoo.artifacts.model_dir import ModelDir
 from zoo.cli.flags import HELP_FLAGS, read_flags, require, with_bare_words
 from zoo.cli.model_commands import Commands, ModelSpec, model_program, print_json
-from zoo.cluster.launcher import LaunchSettings, launch_cluster
-from zoo.errors import InputError, unknown
-from zoo.files import find_files
+from zoo.core.errors import InputError, unknown
+from zoo.core.files import find_files
+from zoo.core.runtime import limit_threads
+from zoo.core.settings import Json, Settings, setting
+from zoo.engine.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.models.registry import MODELS, built_in_class
-from zoo.report.settings import ReportSettings
-from zoo.runtime import import_name, limit_threads
 from zoo.serving.settings import ServeSettings
-from zoo.settings import Settings, setting
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ def inspect(arguments: Sequence[str]) -> None:
     named = with_bare_words(arguments, "model_dir", _InspectSettings)
     if settings := read_flags("zoo inspect MODEL_DIR", inspect.__doc__, named, _InspectSettings):
         require(settings, "model_dir")
-        tables: Any = import_name("zoo.inspection.tables")
         report = tables.inspect_tables(settings.model_dir)
         print_json(report) if settings.json else print(tables.as_text(report))
 
@@ -50,7 +50,7 @@ def report(arguments: Sequence[str]) -> None:
         _write_report(settings, built_in_class)
 
 
-def _report_own_model(model: ModelSpec, given: dict[str, Any]) -> None:
+def _report_own_model(model: ModelSpec, given: Json) -> None:
     """writes one HTML page of curves, slices and times"""
     own = model.get_class()
     _write_report(
@@ -58,11 +58,13 @@ def _report_own_model(model: ModelSpec, given: dict[str, Any]) -> None:
     )
 
 
-def _write_report(settings: ReportSettings, find_class: Callable[[str], Any]) -> None:
+def _write_report(settings: ReportSettings, find_class: Callable[[str], type | None]) -> None:
     require(settings, "model_dir")
     for path in settings.model_dir:
         ModelDir(path).chosen_checkpoint()
-    import_name("zoo.report.page:write_report")(settings, find_class)
+    from zoo.analysis.report.page import write_report
+
+    write_report(settings, find_class)
     print(settings.output)
 
 
@@ -78,7 +80,9 @@ def fold(arguments: Sequence[str]) -> None:
     """folds the newest version's deltas into a new version"""
     if settings := read_flags("zoo fold", fold.__doc__, arguments, _FoldSettings):
         require(settings, "model")
-        print(import_name("zoo.artifacts.publishing:Publisher")(settings.model).fold())
+        from zoo.artifacts.publishing import Publisher
+
+        print(Publisher(settings.model).fold())
 
 
 def launch(arguments: Sequence[str]) -> None:
@@ -112,4 +116,6 @@ def serve(arguments: Sequence[str]) -> None:
             raise InputError("a port must be at most 65535")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         limit_threads(settings.threads)
-        import_name("zoo.serving.server:serve")(settings, print_json)
+        from zoo.serving import server
+
+        server.serve(settings, print_json)

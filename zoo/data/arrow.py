@@ -39,7 +39,9 @@ def batch_to_arrow(batch: Batch, schema: Schema) -> pa.Table:
         bounds = np.arange(size + 1, dtype=np.int32) * feature.width
         is_vector = feature.is_list
         columns[feature.name] = pa.ListArray.from_arrays(bounds, numbers) if is_vector else numbers
-    columns |= dict(zip(schema.labels, batch.labels.numpy().T, strict=False))
+    for target, labels in zip(schema.label_targets, batch.labels.numpy().T, strict=False):
+        names = pa.array(target.classes)
+        columns[target.name] = names.take(labels.astype(int)) if target.classes else labels
     for name, column in ((schema.weight, batch.weights), (schema.group, batch.groups)):
         if name:
             columns.setdefault(name, column.numpy())

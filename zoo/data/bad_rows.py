@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo.core.errors import InputError
 from zoo.data.csv_output import write_csv
-from zoo.errors import InputError
 
 
 class BadRow(NamedTuple):
@@ -22,7 +22,7 @@ class Tolerance(NamedTuple):
     most: int
     folder: Path
 
-    def settle(self, name: str, found: Iterable[BadRow]) -> None:
+    def save_or_refuse(self, name: str, found: Iterable[BadRow]) -> None:
         """Saves the rows, and says how many they are; or refuses too many."""
         rows = list(itertools.islice(found, self.most + 1))
         if not rows:

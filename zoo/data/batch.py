@@ -77,6 +77,8 @@ class Batch(NamedTuple):
     weights: tf.Tensor  # [samples]
     groups: tf.Tensor  # [samples], int64
     kept: tf.Tensor  # [samples, columns]: text that `predict --keep` copies through
+    times: tf.Tensor | None = None  # [samples], as text: the event times, if rows expire by them
+    text: tf.Tensor | None = None  # [samples]: what the task reads as text, such as tags
 
     @classmethod
     def of(
@@ -135,14 +137,14 @@ class Batch(NamedTuple):
         return (schema.flat_layout,) if len(self.tables) == 1 else schema.layouts
 
     def take(self, samples: tf.Tensor, schema: Schema) -> "Batch":
-        """The chosen samples, with just the shared rows that they use."""
+        """The chosen samples of a window, with just the shared rows that they use."""
         pairs = zip(self.tables, self.layouts(schema), strict=True)
         tables = tuple(table.take(samples, layout) for table, layout in pairs)
-        return Batch(tables, *(tf.gather(column, samples) for column in self[1:]))
+        return Batch(tables, *(tf.gather(column, samples) for column in self[1:5]))
 
     def followed_by(self, other: "Batch", schema: Schema) -> "Batch":
         tables = map(SampleTable.followed_by, self.tables, other.tables, self.layouts(schema))
-        columns = zip(self[1:], other[1:], strict=True)
+        columns = zip(self[1:5], other[1:5], strict=True)
         return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))
 
 

@@ -1,15 +1,18 @@
 """What a DataFrame's cells mean as ids, numbers and labels. The rules are the C++ parser's."""
 
 import functools
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import tensorflow as tf
 
-from zoo.errors import InputError
+from zoo.core.errors import InputError
+from zoo.core.settings import ID_RULE
+from zoo.data.targets import NOT_A, TOP_GRADE, Target
 from zoo.ops.ids import text_to_ids
-from zoo.settings import ID_RULE
 
 MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
 LABEL_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -18,11 +21,10 @@ LOST_DIGITS = (
     "load the column as text or as Int64"
 )
 NOT_A_NUMBER = "is not a finite number; empty the cell, or for ids give the column `kind: id`"
-NOT_A_LABEL = "is not a label (0/1, -1/+1, true/false or yes/no)"
 MAX_LIST_ITEMS = 1 << 20
-TOP_GRADE = 30
-NOT_A_GRADE = f"is not a grade (0 to {TOP_GRADE})"
 NOT_A_WEIGHT = "is not a sample weight (0 or more)"
+_BINARY = Target("label")
+_Array = TypeVar("_Array", np.ndarray, tf.Tensor)
 
 
 class BadCellsError(InputError):
@@ -77,15 +79,15 @@ def missing_id() -> int:
 
 
 class _BadCell(Exception):
-    def __init__(self, cell: Any, cause: str) -> None:
+    def __init__(self, cell: object, cause: str) -> None:
         self.cell, self.cause = cell, cause
 
 
-def _equal(cell: Any, other: Any) -> bool:
+def _equal(cell: object, other: object) -> bool:
     return cell is other or (isinstance(cell, float | np.floating) and bool(cell == other))
 
 
-def _id_text(cell: Any) -> bytes:
+def _id_text(cell: object) -> bytes:
     if isinstance(cell, bytes):
         return cell
     if is_list(cell):
@@ -99,7 +101,7 @@ def _id_text(cell: Any) -> bytes:
     return str(cell).encode(errors="surrogateescape")
 
 
-def is_list(cell: Any) -> bool:
+def is_list(cell: object) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)
 
 
@@ -200,21 +202,40 @@ def to_numbers(column: pd.Series) -> np.ndarray:
     return numbers.astype(np.float32)
 
 
-def try_labels(column: pd.Series, graded: bool = False) -> np.ndarray:
-    """1, 0, -1 or a grade for the cells that are labels, and NaN for the others."""
+def try_labels(column: pd.Series, target: Target = _BINARY) -> np.ndarray:
+    """NaN for the cells that are no such labels. A class is its number, and -1 is still -1."""
+    if target.kind == "class":
+        ids = class_ids(as_text(column))
+        numbers = pd.Index(class_ids(target.classes)).get_indexer(ids)
+        return np.where(numbers >= 0, numbers, np.nan)
     numbers, bad = try_numbers(column)
     if bad.any():
         words = as_text(column).str.strip(" ").str.lower().map(LABEL_WORDS)
         numbers = np.where(bad, words.to_numpy(np.float64), numbers)
-    fits = np.isin(numbers, (1, 0, -1)) | (graded & (numbers >= 0) & (numbers <= TOP_GRADE))
-    return np.where(fits, numbers, np.nan)
+    return np.where(label_fits(numbers, target), numbers, np.nan)
 
 
-def to_labels(column: pd.Series, graded: bool = False) -> np.ndarray:
-    labels = try_labels(column, graded)
+def label_fits(numbers: _Array, target: Target) -> _Array:
+    """Of NumPy's arrays, or of tensors."""
+    if target.is_number:
+        return (numbers >= (0 if target.kind == "count" else -np.inf)) & (abs(numbers) < np.inf)
+    top = TOP_GRADE if target.kind == "grade" else 1
+    return (numbers == -1) | ((numbers >= 0) & (numbers <= top))
+
+
+def class_ids(names: Sequence[str] | pd.Series) -> np.ndarray:
+    """Names are one class if they are one id, as `1` and `1.0` are."""
+    if not len(names):
+        return np.zeros(0, np.int64)
+    with tf.init_scope():
+        return to_ids(pd.Series(names, dtype=object).str.strip(" "))[0]
+
+
+def to_labels(column: pd.Series, target: Target = _BINARY) -> np.ndarray:
+    labels = try_labels(column, target)
     if np.isnan(labels).any():
-        refuse(column, np.isnan(labels), NOT_A_GRADE if graded else NOT_A_LABEL)
-    return np.maximum(labels, 0).astype(np.float32)
+        refuse(column, np.isnan(labels), NOT_A[target.kind])
+    return (labels if target.is_number else np.maximum(labels, 0)).astype(np.float32)
 
 
 def to_weights(column: pd.Series) -> np.ndarray:

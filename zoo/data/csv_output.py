@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
+from zoo.core.files import atomic
 from zoo.data.plain_text import NUMBER
-from zoo.files import atomic
 
 Columns = dict[str, Any]  # Each holds its cells as bytes.
 _FORMULA = re.compile(rb"[=+\-@\t\r]")

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.data.frame import as_frame
 from zoo.data.schema import Schema
 from zoo.data.source import SAMPLE_ROWS, Source, Units
 from zoo.data.tensors import encode_columns
 from zoo.data.units import Order
-from zoo.errors import InputError
 
 GIVEN_WEIGHT = "sample_weight"
 _WINDOW_SAMPLES = 1 << 14
@@ -35,6 +35,7 @@ class DatasetSource(Source):
         self.is_batched = self.is_encoded or all(
             part.shape.rank != 0 for part in tf.nest.flatten(spec)
         )
+        self.unnamed_label = "label" if isinstance(spec, tuple) and not self.is_encoded else None
         self.can_peek = not self.is_encoded and int(dataset.cardinality()) > 0
         self.dataset = dataset if self.is_batched else dataset.ragged_batch(_WINDOW_SAMPLES)
 

@@ -5,9 +5,9 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from zoo.core.errors import InputError, within
+from zoo.core.settings import setting
 from zoo.data.limits import LIMITS, RowLimits
-from zoo.errors import InputError, within
-from zoo.settings import setting
 
 MAIN = "main"
 _OF_ALL = ("name", "kind", "table")

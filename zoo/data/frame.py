@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.feature import MAIN, Feature, ListSyntax
@@ -18,7 +19,6 @@ from zoo.data.sharing import Laid, arrange
 from zoo.data.source import SAMPLE_ROWS, Source, Units, require_columns
 from zoo.data.totals import warn_of_totals_in_frame
 from zoo.data.units import Order
-from zoo.errors import InputError
 from zoo.ops.lists import IdLists
 
 
@@ -105,7 +105,7 @@ def encode_frames(
         return frame[name] if row_of is None else frame[name].iloc[row_of]
 
     separators = {feature.name: feature.separator for feature in schema.features}
-    labels = [cells.to_labels(column(name), schema.graded) for name in schema.labels]
+    labels = [cells.to_labels(column(one.name), one) for one in schema.label_targets]
     text = [cells.as_text(column(name), separators.get(name, "|")).to_numpy() for name in keep]
     groups = cells.to_ids(column(schema.group), schema.id_rule)[0] if schema.group else None
     return Batch.of(

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from zoo.errors import InputError
-from zoo.settings import Settings, setting
+from zoo.core.errors import InputError
+from zoo.core.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)

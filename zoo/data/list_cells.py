@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from zoo.core.settings import ID_RULE
 from zoo.data.cells import from_arrow, is_arrow_list, is_list
 from zoo.data.feature import Feature, ListSyntax
 from zoo.ops.ids import text_to_ids
 from zoo.ops.list_text import may_split, split_lists
-from zoo.settings import ID_RULE
 
 
 def to_items(column: pd.Series, syntax: ListSyntax) -> tuple[pd.Series, np.ndarray]:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.core.errors import within
 from zoo.data import cells
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
-from zoo.errors import within
 from zoo.ops.lists import IdLists
 
 DEFAULT_BUCKETS = 16

@@ -1,21 +1,25 @@
 """Text files that Python reads, plain or gzip. Nothing here loads TensorFlow."""
 
 import codecs
+import functools
 import gzip
 import io
+import logging
+import os
 import re
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
-from zoo.errors import InputError
-from zoo.files import PathLike, atomic
+from zoo.core.encoding import BAD_BYTE, RAW, UTF8, encoding_of
+from zoo.core.errors import InputError
+from zoo.core.files import DataPath, PathLike, atomic
 
+log = logging.getLogger(__name__)
 MAX_LINE_BYTES = 64 << 20
-UTF8, WINDOWS, UNKNOWN = "utf-8", "Windows-1252", "unknown"
 NUMBER = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _HEAD_BYTES = 1 << 18
 _FOREIGN_STARTS = {
@@ -40,19 +44,12 @@ _BINARY_STARTS = {
     rb"SQLite format 3\0": "an SQLite database",
     rb"(?s).{257}ustar(\0|  \0)": "a tar archive",
 }
-_WIDE_STARTS = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"([\t-~]\0){4}": "utf-16-le",
-    rb"(\0[\t-~]){4}": "utf-16-be",
-}
-_FROM_128 = {byte: bytes([byte]).decode("cp1252", "ignore") or byte for byte in range(128, 160)}
 
 
 class Head:
     """The start of a text file, and what it says of the file's encoding and line ends."""
 
-    def __init__(self, path: Any) -> None:
+    def __init__(self, path: DataPath | PathLike) -> None:
         with _unpacked(path) as stream:
             raw = stream.read(_HEAD_BYTES)
         for start, what in _FOREIGN_STARTS.items():
@@ -61,85 +58,61 @@ class Head:
         for start, what in _BINARY_STARTS.items():
             if re.match(start, raw):
                 raise InputError(f"{path}: this is {what}, which is not read; use CSV or Parquet")
-        self.wide = next(
-            (name for start, name in _WIDE_STARTS.items() if re.match(start, raw)), None
-        )
-        text = raw.decode(self.wide, "ignore").encode() if self.wide else raw
-        text = text.removeprefix(codecs.BOM_UTF8)
-        self.bare_returns = b"\r" in text.lstrip(b"\r\n").partition(b"\n")[0].rstrip(b"\r")
-        text = re.sub(rb"\r\n?", b"\n", text) if self.bare_returns else text
-        whole_lines = text.rpartition(b"\n")[0] if len(raw) == _HEAD_BYTES else text
-        self.encoding, self.text = encoding_of(whole_lines), decoded(whole_lines or text)
+        self.path, self.encoding = path, encoding_of(raw)
+        self.is_wide = self.encoding.startswith(("utf-16", "utf-32"))
+        self.is_decoded = self.encoding not in (UTF8, RAW)
+        text = raw.decode(self.encoding if self.is_decoded else UTF8, "replace").lstrip("\ufeff")
+        bare_returns = "\r" in text.lstrip("\r\n").partition("\n")[0].rstrip("\r")
+        text = re.sub(r"\r\n?", "\n", text) if bare_returns else text
+        self.text = (text.rpartition("\n")[0] or text) if len(raw) == _HEAD_BYTES else text
+        self.needs_copy = self.is_decoded or bare_returns
 
-    def require_text(self, path: Any) -> None:
+    def require_text(self) -> None:
         if len(re.findall("[\0\x03-\x08\x0e-\x19]", self.text[:4096])) > len(self.text[:4096]) / 25:
-            raise InputError(f"{path}: this is a binary file of a kind that is not read")
+            raise InputError(f"{self.path}: this is a binary file of a kind that is not read")
 
-    @property
-    def needs_copy(self) -> bool:
-        """Whether its lines can be found only once it is decoded."""
-        return bool(self.wide or self.bare_returns)
-
-
-def encoding_of(text: bytes) -> str:
-    """Western text has its few other bytes among ASCII letters; GBK and the like have runs."""
-    if not line_not_utf8(text):
-        return UTF8
-    runs = re.findall(rb"([A-Za-z]?)([\x80-\xff]+)(?=([A-Za-z]?))", text)
-    western = sum(
-        len(run) == 1 or bool(len(run) <= 3 and left + right) for left, run, right in runs
-    )
-    return WINDOWS if western > 0.8 * len(runs) else UNKNOWN
+    def write_utf8(self, target: IO[bytes]) -> None:
+        """The whole file, with LF at the end of each line and no byte-order mark."""
+        if self.is_decoded:
+            _announce(str(self.path), self.encoding)
+        ways = (self.encoding, "zoo.mark") if self.is_decoded else (UTF8, "surrogateescape")
+        with _unpacked(self.path) as stream:
+            text = io.TextIOWrapper(stream, *ways)
+            block = text.read(1 << 20).removeprefix("\ufeff")
+            while block:
+                target.write(block.encode(errors="surrogateescape"))
+                block = text.read(1 << 20)
+        target.flush()
 
 
-def decoded(text: bytes) -> str:
-    """A line that is not UTF-8 is Windows-1252, as for the C++ parsers."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        if b"\n" in text:
-            return "\n".join(map(decoded, text.split(b"\n")))
-        return text.decode("latin-1").translate(_FROM_128)
+@functools.lru_cache(1)
+def _announce(path: str, encoding: str) -> None:
+    log.warning("%s is read as %s; if that is wrong, give its --encoding.", path, encoding)
 
 
 @contextmanager
-def _unpacked(path: Any) -> Iterator[Any]:
-    if not isinstance(path, Path | str):
+def _unpacked(path: DataPath | PathLike) -> Iterator[IO[bytes]]:
+    if not isinstance(path, os.PathLike | str):
         raise InputError(f"{path}: only Parquet is read from there; copy this file here")
     try:
         with Path(path).open("rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path}: the gzip file is cut short or damaged") from None
     except (FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
 
 
-def write_utf8(path: Any, head: Head, target: IO[bytes]) -> None:
-    """With LF at the end of each line, and no byte-order mark."""
-    with _unpacked(path) as stream:
-        text, line = io.TextIOWrapper(stream, head.wide or "latin-1"), 0
-        try:
-            for line, some in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-                own = some.encode(UTF8 if head.wide else "latin-1")
-                own = own.removeprefix(codecs.BOM_UTF8) if line == 1 else own
-                target.write(decoded(own).encode() if head.encoding == WINDOWS else own)
-        except UnicodeError:
-            raise InputError(
-                f"{path}: its {head.wide} is cut short or damaged after line {line}"
-            ) from None
-    target.flush()
-
-
 @contextmanager
-def open_text(path: Any, *, may_be_binary: bool = False) -> Iterator[IO[bytes]]:
-    """As UTF-8, without a byte-order mark."""
+def open_text(path: DataPath | PathLike, *, may_be_binary: bool = False) -> Iterator[IO[bytes]]:
+    """As UTF-8, without a byte-order mark. A byte that was not text is still not."""
     head = Head(path)
     if not may_be_binary:
-        head.require_text(path)
-    if head.wide or (not may_be_binary and (head.needs_copy or head.encoding == WINDOWS)):
+        head.require_text()
+    if head.is_wide or (head.needs_copy and not may_be_binary):
         with tempfile.TemporaryFile() as copy:
-            write_utf8(path, head, copy)
+            head.write_utf8(copy)
             copy.seek(0)
             yield copy
         return
@@ -148,7 +121,7 @@ def open_text(path: Any, *, may_be_binary: bool = False) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def all_lines(path: Any) -> Iterator[tuple[int, str]]:
+def all_lines(path: DataPath | PathLike) -> Iterator[tuple[int, str]]:
     """Without their line ends, with their numbers from 1."""
     with open_text(path) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
@@ -160,7 +133,7 @@ def all_lines(path: Any) -> Iterator[tuple[int, str]]:
                 raise not_utf8(path, number) from None
 
 
-def text_lines(path: Any) -> Iterator[tuple[int, str]]:
+def text_lines(path: DataPath | PathLike) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped."""
     stripped = ((number, line.strip(" \t\v\f\r")) for number, line in all_lines(path))
     return (pair for pair in stripped if pair[1])
@@ -176,7 +149,7 @@ def line_not_utf8(text: bytes) -> int:
 
 
 def not_utf8(path: object, line: int) -> InputError:
-    return InputError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8")
+    return InputError(f"{path}, line {line}: {BAD_BYTE}")
 
 
 @contextmanager

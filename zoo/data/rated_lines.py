@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from zoo.data import dialects
 from zoo.data.cells import MISSING_NUMBERS
+from zoo.data.formats import dialects
 from zoo.data.plain_text import NUMBER, text_lines
 
 log = logging.getLogger(__name__)

@@ -2,18 +2,18 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.ops import gen_dataset_ops
 
+from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.source import Source
 from zoo.data.units import Order, Position
 from zoo.data.whole_groups import closed_windows, grouped_samples
-from zoo.errors import InputError
 from zoo.ops.library import plain_errors
 
 _PREFETCHED_BATCHES, _BATCHES_SORTED = 4, 16
@@ -26,6 +26,8 @@ class Batching(NamedTuple):
     whole_groups: bool = False
     longest_run: int | None = None  # That shuffling keeps together; by the batch size if None.
     by_length: bool = False  # Shuffled batches hold samples whose first lists are about as long.
+    times: str | None = None  # The column for `Batch.times`.
+    text: str | None = None  # And that for `Batch.text`.
 
 
 class BatchReader:
@@ -41,8 +43,11 @@ class BatchReader:
     ) -> None:
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, got {batch_size}")
-        self.source, self.schema, self.batch_size, self.keep = source, schema, batch_size, keep
+        self.source, self.schema, self.batch_size = source, schema, batch_size
         self.batching = batching or Batching()
+        self._own_fields = [name for name in ("times", "text") if getattr(self.batching, name)]
+        # All the columns that the source gives as text.
+        self.keep = [*keep, *(getattr(self.batching, name) for name in self._own_fields)]
         self.position = Position()
         self.spec: Batch | None = None
 
@@ -85,7 +90,18 @@ class BatchReader:
         return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
 
     def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
-        return window if samples is None else window.take(samples, self.schema)
+        batch = window if samples is None else window.take(samples, self.schema)
+        if not self._own_fields:
+            return batch
+        kept = len(self.keep) - len(self._own_fields)
+        own = {name: batch.kept[:, at] for at, name in enumerate(self._own_fields, kept)}
+        return batch._replace(kept=batch.kept[:, :kept], **own)
+
+    @property
+    def portable_spec(self) -> Batch:
+        """Of the batches that `stretch` gives."""
+        spec = Batch.spec(self.schema, self.keep[len(self._own_fields) :])
+        return spec._replace(**dict.fromkeys(self._own_fields, tf.TensorSpec([None], tf.string)))
 
     def _cuts(self, windows: tf.data.Dataset, order: Order) -> tf.data.Dataset:
         """For each batch: its unit, its window, and its samples there."""
@@ -116,7 +132,9 @@ class BatchReader:
             return windows.map(lambda unit, _, batch, __: (unit, batch))
         return windows.prefetch(1).flat_map(cut)
 
-    def _windows(self, order: Order, first_unit: Any, end_unit: Any = None) -> tf.data.Dataset:
+    def _windows(
+        self, order: Order, first_unit: int, end_unit: int | None = None
+    ) -> tf.data.Dataset:
         """Each with its unit, its number in the unit, and how many of its samples to use."""
         with tf.init_scope():
             units = self.source.units(self.schema, order, self.keep)

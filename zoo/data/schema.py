@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from typing import Any
 
 import yaml
 
+from zoo.core.display import table
+from zoo.core.errors import InputError, unknown, within
+from zoo.core.files import PathLike, write_text
+from zoo.core.settings import CONFIG_VERSION, ID_RULE, Json, Settings, read_config
 from zoo.data.feature import MAIN, Feature
-from zoo.display import table
-from zoo.errors import InputError, unknown, within
-from zoo.files import PathLike, write_text
-from zoo.runtime import import_name
-from zoo.settings import CONFIG_VERSION, ID_RULE, Settings, read_config
+from zoo.data.targets import Target, Tasks, with_tasks
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,22 @@ class TableLayout:
 class Schema(Settings):
     """The features of a sample, and the columns of its labels, weight and group key.
 
-    Schema([Feature("user"), Feature("price", "number")], labels=["click"])
+    Args:
+        features: A `zoo.Feature` for each input column.
+        labels: The labels' columns.
+        weight: The column of the sample weights.
+        group: The column of the group key, such as the user's id or the query.
+        crosses: Lists of features whose combinations are ids of their own.
+        graded: Whether the label is a grade of relevance from 0 to 30, as ranking takes it.
+        entities: For a tagger, the types of span.
+        words: Whether a tagger's tokens are words, or else characters.
+        pieces: Whether its tagged tokens are cut as raw text is.
+        id_rule: The version of the rule by which text becomes ids.
+        targets: The task, and the scale or the classes, of each label that is not binary.
+            `infer` and a model's `task` fill these in.
 
-    Each of the `crosses` names features whose combinations are ids of their own. With `graded`,
-    a label is a grade of relevance from 0 to 30, as ranking takes it. For a tagger, `entities`
-    are the types of span, and its tokens are `words` or else characters. With `pieces`, tagged
-    tokens are cut as raw text is. `id_rule` is the version of the rule by which text becomes ids.
+    Example:
+        Schema([Feature("user"), Feature("price", "number")], labels=["click"])
     """
 
     features: tuple[Feature, ...]
@@ -71,6 +82,7 @@ class Schema(Settings):
     words: bool = False
     pieces: bool = False
     id_rule: int = ID_RULE
+    targets: tuple[Target, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.crosses, str | list | tuple):
@@ -80,6 +92,10 @@ class Schema(Settings):
         super().__post_init__()
         if not 1 <= self.id_rule <= ID_RULE:
             raise InputError(f"id_rule: this sparse-zoo knows 1 to {ID_RULE}, not {self.id_rule}")
+        for name in {target.name for target in self.targets} - {*self.labels}:
+            raise unknown("label", name, self.labels)
+        plain = [one for one in self.targets if one != Target(one.name)]
+        object.__setattr__(self, "targets", tuple(plain))
         if not self.features:
             raise InputError("a schema needs at least one feature")
         seen = set()
@@ -119,20 +135,33 @@ class Schema(Settings):
     @classmethod
     def infer(
         cls,
-        data: Any,
+        data: object,
         label: str | Sequence[str] | None = None,
         *,
         features: Sequence[str] = (),
         ignore: Sequence[str] = (),
         weight: str | None = None,
         group: str | None = None,
+        task: Tasks = None,
     ) -> "Schema":
-        """Works out a schema from a DataFrame, files or a `tf.data.Dataset` of dicts.
+        """Works out a schema from a sample of the data.
 
-        Features that the consecutive samples of a `group` have in common go to a shared table.
+        Args:
+            data: A DataFrame, a dict of columns, files, or a `tf.data.Dataset` of dicts.
+            label: The label's column, or a list of them. A usual name such as `click` is found.
+            features: The columns to use; all by default.
+            ignore: Columns not to use.
+            weight: The column of the sample weights.
+            group: The column of the group key. Features that a group's consecutive samples have
+                in common go to a shared table.
+            task: `binary`, `regression`, `multiclass` or a `zoo.Task`; or a dict of them by label.
+
+        Example:
+            zoo.Schema.infer("ratings.csv", "rating", ignore=["time"], task="regression")
         """
-        infer_schema = import_name("zoo.data.inference:infer_schema")  # It loads TensorFlow.
-        return infer_schema(data, label, features, ignore, weight, group)
+        # The readers need this class and TensorFlow, so they are loaded only now.
+        inference = importlib.import_module(".infer.schema", __package__)
+        return inference.infer_schema(data, label, features, ignore, weight, group, task)
 
     def __getitem__(self, name: str) -> Feature:
         if name not in self._by_name:
@@ -144,7 +173,27 @@ class Schema(Settings):
         return {feature.name: feature for feature in self.features}
 
     def replace(self, **changes: Any) -> "Schema":
+        """A copy with other values of its arguments: `schema.replace(weight="importance")`."""
+        labels = self.check_each(changes).get("labels", self.labels)
+        kept = tuple(target for target in self.targets if target.name in labels)
+        changes.setdefault("targets", kept)
         return dataclasses.replace(self, **changes)
+
+    @property
+    def label_targets(self) -> tuple[Target, ...]:
+        """One for each label."""
+        given, kind = {one.name: one for one in self.targets}, "grade" if self.graded else "binary"
+        return tuple(given.get(name) or Target(name, kind=kind) for name in self.labels)
+
+    def with_tasks(self, tasks: Tasks) -> "Schema":
+        """A copy whose labels are for these tasks, and so are no grades."""
+        ungraded = self.replace(graded=False)
+        return ungraded.replace(targets=with_tasks(ungraded.label_targets, tasks))
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether its model is given raw text to cut into tokens, rather than columns."""
+        return bool(self.entities)
 
     def with_only(self, features: Sequence[Feature]) -> "Schema":
         """A copy with these features, and the crosses that need no other."""
@@ -161,7 +210,15 @@ class Schema(Settings):
         return self.replace(features=[feature.replace(table=MAIN) for feature in self.features])
 
     def with_feature(self, name: str, **changes: Any) -> "Schema":
-        """A copy in which one feature is changed. A new `kind` drops the old kind's options."""
+        """A copy in which one feature is changed. A new `kind` drops the old kind's options.
+
+        Args:
+            name: The feature's.
+            **changes: Arguments of `zoo.Feature`.
+
+        Example:
+            schema.with_feature("seen", kind="sequence", vocabulary="item")
+        """
         new = self[name].with_changes(**changes)
         return self.replace(features=[new if f.name == name else f for f in self.features])
 
@@ -188,12 +245,14 @@ class Schema(Settings):
             TableLayout.of(name, [f for f in self.features if f.table == name]) for name in names
         )
 
-    def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
+    def to_dict(self, *, defaults: bool = False) -> Json:
         values = super().to_dict(defaults=defaults)
         del values["features"]
         values.pop("id_rule", None)
         if self.id_rule > 1:  # What is stored without one has rule 1.
             values["id_rule"] = self.id_rule
+        if "targets" in values:
+            values["targets"] = [target.to_dict(defaults=False) for target in self.targets]
         if "crosses" in values:
             values["crosses"] = [list(names) for names in self.crosses]
         features = [
@@ -212,7 +271,13 @@ class Schema(Settings):
             if not isinstance(entry, dict) or "name" not in entry:
                 raise InputError(f"feature {number} must look like `{{name: user, kind: id}}`")
             features.append(Feature.from_dict(entry))
-        return super().from_dict({"id_rule": 1, **values, "features": features})
+        listed = values.get("targets", [])
+        if not isinstance(listed, list) or not all(
+            "name" in one for one in listed if isinstance(one, dict)
+        ):
+            raise InputError("`targets` must look like `[{name: price, task: regression}]`")
+        targets = [Target.from_dict(one) if isinstance(one, dict) else one for one in listed]
+        return super().from_dict({"id_rule": 1, **values, "features": features, "targets": targets})
 
     def save(self, path: PathLike) -> None:
         """Writes editable YAML, which `load` and `--config` read."""
@@ -222,12 +287,14 @@ class Schema(Settings):
 
     @classmethod
     def load(cls, path: PathLike) -> "Schema":
+        """Reads the YAML file that `save` wrote, or the `schema` of a config."""
         config = read_config(path)
         with within(path):
             return cls.from_dict(config.get("schema", {}))
 
     def _roles(self) -> list[tuple[str, str, str]]:
-        rows = [(name, "graded label" if self.graded else "label", "") for name in self.labels]
+        role = "graded label" if self.graded else "label"
+        rows = [(target.name, role, target.details()) for target in self.label_targets]
         rows += [("tags", f"spans of {', '.join(self.entities)}", "")] if self.entities else []
         rows += [(self.weight, "sample weight", "")] if self.weight else []
         rows += [(self.group, "group key", "")] if self.group else []

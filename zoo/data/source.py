@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import tensorflow as tf
 
+from zoo.core.errors import InputError, listed, unknown
 from zoo.data.bad_rows import BadRow, Tolerance
 from zoo.data.batch import Batch
 from zoo.data.cells import as_text
@@ -18,7 +19,6 @@ from zoo.data.list_cells import to_items
 from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.units import Order
-from zoo.errors import InputError, listed, unknown
 from zoo.ops.library import marked_errors, plain_errors
 
 SAMPLE_ROWS = 20_000
@@ -47,6 +47,7 @@ class Source(abc.ABC):
     tolerance: Tolerance | None = None  # With one, `units` skips the bad rows.
     can_peek = True  # A look at a generator may use its samples up.
     id_rule: int | None = None  # If its ids are made already, the rule that made them.
+    unnamed_label: str | None = None  # The sample's column of a label that came without a name.
     _checked: frozenset[str] = frozenset()
 
     @abc.abstractmethod
@@ -63,7 +64,7 @@ class Source(abc.ABC):
     def check_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> None:
         """Before `units` skips any: once, unless other columns are wanted later."""
         if self.tolerance and not self._checked >= {*schema.columns}:
-            self.tolerance.settle(self.name, self.bad_rows(schema, order, keep))
+            self.tolerance.save_or_refuse(self.name, self.bad_rows(schema, order, keep))
             self._checked |= {*schema.columns}
 
     def sample_of(self, names: Sequence[str]) -> pd.DataFrame:

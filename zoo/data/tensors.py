@@ -6,12 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from zoo.core.errors import InputError
+from zoo.core.settings import ID_RULE
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.feature import MAIN, Feature, ListSyntax
 from zoo.data.schema import Schema, TableLayout
 from zoo.data.source import require_columns
-from zoo.errors import InputError
+from zoo.data.targets import NOT_A, Target
 from zoo.ops.ids import text_to_ids
 from zoo.ops.library import marked
 from zoo.ops.list_text import may_split, split_lists
@@ -23,7 +25,7 @@ Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
 def encode_columns(columns: Columns, schema: Schema) -> Batch:
     require_columns(schema.columns, list(columns))
     table = encode_table(columns, schema.flat_layout, schema.id_rule)
-    labels = [_labels(name, _scalars(name, columns[name]), schema.graded) for name in schema.labels]
+    labels = [to_labels(_scalars(one.name, columns[one.name]), one) for one in schema.label_targets]
     weights = groups = None
     if schema.weight:
         weights = _floats(_scalars(schema.weight, columns[schema.weight]))
@@ -182,12 +184,17 @@ def _numbers(column: Any, feature: Feature, syntax: ListSyntax) -> tf.Tensor:
     return lists.with_values(values).to_tensor(float("nan"), shape=[None, feature.width])
 
 
-def _labels(name: str, values: tf.Tensor, graded: bool) -> tf.Tensor:
+def to_labels(values: tf.Tensor, target: Target) -> tf.Tensor:
+    cause = f"a value {NOT_A[target.kind]}"
+    if target.kind == "class":
+        values = tf.as_string(values) if values.dtype.is_floating else values
+        ids = _ids(tf.strings.strip(values) if values.dtype == tf.string else values, ID_RULE)[0]
+        hits = ids[:, None] == cells.class_ids(target.classes)
+        numbers = tf.cast(tf.argmax(hits, axis=1), tf.float32)
+        return checked(numbers, tf.reduce_any(hits, axis=1), target.name, cause)
     if values.dtype == tf.string:
         for word, label in cells.LABEL_WORDS.items():
             values = tf.where(tf.strings.lower(values) == word, str(label), values)
     labels = _floats(values)
-    fits, cause = (labels == 0) | (tf.abs(labels) == 1), cells.NOT_A_LABEL
-    if graded:
-        fits, cause = fits | ((labels >= 0) & (labels <= cells.TOP_GRADE)), cells.NOT_A_GRADE
-    return tf.maximum(checked(labels, fits, name, f"a value {cause}"), 0)
+    labels = checked(labels, cells.label_fits(labels, target), target.name, cause)
+    return labels if target.is_number else tf.maximum(labels, 0)

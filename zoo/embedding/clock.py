@@ -1,12 +1,11 @@
 """Event time. A row knows only the step of its last use, so the clock remembers when steps were."""
 
-import datetime
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from zoo.errors import InputError
+from zoo.data.times import parse_times
 
 _SAMPLED = 15
 _TICKS_PER_LIFE = 64
@@ -36,7 +35,10 @@ class EventClock:
     def _see(self, cells: np.ndarray) -> float:
         """By the median, so that one wrong time cannot expire everything. It never goes back."""
         sampled = cells[np.linspace(0, len(cells) - 1, _SAMPLED).astype(int)]
-        time = float(np.median([_parse(cell) for cell in sampled]))
+        times = parse_times(pd.Series(sampled, name="--time"))
+        if times.dtype.kind == "M":
+            times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        time = float(np.median(times))
         self.now = time if self.now is None else max(self.now, time)
         return self.now
 
@@ -45,18 +47,3 @@ class EventClock:
         limit = (self.now or 0) - life - shortest_life / _TICKS_PER_LIFE
         pairs = zip(self.ticks, self.ticks[1:], strict=False)
         return max((int(step) - 1 for (_, time), (step, _) in pairs if time <= limit), default=-1)
-
-
-def _parse(cell: bytes) -> float:
-    text = cell.decode(errors="replace").strip()
-    try:
-        time = float(text)
-    except ValueError:
-        try:
-            moment = datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
-            time = moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
-        except ValueError:
-            time = math.nan
-    if not math.isfinite(time):
-        raise InputError(f"the --time column holds {text[:40]!r}, not a number or an ISO date")
-    return time

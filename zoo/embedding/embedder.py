@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
@@ -16,7 +18,6 @@ from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.sharding import new_table
 from zoo.embedding.table import HOST, Admission, Part, Uses
 from zoo.embedding.upkeep import STATISTICS, Upkeep, limits_by_vocabulary
-from zoo.errors import InputError
 from zoo.ops.dedupe import dedupe
 
 
@@ -70,6 +71,7 @@ class Embedder:
             for width, layout in layouts.items()
         }
         self.upkeep = Upkeep(self.tables, limits)
+        self.own_weights: dict[str, tf.Variable] = {}  # Stored with the dense ones.
         with tf.device(HOST):
             self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="steps")
 
@@ -82,6 +84,9 @@ class Embedder:
     @property
     def num_rows(self) -> int:
         return sum(len(table) for dim, table in self.tables.items() if dim != STATISTICS)
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        return self.tables[self.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
 
     def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.errors import InputError, unknown
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.table import VOCABULARY, Table, Uses
-from zoo.errors import InputError, unknown
 from zoo.ops.ids import text_to_ids
 
 _CHUNK = 1 << 18

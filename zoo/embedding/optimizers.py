@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.errors import InputError, unknown
-from zoo.settings import Settings, setting
+from zoo.core.errors import InputError, unknown
+from zoo.core.settings import Settings, setting
 
 # Floats of state per weight.
 SLOTS = {"sgd": 0, "momentum": 1, "adagrad": 1, "rmsprop": 1, "adam": 2, "ftrl": 2}

@@ -67,7 +67,7 @@ def read_statistics(
 
 def count_batch(batch: Batch, reading: Reading, table: Table, step: tf.Tensor) -> None:
     """Only once the batch has been scored, so that no sample sees its own label."""
-    clicked = tf.cast(batch.labels[:, 0] > 0, tf.float32)
+    clicked = tf.minimum(batch.labels[:, 0], 1)
     by_sample = tf.stack([batch.weights, batch.weights * clicked], axis=1)
     counts = tf.zeros([tf.size(reading.uses.keys), 2])
     for block in reading.blocks:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from zoo.display import table
+from zoo.core.display import table
+from zoo.core.runtime import one_ahead, without_native_logs
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
-from zoo.runtime import one_ahead, without_native_logs
 
 HOST = "/device:CPU:0"
 PARTITIONS = 32

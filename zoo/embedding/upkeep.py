@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo.core.errors import InputError, within
 from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
 from zoo.embedding.clock import EventClock
 from zoo.embedding.table import COUNT, HEADER_WORDS, LAST_STEP, VOCABULARY, Table
-from zoo.errors import InputError, within
 
 STATISTICS = 0  # Stands for a width among the Tables.
 TALLIES = ("refused_uses", "expired", "capped")
@@ -84,19 +84,19 @@ class Upkeep:
             self._clock.advance(step, times, self._lives)
         self._keep_up(step, self._is_due(step - 1, step), lambda: step)
 
-    def see_task(self, times: np.ndarray) -> None:
-        """Of each task of a cluster, as it ends."""
+    def see_job(self, times: np.ndarray) -> None:
+        """Of each job of a cluster, as it ends."""
         if self._lives:
             self._clock.stretch(times)
 
-    def after_tasks(self, step: int, settle: Callable[[], int]) -> None:
-        """`settle` waits for the tasks that still run, and gives the step then."""
+    def after_jobs(self, step: int, flush: Callable[[], int]) -> None:
+        """`flush` waits for the jobs that still run, and gives the step then."""
         is_due, self._last_step = self._is_due(self._last_step, step), step
         if is_due:
-            step = settle()
+            step = flush()
         if is_due and self._lives:
             self._clock.tick(step + 1, self._lives)
-        self._keep_up(step, is_due, settle)
+        self._keep_up(step, is_due, flush)
 
     def _is_due(self, before: int, step: int) -> bool:
         if self._lives:
@@ -106,17 +106,17 @@ class Upkeep:
                 return True
         return bool(self._periods) and step // min(self._periods) > before // min(self._periods)
 
-    def _keep_up(self, step: int, is_due: bool, settle: Callable[[], int]) -> None:
+    def _keep_up(self, step: int, is_due: bool, flush: Callable[[], int]) -> None:
         for dim, table in self._tables.items():
             if is_due:
                 self._expire(dim, step)
             if np.isfinite(self._caps).any():
                 if dim not in self._unadmitted:
-                    settle()
+                    flush()
                     rows = sum(self._count(some[:, VOCABULARY]) for _, some in table.scan(1))
                     self._unadmitted[dim] = rows - table.admissions()[:, 0]
                 if (self._unadmitted[dim] + table.admissions()[:, 0] > self._caps).any():
-                    self._cap(dim, settle())
+                    self._cap(dim, flush())
 
     def _expire(self, dim: int, step: int) -> None:
         def last_expired(limits: RowLimits) -> int:

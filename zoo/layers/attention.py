@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.errors import unknown
+from zoo.core.errors import unknown
 from zoo.layers.features import History
 from zoo.ops.attention import Unit, UnitLayer, attend
 

@@ -2,23 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.feature import Feature
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Schema
 from zoo.data.tensors import checked
-from zoo.embedding.blocks import Block, salt_of
-from zoo.errors import InputError
+from zoo.embedding.blocks import EMBEDDING, Block, salt_of
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
-
-EMBEDDING, WIDE = "embedding", "wide"  # The parts of a row.
 
 
 class Piece(NamedTuple):
@@ -53,6 +51,15 @@ class History:
         return places.with_values(tf.gather(self.ids, places.values))
 
 
+@dataclass(frozen=True)
+class Objective:
+    """Lets a layer add losses on the labels. They are trained on, but not shown."""
+
+    summed_loss: Callable[[tf.Tensor], tf.Tensor]  # The task's, of some logits.
+    weights: tf.Tensor  # [samples]
+    added: list[tf.Tensor] = field(default_factory=list)  # Each is a sum over the batch.
+
+
 class Features:
     """Pooled embeddings and scaled numbers. Nothing is computed until it is asked for.
 
@@ -72,20 +79,24 @@ class Features:
         batch: Batch,
         blocks: Sequence[Block],
         chosen: Sequence[Feature] | None = None,
+        num_logits: int = 1,
+        objective: Objective | None = None,
     ) -> None:
+        self.num_logits, self.objective = num_logits, objective  # The latter only in training.
         self.schema, self._batch, self.blocks = schema, batch, blocks
         self._chosen = (
             (*schema.features, *schema.cross_features) if chosen is None else tuple(chosen)
         )
-        self.notes: dict[str, Any] = {}
+        self.notes: dict[str, tf.Tensor] = {}
 
     def __repr__(self) -> str:
         return f"Features({', '.join(feature.name for feature in self._chosen)})"
 
     def select(self, *names: str) -> "Features":
         chosen = [self._named(name) for name in names]
-        blocks = [block.select(lambda feature: feature.name in names) for block in self.blocks]
-        return Features(self.schema, self._batch, [block for block in blocks if block], chosen)
+        parts = (block.select(lambda feature: feature.name in names) for block in self.blocks)
+        blocks = [block for block in parts if block]
+        return Features(self.schema, self._batch, blocks, chosen, self.num_logits, self.objective)
 
     def without(self, *names: str) -> "Features":
         dropped = [self._named(name) for name in names]

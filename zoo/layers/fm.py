@@ -8,10 +8,31 @@ from zoo.layers.features import Features
 
 
 class FactorizationMachine(keras.layers.Layer):
-    """The sum of all pairs' dot products of the embeddings v, [samples, 1]:
+    """The sum of all pairs' dot products of the embeddings v:
 
-    Σ_{i<j} v_i·v_j  =  (|Σ v_i|² - Σ |v_i|²) / 2
+        Σ_{i<j} v_i·v_j  =  (|Σ v_i|² - Σ |v_i|²) / 2
+
+    It takes Features whose embeddings have one width, and gives [samples, outputs].
+
+    Args:
+        outputs: For more than one, as for classes, each weighs the dimensions in its own way.
+
+    Example:
+        logits = zoo.layers.FactorizationMachine()(features)
     """
+
+    def __init__(
+        self,
+        trainable: bool = True,
+        name: str | None = None,
+        dtype: str | None = None,
+        dynamic: bool = False,
+        *,
+        outputs: int = 1,
+        **kwargs: object,
+    ) -> None:
+        super().__init__(trainable, name, dtype, dynamic, **kwargs)
+        self.mix = keras.layers.Dense(outputs, use_bias=False) if outputs > 1 else None
 
     def call(self, features: Features) -> tf.Tensor:
         dim, sums, squares = features.dim, [], []
@@ -21,4 +42,4 @@ class FactorizationMachine(keras.layers.Layer):
             sums.append((table, tf.matmul(values, add_fields)))
             squares.append((table, tf.matmul(tf.square(values), add_fields)))
         pairs = tf.square(features.total(sums, dim)) - features.total(squares, dim)
-        return tf.reduce_sum(pairs, axis=1, keepdims=True) / 2
+        return (self.mix(pairs) if self.mix else tf.reduce_sum(pairs, axis=1, keepdims=True)) / 2

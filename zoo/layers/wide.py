@@ -6,9 +6,10 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.errors import InputError
 from zoo.data.batch import SampleTable
-from zoo.errors import InputError
-from zoo.layers.features import WIDE, Features, name_axis, rows_of
+from zoo.embedding.blocks import WIDE
+from zoo.layers.features import Features, name_axis, rows_of
 from zoo.ops.pool import Combiner, pool
 
 
@@ -23,7 +24,7 @@ class Wide(keras.layers.Layer):
         self.kernel: tf.Variable | None = None
 
     def call(self, features: Features) -> tf.Tensor:
-        width = len(features.schema.labels)
+        width = features.num_logits
         if self.kernel is None:
             numbers = sum(len(piece.columns) for piece in features.numbers)
             self.kernel = self.add_weight("kernel", [numbers, width], initializer="zeros")

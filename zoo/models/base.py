@@ -2,7 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+import sys
+import warnings
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,45 +13,90 @@ import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.publishing import Publisher
-from zoo.artifacts.saved_model import Signatures, column_signatures, export_model, input_name
+from zoo.artifacts.saved_model import export_model
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
 from zoo.data.batch import Batch
-from zoo.data.reader import BatchReader
+from zoo.data.infer.labels import measure
 from zoo.data.schema import Schema
-from zoo.embedding.blocks import salt_of
+from zoo.data.source import Source
+from zoo.data.targets import Tasks
+from zoo.embedding.blocks import EMBEDDING, WIDE
 from zoo.embedding.embedder import Embedder, Pulled
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST, Part
-from zoo.errors import InputError
-from zoo.files import PathLike
-from zoo.layers.features import EMBEDDING, WIDE, Features
+from zoo.engine.cluster.roles import find_role
+from zoo.engine.progress import format_logs
+from zoo.engine.scoring import predict_loop
+from zoo.engine.streams import Epochs
+from zoo.engine.tracing import TracedSteps
+from zoo.layers.features import Features, Objective
 from zoo.layers.randomness import seed_by_step, seeded
+from zoo.layers.rocket import Rocket
 from zoo.layers.wide import Wide
+from zoo.models import compiling
+from zoo.models.arguments import Labelled, open_labelled, with_validation
 from zoo.models.devices import find_device
+from zoo.models.evaluation import Evaluation
 from zoo.models.explaining import scored_columns
-from zoo.models.fitting import Fitting
 from zoo.models.keras_3 import refuse_keras_3, refuse_keras_3_layers
-from zoo.models.settings import CoreSettings, ModelSettings
-from zoo.models.unseen import warn_of_unseen_at_start
-from zoo.models.warm_start import check_scores, warm_start
+from zoo.models.pretrained import start_vocabularies
+from zoo.models.rows import RowModel
+from zoo.models.training import Callbacks, Training, callback_list, prepare_optimizer
+from zoo.models.unseen import WatchedReader
+from zoo.models.warm_start import warm_start
+from zoo.models.weights import named_weights
 from zoo.ops.library import stock_ops
+from zoo.solvers.batches import BatchSolver, Samples
+from zoo.solvers.compiled import Custom
+from zoo.solvers.gradient import GradientSolver
+from zoo.solvers.settings import CoreSettings, ModelSettings
+from zoo.tasks.base import BaseTask, ClassWeights, Outputs
+from zoo.tasks.choice import require_binary, task_for, with_chosen_tasks
+
+_ALONE = (
+    "TF_CONFIG describes a cluster, but `fit` trains in this process alone; a script joins one "
+    "through `zoo.main(MyModel)`"
+)
 
 
-class Model(Fitting):
+class Model(RowModel):
     """A Keras model whose ids have their rows in Tables.
 
-    Subclass it with a `call` from `zoo.Features` to logits, [samples, 1]. Or pass as `tower` any
-    Keras model from `features.concat()` to logits. `wide=True` gives each id a weight for
-    `zoo.layers.Wide`. The other arguments are the fields of the class's `Settings`.
+    Subclass it with a `call` from `zoo.Features` to logits, [samples, self.task.width]. That width
+    is 1 for a binary label or a number, and one for each class of a multi-class label.
+
+    Where a method takes data, that is a DataFrame, a dict of columns, file names, `zoo.Files` or a
+    `tf.data.Dataset` of dicts.
+
+    Args:
+        schema: What a sample holds.
+        tower: In the place of a `call`: a Keras model from `features.concat()` to logits.
+        wide: Whether each id also has weights for `zoo.layers.Wide`.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The fields of the class's `Settings`, such as `embed_size` and `task`.
+
+    Example:
+        class Plain(zoo.Model):
+            def __init__(self, schema, **settings):
+                super().__init__(schema, **settings)
+                self.mlp = zoo.layers.MLP([64])
+                self.head = zoo.keras.layers.Dense(self.task.width)
+
+            def call(self, features):
+                return self.head(self.mlp(features))
     """
 
     Settings: type[CoreSettings] = ModelSettings
-    label_counts = range(1, 2)  # With several labels, `call` gives a column for each.
-    graded = False  # Whether its labels are grades.
+    label_counts = range(1, 2)  # With several labels, `call` gives their logits side by side.
+    takes_any_task = True  # Or only binary labels.
+    task_class: type[BaseTask] = BaseTask  # Says how data is opened, before there is a model.
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
+    keeps_all_ids = True  # Whether an id without a row is one that it has not learned from.
+    solver: BatchSolver
     _publisher: Publisher | None = None
 
     def __init__(
@@ -65,19 +112,20 @@ class Model(Fitting):
         if not isinstance(schema, Schema):
             raise InputError("a model needs a zoo.Schema")
         refuse_keras_3([tower])
-        self.check_schema(schema)
-        self.settings: Any = self.Settings.from_dict(settings)
-        if self.settings.negative_rate != 1 and len(schema.labels) != 1:
-            raise InputError("negative_rate: needs a model of one label")
-        schema = schema.replace(graded=self.graded)
+        self.settings = self.Settings.from_dict(settings)
+        schema = self.checked_schema(schema, self.settings, settings.get("task"))
         self.schema = schema if self.settings.compress else schema.flattened()
-        self.tower: Any = tower
-        self.dense_device = find_device(device)
-        self.embedder: Any = self.make_embedder(schema, wide)
+        self.tower = tower
+        self.dense_device, self.traced = find_device(device), TracedSteps(self.settings.seed)
+        self.embedder = self.make_embedder(schema, wide)
+        self.solver = self.make_solver()
         object.__setattr__(self, "coverage", {})  # Keras would wrap it, to look for layers.
 
+    # What an architecture may change.
+
     @classmethod
-    def check_schema(cls, schema: Schema) -> None:
+    def checked_schema(cls, schema: Schema, settings: CoreSettings, tasks: Tasks = None) -> Schema:
+        """With the labels' tasks. `tasks` may hold instances, which `settings` only names."""
         if len(schema.labels) not in (counts := cls.label_counts):
             wanted = "one label" if counts[0] == 1 else f"{counts[0]} labels"
             how = "it with --label" if counts[0] == 1 else "them, as in --label=click,buy"
@@ -85,6 +133,19 @@ class Model(Fitting):
                 f"{cls.__name__} needs {wanted}{' or more' * (len(counts) > 1)}, and the schema "
                 f"has {', '.join(schema.labels) or 'none'}; name {how}"
             )
+        tasks = settings.chosen_tasks and (tasks or settings.chosen_tasks)
+        if not cls.takes_any_task:
+            require_binary(schema.with_tasks(tasks), cls.__name__)
+        schema = with_chosen_tasks(schema, tasks, settings.regression_options)
+        if settings.negative_rate != 1 and (len(schema.labels) != 1 or schema.targets):
+            raise InputError("negative_rate: needs a model of one label, whose --task is binary")
+        return schema
+
+    def make_task(self) -> BaseTask:
+        return task_for(self.schema)
+
+    def make_solver(self) -> BatchSolver:
+        return GradientSolver(self)
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
         chosen = self.settings
@@ -92,9 +153,7 @@ class Model(Fitting):
         def parts(dim: int) -> list[Part]:
             embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
             return (
-                [embedding, Part(WIDE, len(schema.labels), chosen.for_wide())]
-                if wide
-                else [embedding]
+                [embedding, Part(WIDE, self.task.width, chosen.for_wide())] if wide else [embedding]
             )
 
         return Embedder(schema, chosen.embed_size, parts, chosen.seed, chosen)
@@ -104,101 +163,354 @@ class Model(Fitting):
             raise InputError("give zoo.Model a `tower`, or subclass it and write `call`")
         return self.tower(features.concat())
 
+    # What solvers and evaluation use.
+
+    @functools.cached_property
+    def task(self) -> BaseTask:  # type: ignore[override]
+        """What it predicts. `task.width` is the number of logits."""
+        task, loss = self.make_task(), self.compiled.loss
+        task.use_loss(None if isinstance(loss, Custom) else loss, self.compiled.loss_weights)
+        return task
+
+    def use_schema(self, schema: Schema) -> None:
+        """Takes on the same features with other scales and boundaries, which are constants."""
+        if schema != self.schema:
+            self.schema = schema
+            self._forget_graphs()
+
+    def _forget_graphs(self) -> None:
+        self.__dict__.pop("task", None)
+        self.traced = TracedSteps(self.settings.seed, self.run_eagerly)
+
     def build_weights(self) -> None:
-        """Makes the dense weights, from the seed. Whatever needs them calls this."""
         if not self.built:
             with seeded(self.settings.seed):
-                self._forward(Batch.blank(self.schema, 2))
+                self.score_logits(Batch.blank(self.schema, 2))
         refuse_keras_3_layers(self)
+        self.solver.store_weights()
 
-    def start_at(self, logits: np.ndarray) -> None:
-        for bias in (one for one in self.output_biases() if not np.any(one)):
-            bias.assign(logits)
+    def start_rows(self, source: Source) -> None:
+        self.coverage.update(start_vocabularies(self.embedder, self.schema, source))
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        return self.embedder.has_rows(vocabulary, ids)
 
     def output_biases(self) -> list[tf.Variable]:
-        """Those that can start a rare label at its base rate: one for each way to a logit."""
-        layers = list(self._flatten_layers())
+        """Those that can start the logits at the labels' base rates: one for each way there."""
+        layers, last = list(self._flatten_layers()), getattr(self.tower, "layers", [None])[-1]
         wide = [one.bias for one in layers if isinstance(one, Wide) and one.kernel is not None]
-        last = getattr(self.tower, "layers", [None])[-1]
+        heads = [bias for one in layers if isinstance(one, Rocket) for bias in one.output_biases]
         is_head = isinstance(last, keras.layers.Dense) and last.use_bias
-        return wide[:1] or ([last.bias] if is_head else [])
+        return wide[:1] or heads or ([last.bias] if is_head else [])
 
-    def base_rates(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """What the sigmoid of each output bias should be."""
-        return np.average(labels, axis=0, weights=weights)
-
-    def train_step(self, batch: Batch) -> dict[str, Any]:
-        with tf.device(HOST):
-            pulled = self.embedder.pull(batch, self.schema, training=True)
-        with tf.device(self.dense_device):
-            with tf.GradientTape() as tape:
-                tape.watch(pulled.rows)
-                outputs = self.judge(batch, self._logits(batch, pulled, training=True)[0])
-            # Rows take the gradient of the summed loss, and dense weights that of the mean.
-            weights, samples = self.trainable_weights, tf.cast(batch.size, tf.float32)
-            dense, sparse = tape.gradient(
-                outputs.get("objective", outputs["loss"]), (weights, pulled.rows), samples
-            )
-            used = [(g, w) for g, w in zip(dense, weights, strict=True) if g is not None]
-            if used:
-                share = 1 / tf.maximum(samples, 1)
-                self.optimizer.apply_gradients([(tf.scalar_mul(share, g), w) for g, w in used])
-        if not self.trainable:
-            return outputs | {"moved": tf.constant(0.0)}
-        with tf.device(HOST):
-            sparse = tf.nest.map_structure(
-                lambda gradient, rows: tf.zeros_like(rows) if gradient is None else gradient,
-                sparse,
-                pulled.rows,
-            )
-            return outputs | {"moved": self.embedder.push(pulled, sparse)}
-
-    def test_step(self, batch: Batch) -> dict[str, Any]:
-        logits, _ = self._forward(batch)
-        with tf.device(self.dense_device):
-            return self.judge(batch, logits)
-
-    def predict_step(self, batch: Batch) -> dict[str, Any]:
-        logits, notes = self._forward(batch)
-        return notes | {"score": self.to_scores(logits)}
-
-    def explain(self, x: Any, top: int = 3) -> pd.DataFrame:
-        """Each sample's score, and the `top` history items that drew the most attention."""
-        frame = pd.concat(
-            map(pd.DataFrame, scored_columns(self, x, None, (), top)), ignore_index=True
+    def logits(
+        self,
+        batch: Batch,
+        pulled: Pulled,
+        objective: Objective | None,
+        notes: Outputs | None = None,
+    ) -> tf.Tensor:
+        """There is an `objective` only in training. `notes` gets those of the Features."""
+        features = Features(
+            pulled.schema, pulled.batch, pulled.blocks, None, self.task.width, objective
         )
-        text = frame.map(lambda cell: cell.decode(errors="replace") or None)
-        return text.astype({name: float for name in text if not name.startswith("attended")})
+        features.notes = {} if notes is None else notes
+        if objective:
+            seed_by_step(self, self.settings.seed, self.embedder.steps)
+        with stock_ops(self.dense_device != HOST):
+            logits = self.task.checked_logits(self(features, training=bool(objective)), batch.size)
+        is_corrected = not objective and self.settings.negative_rate != 1
+        return logits + math.log(self.settings.negative_rate) if is_corrected else logits
+
+    def score_logits(self, batch: Batch, notes: Outputs | None = None) -> tf.Tensor:
+        with tf.device(HOST):
+            pulled = self.embedder.pull(batch, self.schema, training=False)
+        with tf.device(self.dense_device):
+            return self.logits(batch, pulled, None, notes)
+
+    def mean_loss(self, batch: Batch, logits: tf.Tensor) -> tf.Tensor:
+        samples = tf.cast(tf.maximum(batch.size, 1), tf.float32)
+        with stock_ops(self.dense_device != HOST):
+            return tf.add_n([self.task.summed_loss(batch, logits) / samples, *self.losses])
+
+    def keras_metrics(self, batch: Batch, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        own = self.compiled_metrics
+        if (own._user_metrics or own._user_weighted_metrics) and (
+            arguments := self.task.keras_arguments(batch, logits)
+        ):
+            own.update_state(*arguments)
+        return self.get_metrics_result()
+
+    # Keras's interface.
+
+    def compile(
+        self,
+        optimizer: Any = None,
+        loss: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        *,
+        loss_weights: compiling.LossWeights = None,
+        steps_per_execution: int | None = None,
+        jit_compile: bool | None = None,
+    ) -> None:
+        """Optional: without it, the model has its settings' optimizer and its task's metrics.
+
+        Args:
+            optimizer: For the dense weights. That of the rows is a setting of the model.
+            loss: In the place of the task's. It gets labels and scores, each [samples, 1] but for a
+                score for each class, and gives a loss for each sample. With `from_logits=True` it
+                gets logits. For a loss that `load` brings back, subclass `zoo.Task`.
+            metrics: The task's own names, such as "auc", "gauc", "ndcg@5" or "rmse", are exact and
+                use the sample weights. Any other metric is Keras's, on the scores.
+            weighted_metrics: The same, and Keras's use the sample weights too.
+            run_eagerly: Runs `call` without a graph, for debugging.
+            loss_weights: A factor for each label, as a list or by name.
+            steps_per_execution: Changes nothing.
+            jit_compile: Is refused.
+
+        Example:
+            model.compile("adagrad", metrics=["auc", zoo.keras.metrics.Precision()])
+        """
+        if jit_compile:
+            raise InputError("jit_compile: XLA cannot compile the ops on ids; leave it out")
+        given = compiling.checked(optimizer, loss, loss_weights, self.schema.labels)
+        self.make_task().use_loss(given.loss, given.loss_weights)  # It may refuse them.
+        exact, plain = compiling.split_metrics(metrics, self.task)
+        also_exact, weighted = compiling.split_metrics(weighted_metrics, self.task)
+        with tf.device(self.dense_device):
+            given, optimizer = self.solver.compile(given)
+            super().compile(optimizer, None, plain, None, weighted, run_eagerly)
+        self.compiled, self.exact_metrics = given, tuple(dict.fromkeys(exact + also_exact))
+        self._forget_graphs()
+
+    def compile_by_default(self) -> None:
+        """Or as it was compiled when it was saved."""
+        if not self._is_compiled:
+            stored = self.compiled
+            kept = {n: one for n, one in vars(stored).items() if one and type(one) is not Custom}
+            self.compile(metrics=self.task.default_metrics(), **kept)
+            if stored.lost("optimizer", "loss"):
+                self.compiled = stored
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return ["loss", *self.exact_metrics, *super().metrics_names]
+
+    def fit(
+        self,
+        x: object,
+        y: object = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        verbose: int | str = "auto",
+        callbacks: Callbacks = None,
+        validation_split: float = 0.0,
+        validation_data: object = None,
+        shuffle: bool = True,
+        class_weight: ClassWeights | None = None,
+        sample_weight: object = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Container[int] = 1,
+    ) -> keras.callbacks.History:
+        """Trains the model. The arguments that are not listed here are as in Keras.
+
+        Args:
+            x: The data, with its labels.
+            y: For a DataFrame: the labels, [samples], in the place of the schema's column.
+            batch_size: By default as suits the data's size.
+            epochs: By default one for clicks. Other tasks and `lr` take more on a small set.
+            validation_split: The share at the end of a DataFrame to validate on.
+            validation_data: Or data, `(x, y)` or `(x, y, sample_weight)`.
+            class_weight: A factor by class: 0 and 1, or the names of a multi-class label's.
+            sample_weight: For a DataFrame: [samples], in the place of the schema's column.
+
+        Example:
+            history = model.fit("train.csv", validation_data="valid.csv", epochs=3)
+        """
+        train = open_labelled(self.task, x, y, sample_weight)
+        train, valid = with_validation(self.task, train, validation_data, validation_split)
+        if find_role():
+            warnings.warn(_ALONE, stacklevel=2)
+        if steps_per_epoch:
+            self.solver.require_steps("steps_per_epoch")
+        training = self.training_on(train, batch_size, epochs, class_weight, initial_epoch)
+        training.shuffle, training.steps_per_epoch = shuffle, steps_per_epoch
+        if valid:
+            training.validate = Evaluation(
+                self, valid, validation_batch_size, validation_steps, validation_freq
+            ).checked()
+        return training.run(callbacks, verbose, initial_epoch)
+
+    def training_on(
+        self,
+        data: Labelled,
+        batch_size: int | None,
+        epochs: int | None,
+        class_weight: ClassWeights | None = None,
+        initial_epoch: int = 0,
+    ) -> Training:
+        self._prepare_to_train(data.source)
+        size = data.source.estimate_samples()
+        usual = self.solver.default_epochs(size)
+        epochs = usual if epochs is None else epochs
+        if batch_size is None:
+            batch_size = self.solver.default_batch_size(size, self.executor.workers)
+        if epochs - initial_epoch > 1 and any(f.statistics for f in self.schema.features):
+            raise InputError("in a second epoch, `statistics` would hold each sample's own label")
+        factors = self.task.class_factors(class_weight) if class_weight else ()
+        samples = Samples(data.source, batch_size, data.weight, factors)
+        return Training(self, Epochs(samples, epochs), may_repeat=epochs <= usual)
+
+    def _prepare_to_train(self, source: Source) -> None:
+        if lost := self.compiled.lost("optimizer", "loss"):
+            raise InputError(lost)
+        self.use_schema(measure(self.schema, source))
+        self.compile_by_default()
+
+    def evaluate(
+        self,
+        x: object,
+        y: object = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: object = None,
+        steps: int | None = None,
+        callbacks: Callbacks = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """The loss and the metrics. The arguments that are not listed here are as in `fit`.
+
+        Args:
+            x: The data, with its labels.
+            return_dict: Gives them by name, with the number of `samples`, rather than as a list.
+
+        Example:
+            model.evaluate("test.csv", return_dict=True)["auc"]
+        """
+        evaluation = Evaluation(
+            self, open_labelled(self.task, x, y, sample_weight), batch_size, steps
+        )
+        if lost := self.compiled.lost("loss"):
+            warnings.warn(f"`loss` is the task's own here: {lost}", stacklevel=2)
+        self.compile_by_default()
+        logs, samples = evaluation.run(callback_list(self, callbacks, epochs=1, steps=steps))
+        if verbose:
+            print(f"{samples:,} samples", *format_logs(logs), sep="  ", file=sys.stderr)
+        if return_dict:
+            return {"samples": samples} | logs
+        return list(logs.values()) if len(logs) > 1 else logs["loss"]
+
+    def predict(
+        self,
+        x: object,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Callbacks = None,
+    ) -> np.ndarray:
+        """The scores, [samples, columns], in the order of the input.
+
+        A binary label has a column of probabilities, and a number one in its own unit. A
+        multi-class label has a probability for each of `task.target.classes`.
+
+        Args:
+            x: The data. It needs no labels.
+
+        Example:
+            frame["score"] = model.predict(frame)[:, 0]
+        """
+        names, batches = (
+            self.task.array_names,
+            self.predict_batches(x, batch_size, steps=steps, callbacks=callbacks),
+        )
+        scores = [np.column_stack([outputs[name] for name in names]) for _, outputs in batches]
+        return np.concatenate(scores) if scores else np.zeros([0, len(names)], np.float32)
+
+    def predict_batches(
+        self,
+        x: object,
+        batch_size: int | None = None,
+        *,
+        keep: Sequence[str] = (),
+        steps: int | None = None,
+        callbacks: Callbacks = None,
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        """Like `predict`, a batch at a time, in bounded memory."""
+        self.compile_by_default()
+        self.build_weights()
+        task, (schema, batching) = self.task, self.task.prediction_inputs()
+        source, size = task.open_unlabelled(x), batch_size or task.scoring_batch_size
+        reader = WatchedReader(self if self.steps else None, source, schema, size, keep, batching)
+
+        def step(batch: Batch) -> Outputs:
+            self._predict_counter.assign_add(1)
+            outputs = task.predict(
+                batch, functools.partial(self.score_logits, notes=(notes := Outputs()))
+            )
+            return notes | outputs
+
+        hooks = callback_list(self, callbacks, epochs=1, steps=steps)
+        return predict_loop(reader, self.traced.get(step, "predict", reader), hooks, steps)
+
+    def train_on_batch(self, x: object, y: object = None, sample_weight: object = None) -> float:
+        """One step on all of `x`, a DataFrame or dict. Returns the loss."""
+        self.solver.require_steps("train_on_batch")
+        data = open_labelled(self.task, x, y, sample_weight)
+        self._prepare_to_train(data.source)
+        prepare_optimizer(self)
+        return self.solver.step_on(Samples(data.source, 2**31 - 1, data.weight))
+
+    def test_on_batch(self, x: object, y: object = None, sample_weight: object = None) -> Any:
+        return self.evaluate(x, y, verbose=0, sample_weight=sample_weight)
+
+    def predict_on_batch(self, x: object) -> np.ndarray:
+        return self.predict(x)
+
+    # Beyond Keras.
+
+    def explain(self, x: object, top: int = 3) -> pd.DataFrame:
+        """Each sample's score, and the history items that drew the most attention.
+
+        Args:
+            x: The data. It needs no labels.
+            top: How many items to show, as `attended_1` with its weight `attention_1`, and so on.
+        """
+        batches = map(pd.DataFrame, scored_columns(self, x, None, (), top))
+        text = pd.concat(batches, ignore_index=True).map(
+            lambda cell: cell.decode(errors="replace") or None
+        )
+        return text.astype(
+            {name: float for name in text if name.startswith(("score", "attention"))}
+        )
 
     def export(
         self, filepath: PathLike, *, precision: str = "float32", drop_below: int = 0
     ) -> None:
-        """Writes a SavedModel that needs only stock TensorFlow.
+        """Writes a SavedModel that takes raw columns, and needs only stock TensorFlow.
 
-        Rows may be stored as `float16` or `int8`, and without the ids that fewer than `drop_below`
-        samples have held.
+        Args:
+            filepath: A folder.
+            precision: Of the rows: `float32`, `float16` or `int8`.
+            drop_below: Leaves out the ids that fewer samples have held.
+
+        Example:
+            model.export("served/1", precision="float16")
         """
 
         def forward(frozen: Mapping[int, FrozenTable], batch: Batch) -> tf.Tensor:
-            pulled = self.embedder.pull(batch, self.schema, training=False, frozen=frozen)
-            return self._logits(batch, pulled, training=False)[0]
+            return self.logits(batch, self.embedder.pull(batch, self.schema, False, frozen), None)
 
         contents = self._contents(precision, drop_below)
         export_model(
-            filepath, contents, lambda frozen: self.signatures(functools.partial(forward, frozen))
+            filepath,
+            contents,
+            lambda frozen: self.task.signatures(functools.partial(forward, frozen)),
         )
-
-    def signatures(self, forward: Callable[[Batch], tf.Tensor]) -> Signatures:
-        """Of an export, in which `forward` gives the logits."""
-
-        def score(batch: Batch) -> dict[str, tf.Tensor]:
-            scores = tf.unstack(self.to_scores(forward(batch)), axis=1)
-            return dict(zip(map(input_name, self.score_names), scores, strict=True))
-
-        return column_signatures(self.schema, score)
-
-    def served_weights(self) -> list[tf.Variable]:
-        return list(self.named_weights().values())
 
     def publish(
         self,
@@ -208,7 +520,14 @@ class Model(Fitting):
         precision: str = "float32",
         drop_below: int = 0,
     ) -> Path:
-        """Exports as the folder's next numbered version, or as a `delta` to its newest one."""
+        """Exports as a folder's next numbered version, for `zoo serve`, and returns its path.
+
+        Args:
+            folder: Of the versions.
+            delta: Adds only what has changed to the newest version, if that is possible.
+            precision: As for `export`.
+            drop_below: As for `export`.
+        """
         if not self._publisher or self._publisher.folder != Path(folder):
             self._publisher = Publisher(folder)
         export = functools.partial(self.export, precision=precision, drop_below=drop_below)
@@ -218,76 +537,29 @@ class Model(Fitting):
 
     def _contents(self, precision: str, drop_below: int) -> Contents:
         self.build_weights()
-        self.settle()
+        self.flush()
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
-        variables = self.served_weights()
-        return Contents(self.schema, self.embedder, variables, made_by, precision, drop_below)
+        rockets = (one for one in self._flatten_layers() if isinstance(one, Rocket))
+        unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
+        served = [one for one in named_weights(self).values() if id(one) not in unserved]
+        return Contents(self.schema, self.embedder, served, made_by, precision, drop_below)
 
-    def warm_start(self, filepath: PathLike, data: Any = None) -> None:
+    def warm_start(self, filepath: PathLike, data: object = None) -> None:
         """Like `load_weights`, but features may have been added or removed.
 
-        An added one gets outgoing weights of zero. On `data`, it checks that scores stay the same,
-        and that the ids are spelled as they were.
+        Args:
+            filepath: The folder that `save` wrote, or a `model_dir`.
+            data: Samples on which to check that the scores stay the same, as an added feature has
+                outgoing weights of zero, and that the ids are spelled as they were.
         """
-        checkpoint = open_checkpoint(filepath)
-        old = warm_start(self, checkpoint)
-        if data is None:
-            return
-        source = self.open_labelled(data)
-        warn_of_unseen_at_start(self, source, Schema.from_dict(checkpoint.about["schema"]))
-        if old:
-            self._measure_numbers(source)
-            batches = [
-                next(BatchReader(source, one.schema, 256).read(), None) for one in (self, old)
-            ]
-            if batches[0] and batches[1]:
-                check_scores(old, self, batches[0], batches[1])
+        warm_start(self, filepath, None if data is None else self.task.open_labelled(data))
 
-    @property
-    def keeps_all_ids(self) -> bool:
-        """Whether an id without a row is one that it has not learned from."""
-        return not (getattr(self, "full_batch", None) and self.settings.penalties[0])
+    def fill_from_tfra(self, vocabulary: str, variable: object) -> int:
+        """Copies a vocabulary's embeddings in, and returns how many.
 
-    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
-        return self.embedder.tables[self.embedder.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
-
-    def fill_from_tfra(self, vocabulary: str, variable: Any) -> int:
-        """Takes the rows of a `tfra.dynamic_embedding.Variable`, and returns how many.
-
-        A feature's vocabulary has the feature's name, unless the schema gives another.
+        Args:
+            vocabulary: A feature's name, unless the schema gives the feature a `vocabulary`.
+            variable: A `tfra.dynamic_embedding.Variable` of the same width.
         """
         self.build_weights()
         return Vocabulary(self.embedder, vocabulary).fill_from(variable, self.schema.id_rule)
-
-    def _forward(self, batch: Batch) -> tuple[tf.Tensor, dict[str, Any]]:
-        with tf.device(HOST):
-            pulled = self.embedder.pull(batch, self.schema, training=False)
-        with tf.device(self.dense_device):
-            return self._logits(batch, pulled, training=False)
-
-    def _logits(
-        self, batch: Batch, pulled: Pulled, *, training: bool
-    ) -> tuple[tf.Tensor, dict[str, Any]]:
-        features = Features(pulled.schema, pulled.batch, pulled.blocks)
-        if training:
-            seed_by_step(self, self.settings.seed, self.embedder.steps)
-        with stock_ops(self.dense_device != HOST):
-            logits = self(features, training=training)
-        return self.checked_logits(logits, batch, training), features.notes
-
-    def logit_width(self, training: bool) -> int:
-        return len(self.tasks)
-
-    def checked_logits(self, logits: tf.Tensor, batch: Batch, training: bool) -> tf.Tensor:
-        width = self.logit_width(training)
-        if not tf.is_tensor(logits) or (logits.shape[1:].as_list() or [1]) != [width]:
-            got = type(logits).__name__
-            if tf.is_tensor(logits):
-                got = f"[{', '.join(['samples', *map(str, logits.shape[1:])])}]"
-            raise InputError(f"`call` must return logits of shape [samples, {width}], not {got}")
-        if hasattr(logits, "_keras_logits"):
-            raise InputError("`call` must return logits: take the sigmoid off the last layer")
-        logits = tf.reshape(tf.cast(logits, tf.float32), [batch.size, width])
-        if not training and self.settings.negative_rate != 1:
-            logits += math.log(self.settings.negative_rate)
-        return logits

@@ -16,9 +16,10 @@ import tf_keras as keras
 from zoo.data.schema import Schema
 from zoo.layers import MLP, CrossNetwork, FactorizationMachine, Wide
 from zoo.layers.features import Features, name_axis
-from zoo.models.adapting import RARE_WITHOUT_TOWER, Adaptations
-from zoo.models.rocket import Rocket
+from zoo.layers.rocket import Rocket
+from zoo.models.base import Model
 from zoo.models.settings import DeepCTRSettings
+from zoo.solvers.adapting import RARE_WITHOUT_TOWER, Adaptations
 
 _PARTS = {
     "dnn": {"tower"},
@@ -29,8 +30,17 @@ _PARTS = {
 }
 
 
-class DeepCTR(Rocket):
-    """`DeepCTR(schema, arch="dcn_v2", embed_size=8)`; the settings are `zoo deepctr`'s flags."""
+class DeepCTR(Model):
+    """DNN, Wide & Deep, FM, DeepFM or DCN V2, for a click, a number or a class.
+
+    Args:
+        schema: With one label.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo deepctr train --help` lists.
+
+    Example:
+        DeepCTR(schema, arch="dcn_v2", embed_size=8).fit("train.csv")
+    """
 
     Settings = DeepCTRSettings
 
@@ -38,26 +48,26 @@ class DeepCTR(Rocket):
         chosen = DeepCTRSettings.from_dict(settings)
         parts = _PARTS[chosen.arch]
         super().__init__(schema, wide="wide" in parts, device=device, **settings)
+        width = self.task.width
         self.wide = Wide() if "wide" in parts else None
-        self.pairs = FactorizationMachine() if "pairs" in parts else None
-        self.tower = self.head = self.crosses = self.cross_head = None
+        self.pairs = FactorizationMachine(outputs=width) if "pairs" in parts else None
+        self.deep = self.crosses = self.cross_head = None
         if "tower" in parts:
-            self.make_towers(
-                functools.partial(MLP, dropout=chosen.dropout, batch_norm=chosen.batch_norm)
+            mlp = functools.partial(MLP, dropout=chosen.dropout, batch_norm=chosen.batch_norm)
+            self.deep = Rocket(
+                mlp, width, chosen.hidden_units, chosen.light_units, chosen.hint_weight
             )
+        else:
+            self.solver.adapts = Adaptations(rare=RARE_WITHOUT_TOWER)
         if "crosses" in parts:
             self.crosses = CrossNetwork(chosen.cross_layers, chosen.cross_rank)
-            self.cross_head = keras.layers.Dense(1, use_bias=False)
+            self.cross_head = keras.layers.Dense(width, use_bias=False)
 
-    @property
-    def adapts(self) -> Adaptations:
-        return Adaptations() if self.head else Adaptations(rare=RARE_WITHOUT_TOWER)
-
-    def call(self, features: Features, training: bool = False) -> tf.Tensor:
+    def call(self, features: Features) -> tf.Tensor:
         logits = [part(features) for part in (self.wide, self.pairs) if part]
-        if self.head:
-            logits.append(self.towers(features, training))
         if self.crosses and self.cross_head:
             logits.append(self.cross_head(self.crosses(features)))
             name_axis(self.cross_head.kernel, 0, features.column_names)
-        return functools.reduce(tf.add, logits)
+        if self.deep:
+            return self.deep(features, features.objective, logits)
+        return tf.add_n(logits)

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from zoo.core.errors import InputError, unknown
 from zoo.embedding.table import HOST
-from zoo.errors import InputError, unknown
 
 
 def find_device(device: str) -> str:

@@ -18,7 +18,16 @@ from zoo.models.settings import DIENSettings
 
 
 class DIEN(DIN):
-    """`DIEN(schema, history="seen_items:item")`; the settings are `zoo dien`'s flags."""
+    """Follows how a user's interest in the candidate evolves over a history.
+
+    Args:
+        schema: As for `DIN`.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo dien train --help` lists.
+
+    Example:
+        DIEN(schema, history="seen_items:item").fit("train.csv")
+    """
 
     Settings = DIENSettings
 

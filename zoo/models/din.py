@@ -6,24 +6,33 @@ candidate ┴──────────────────────�
 all the features but the histories ──────────────────────┘
 """
 
+import functools
 from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.errors import InputError
 from zoo.data.feature import MAIN
 from zoo.data.schema import Schema
-from zoo.errors import InputError
 from zoo.layers import MLP, LocalActivation
 from zoo.layers.features import Features
-from zoo.models.rocket import Rocket
+from zoo.layers.rocket import Rocket
+from zoo.models.base import Model
 from zoo.models.settings import DINSettings, HistorySettings
 
 
-class DIN(Rocket):
-    """`DIN(schema, history="seen_items:item")`; the settings are `zoo din`'s flags.
+class DIN(Model):
+    """Attends to the items of a user's history that are like the candidate.
 
-    It attends to each sequence that shares its vocabulary with an id feature, its candidate.
+    Args:
+        schema: With one label, and a sequence that shares its vocabulary with an id feature,
+            its candidate. The setting `history` can name the two.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo din train --help` lists.
+
+    Example:
+        DIN(schema, history="seen_items:item").fit("train.csv")
     """
 
     Settings: type[HistorySettings] = DINSettings
@@ -41,8 +50,11 @@ class DIN(Rocket):
         self.candidates, self.histories = candidates, histories
         self.attention = self.make_attention()
         self.attended = histories[0] if self.attention else None
-        options: dict[str, Any] = {"dropout": chosen.dropout, "batch_norm": chosen.batch_norm}
-        self.make_towers(lambda units: MLP(units, chosen.activation, **options))
+        options = {name: vars(chosen)[name] for name in ("activation", "dropout", "batch_norm")}
+        units = chosen.hidden_units, chosen.light_units
+        self.deep = Rocket(
+            functools.partial(MLP, **options), self.task.width, *units, chosen.hint_weight
+        )
 
     def make_attention(self) -> keras.layers.Layer | None:
         chosen = self.settings
@@ -52,7 +64,7 @@ class DIN(Rocket):
             chosen.attention_units, chosen.attention_activation, softmax=chosen.softmax
         )
 
-    def call(self, features: Features, training: bool = False) -> tf.Tensor:
+    def call(self, features: Features) -> tf.Tensor:
         query = tf.concat([features[name] for name in self.candidates], axis=1)
         if self.attention:
             history = features.history(*self.histories)
@@ -61,7 +73,7 @@ class DIN(Rocket):
         else:
             interest = tf.concat([features[name] for name in self.histories], axis=1)
         inputs = [features.without(*self.histories), interest, interest * query]
-        return self.towers(inputs, training)
+        return self.deep(inputs, features.objective)
 
 
 def _paired(schema: Schema, history: str, candidate: str) -> Schema:

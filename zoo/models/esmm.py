@@ -9,23 +9,32 @@ Both losses are over all impressions, so the second tower also learns about thos
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.layers import MLP, Wide
 from zoo.layers.features import Features
 from zoo.models.base import Model
 from zoo.models.settings import ESMMSettings
+from zoo.tasks.multitask import EntireSpace
 
 
 class ESMM(Model):
-    """`ESMM(schema)`, whose labels are the click and then the conversion."""
+    """Gives three probabilities: of a click, of a conversion, and of a conversion given a click.
+
+    Args:
+        schema: Its labels are the click and then the conversion.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo esmm train --help` lists.
+
+    Example:
+        ESMM(zoo.Schema.infer("log.csv", ["click", "buy"])).fit("log.csv")
+    """
 
     Settings = ESMMSettings
     label_counts = range(2, 3)
+    takes_any_task = False
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__(schema, wide=True, device=device, **settings)
@@ -35,25 +44,9 @@ class ESMM(Model):
         self.heads = [keras.layers.Dense(1) for _ in range(2)]
         self.wide = Wide()
 
-    @property
-    def tasks(self) -> tuple[str, ...]:
-        click, conversion = self.schema.labels
-        return click, conversion, f"{conversion}_given_{click}"
+    def make_task(self) -> EntireSpace:
+        return EntireSpace(self.schema)
 
     def call(self, features: Features) -> tf.Tensor:
         deep = [head(tower(features)) for tower, head in zip(self.towers, self.heads, strict=True)]
-        click, given_click = tf.split(tf.concat(deep, axis=1) + self.wide(features), 2, axis=1)
-        # The logit of sigmoid(a) sigmoid(b) is -log(e^-a + e^-b + e^-(a + b)).
-        both = -tf.reduce_logsumexp(tf.stack([-click, -given_click, -click - given_click]), axis=0)
-        return tf.concat([click, both, given_click], axis=1)
-
-    def base_rates(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        click, both = super().base_rates(np.logical_and.accumulate(labels, axis=1), weights)
-        return np.array([click, both / (click or 1)])
-
-    def targets(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        """A conversion counts only after a click."""
-        click, conversion = tf.unstack(batch.labels, axis=1)
-        labels = [click, click * conversion, click * conversion]
-        weights = [batch.weights, batch.weights, batch.weights * click]
-        return tf.stack(labels, axis=1), tf.stack(weights, axis=1)
+        return tf.concat(deep, axis=1) + self.wide(features)

@@ -1,38 +1,52 @@
 """Which history items drew a model's attention."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.data.csv_output import Columns
 from zoo.data.list_cells import spelled_ids
 from zoo.data.schema import Schema
-from zoo.errors import InputError
+from zoo.tasks.base import BaseTask, Outputs
 
 
-def score_names(model: Any, top: int) -> list[str]:
+class Predicting(Protocol):
+    """A model or an export, as `predict` uses it."""
+
+    schema: Schema
+
+    @property
+    def task(self) -> BaseTask: ...
+    def predict_batches(
+        self, x: object, batch_size: int | None = None, *, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, Outputs]]: ...
+
+
+def score_names(model: Predicting, top: int) -> list[str]:
     ranked = [f"{name}_{rank + 1}" for rank in range(top) for name in ("attended", "attention")]
-    return [*model.score_names, *ranked]
+    return [*model.task.output_names, *ranked]
 
 
 def scored_columns(
-    model: Any, data: Any, batch_size: int | None, keep: Sequence[str], top: int
+    model: Predicting, data: object, batch_size: int | None, keep: Sequence[str], top: int
 ) -> Iterator[Columns]:
     """For each batch, as text: the `keep` columns, the score, and the `top` attended items."""
-    if top and not getattr(model, "attended", None):
+    task, history = model.task, getattr(model, "attended", "")
+    if top and not history:
         raise InputError("this model has no attention to show")
-    source = model.open_unlabelled(data)
+    source = task.open_unlabelled(data)
     # Ids that came as text are hashed, so the history's own cell is read to spell them.
-    spelled = [model.attended] if top and source.keeps(model.attended) else []
+    spelled = [history] if top and source.keeps(history) else []
     names = [*keep, *score_names(model, top)]
     for batch, outputs in model.predict_batches(source, batch_size, keep=[*keep, *spelled]):
         columns = batch.kept.numpy().T[: len(keep)].tolist()
-        columns += model.score_columns(outputs)
+        columns += [task.output_cells(outputs, name) for name in task.output_names]
         if top:
-            spelling = _spelling(batch, model.schema, model.attended) if spelled else {}
+            spelling = _spelling(batch, model.schema, history) if spelled else {}
             columns += _top_items(outputs["attended"], outputs["attention"], top, spelling)
         yield dict(zip(names, columns, strict=True))
 

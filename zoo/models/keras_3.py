@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.errors import InputError
+from zoo.core.errors import InputError
 
 _PACKAGES = ("optimizers", "metrics", "callbacks", "layers", "optimizers.schedules")
 

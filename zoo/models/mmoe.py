@@ -15,22 +15,34 @@ from zoo.layers import MLP, SharedDense, Wide
 from zoo.layers.features import Features
 from zoo.models.base import Model
 from zoo.models.settings import MMoESettings
+from zoo.tasks.multitask import MultiTask
 
 
 class MMoE(Model):
-    """`MMoE(schema, experts=8)`, with a task for each of the schema's labels."""
+    """Several labels at once. Each may have a task of its own.
+
+    Args:
+        schema: With two labels or more.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo mmoe train --help` lists.
+
+    Example:
+        schema = zoo.Schema.infer("log.csv", ["click", "seconds"], task={"seconds": "regression"})
+        MMoE(schema, experts=8).fit("log.csv")
+    """
 
     Settings = MMoESettings
     label_counts = range(2, 100)
+    task: MultiTask
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__(schema, wide=True, device=device, **settings)
         chosen = self.settings
         options = {"dropout": chosen.dropout, "batch_norm": chosen.batch_norm}
         self.experts = [MLP(chosen.expert_units, **options) for _ in range(chosen.experts)]
-        self.gates = [SharedDense(chosen.experts) for _ in self.tasks]
-        self.towers = [MLP(chosen.hidden_units, **options) for _ in self.tasks]
-        self.heads = [keras.layers.Dense(1) for _ in self.tasks]
+        self.gates = [SharedDense(chosen.experts) for _ in schema.labels]
+        self.towers = [MLP(chosen.hidden_units, **options) for _ in schema.labels]
+        self.heads = [keras.layers.Dense(head.width) for head in self.task.heads]
         self.wide = Wide()
 
     def call(self, features: Features) -> tf.Tensor:

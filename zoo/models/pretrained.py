@@ -8,40 +8,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.artifacts.checkpoint import open_checkpoint
+from zoo.core.errors import InputError, listed, within
 from zoo.data.cells import as_text, to_ids
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.source import Source
-from zoo.data.word_vectors import read_word2vec
+from zoo.embedding.embedder import Embedder
 from zoo.embedding.exchange import Vocabulary
-from zoo.errors import InputError, listed, within
-from zoo.models.registry import load_model
+from zoo.models.skipgram import SkipGram
 from zoo.ops.ids import WORD_RULE
+from zoo.vectors.word2vec import read_word2vec
 
 log = logging.getLogger(__name__)
 _LOW_COVERAGE = 0.5
 
 
-def start_vocabularies(model: Any, source: Source) -> None:
-    """Before the first step. `model.coverage` gets each one's share of ids with a vector."""
-    given = {f.vocabulary_name: f for f in model.schema.features if f.init_from}
-    for name in [name for name in given if name not in model.embedder.started]:
+def start_vocabularies(embedder: Embedder, schema: Schema, source: Source) -> dict[str, float]:
+    """Before the first step. Returns each one's share of ids that have a vector."""
+    coverage = {}
+    given = {f.vocabulary_name: f for f in schema.features if f.init_from}
+    for name in [name for name in given if name not in embedder.started]:
         feature = given[name]
         with within(f"init_from of {feature.name!r}"):
-            vocabulary = Vocabulary(model.embedder, name)
+            vocabulary = Vocabulary(embedder, name)
             tokens, vectors = _read(feature)
             if vectors.shape[1] != vocabulary.dim:
                 raise InputError(
                     f"the vectors are {vectors.shape[1]} wide and the feature {vocabulary.dim}; "
                     f"give it `dim: {vectors.shape[1]}`, or the model that --embed_size"
                 )
-            rule = model.schema.id_rule
+            rule = schema.id_rule
             spelled = set(source.sampled_ids(feature, rule))
             tokens, ids, vectors = _one_for_each_id(tokens, vectors, rule, spelled)
-            share = _coverage(ids, _used_ids(model.schema, name, source), tokens, feature)
+            share = _coverage(ids, _used_ids(schema, name, source), tokens, feature)
         vocabulary.write(ids, vectors)
-        model.coverage[name] = share
-        model.embedder.started.add(name)
+        coverage[name] = share
+        embedder.started.add(name)
+    return coverage
 
 
 def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
@@ -51,12 +55,11 @@ def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
         if (repeats := pd.Index(to_ids(tokens, WORD_RULE)[0]).duplicated()).any():  # It lists ids.
             raise InputError(f"{tokens[repeats].iloc[0]!r:.40} has two vectors")
     elif Path(origin).is_dir():
-        trained: Any = load_model(origin, store="flat")
-        if not hasattr(trained, "lexicon"):
+        if open_checkpoint(origin, verify=False).about["model"] != SkipGram.__name__:
             raise InputError(
                 f"{origin} holds no skip-gram; to go on from it, use --init_checkpoint"
             )
-        tokens, vectors = _of_frame(trained.vectors())
+        tokens, vectors = _of_frame(SkipGram.load(origin, store="flat").vectors())
     else:
         spelled, vectors = read_word2vec(origin)
         tokens = pd.Series([one.decode(errors="surrogateescape") for one in spelled], dtype=object)

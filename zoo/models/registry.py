@@ -1,70 +1,70 @@
 """The built-in models by name, without loading TensorFlow."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from zoo.errors import InputError
-from zoo.files import PathLike
+from zoo import models
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
 from zoo.models.settings import (
-    CommonSettings,
     DeepCTRSettings,
     DIENSettings,
     DINSettings,
     ESMMSettings,
-    LRSettings,
     MMoESettings,
     RankSettings,
-    SkipGramSettings,
     TaggerSettings,
 )
-from zoo.runtime import import_name
+from zoo.solvers.settings import CommonSettings, LRSettings, SkipGramSettings
 
 if TYPE_CHECKING:
-    from zoo.models.base import Model
+    from zoo.models.rows import RowModel
 
 
 class Entry(NamedTuple):
-    target: str
+    class_name: str
     settings: type[CommonSettings]
     summary: str
+
+    def model_class(self) -> type["RowModel"]:
+        return getattr(models, self.class_name)
 
 
 MODELS = {
     "deepctr": Entry(
-        "zoo.models.deepctr:DeepCTR",
+        "DeepCTR",
         DeepCTRSettings,
-        "click-through rate: DNN, Wide & Deep, FM, DeepFM, DCN V2",
+        "a click, number or class: DNN, Wide & Deep, FM, DeepFM, DCN V2",
     ),
-    "din": Entry("zoo.models.din:DIN", DINSettings, "attention over a user's history"),
-    "dien": Entry(
-        "zoo.models.dien:DIEN", DIENSettings, "how a user's interest evolves over a history"
-    ),
-    "esmm": Entry(
-        "zoo.models.esmm:ESMM", ESMMSettings, "click and conversion over all impressions"
-    ),
-    "mmoe": Entry(
-        "zoo.models.mmoe:MMoE", MMoESettings, "several labels, from a mixture of experts"
-    ),
-    "lr": Entry(
-        "zoo.models.lr:LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"
-    ),
-    "rank": Entry("zoo.models.rank:Ranker", RankSettings, "learning to rank: RankNet, LambdaRank"),
+    "din": Entry("DIN", DINSettings, "attention over a user's history"),
+    "dien": Entry("DIEN", DIENSettings, "how a user's interest evolves over a history"),
+    "esmm": Entry("ESMM", ESMMSettings, "click and conversion over all impressions"),
+    "mmoe": Entry("MMoE", MMoESettings, "several labels, from a mixture of experts"),
+    "lr": Entry("LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"),
+    "rank": Entry("Ranker", RankSettings, "learning to rank: RankNet, LambdaRank"),
     "skipgram": Entry(
-        "zoo.models.skipgram:SkipGram",
+        "SkipGram",
         SkipGramSettings,
         "vectors of words or nodes: word2vec, NCE, metapath2vec",
     ),
-    "tagger": Entry("zoo.models.tagger:Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF"),
+    "tagger": Entry("Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF"),
 }
 
 
-def built_in_class(name: str) -> Any:
-    """None, if there is no such class."""
-    targets = [entry.target for entry in MODELS.values() if entry.target.endswith(f":{name}")]
-    return import_name(targets[0]) if targets else None
+def built_in_class(name: str) -> type["RowModel"] | None:
+    return next((one.model_class() for one in MODELS.values() if one.class_name == name), None)
 
 
-def load_model(path: PathLike, device: str = "auto", store: str | None = None) -> "Model":
-    """A built-in model from `model.save`'s folder or from a `model_dir`."""
+def load_model(path: PathLike, device: str = "auto", store: str | None = None) -> "RowModel":
+    """Opens a built-in model. For a class of your own, use its `load`.
+
+    Args:
+        path: The folder that `model.save` wrote, or a `model_dir`.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        store: Where the rows live, `tfra` or `flat`; as in training by default.
+
+    Example:
+        zoo.load_model("run").predict("new.csv")
+    """
     from zoo.artifacts.checkpoint import open_checkpoint
 
     checkpoint = open_checkpoint(path)

@@ -1,49 +1,51 @@
 """What every Keras model with Tables has, whatever it is trained on."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.cluster.coordinator import Cluster
-from zoo.data.formats import open_source
-from zoo.data.source import Source
-from zoo.display import table, tag
+from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
+from zoo.core.display import table
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
+from zoo.core.settings import Json
+from zoo.data.schema import Schema
+from zoo.embedding.embedder import Embedder
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST, Table
-from zoo.loop.backup import Backup
-from zoo.loop.loops import Logs
-from zoo.loop.state import FitState
-from zoo.models.keras_3 import refuse_keras_3
-from zoo.models.saving import Saving, check_save_path
+from zoo.engine.executors import Executor
+from zoo.engine.solver import Solver
+from zoo.engine.state import FitState
+from zoo.models import saving
+from zoo.models.weights import OptimizerState, named_weights
+from zoo.solvers.compiled import Compiled
+from zoo.solvers.settings import CommonSettings
+from zoo.tasks.base import BaseTask
 
-SCORING_BATCH = 4096
-BLOCKS_PER_WORKER = 32  # Blocks that run side by side are blind to each other, so each is small.
-
-
-class Predicting:
-    """What `predict` asks of a model, or of an export."""
-
-    open_unlabelled: Callable[[Any], Source] = staticmethod(open_source)
-
-    @property
-    def score_names(self) -> Sequence[str]:
-        return ["score"]
-
-    def score_columns(self, outputs: Mapping[str, Any]) -> list[list[bytes]]:
-        return [[b"%.8g" % score for score in one] for one in outputs["score"].numpy().T.tolist()]
+_Self = TypeVar("_Self", bound="RowModel")
 
 
-class RowModel(Predicting, Saving):
-    embedder: Any
-    settings: Any
-    dense_device = HOST
+class RowModel(keras.Model):
+    """It holds a task, a solver and an executor. Each of Keras's ways of saving it keeps the rows,
+    or is refused."""
+
+    Settings: type[CommonSettings]
+    settings: Any  # Of the class's own `Settings`.
+    schema: Schema
+    embedder: Embedder
+    task: BaseTask
+    solver: Solver
+    executor = Executor()
     fit_state: FitState | None = None
-    cluster: Cluster | None = None  # Whose workers train it.
-    sample_name = "samples"  # In the progress line.
-    patience = 1  # Epochs without a better one, after which `train` stops.
-    best_by = "val_loss"  # What `train` chooses the best epoch by; any but a loss should be high.
+    dense_device = HOST
+    exact_metrics: tuple[str, ...] = ()
+    compiled = Compiled()
+    weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
+    loaded_optimizer: OptimizerState | None = None  # Until training needs it.
 
     @property
     def num_rows(self) -> int:
@@ -56,16 +58,128 @@ class RowModel(Predicting, Saving):
         return list(self.embedder.tables.values())
 
     @property
-    def num_workers(self) -> int:
-        return len(self.cluster.workers) if self.cluster else 1
-
-    @property
     def steps(self) -> int:
+        """How many steps it has trained for."""
         return int(self.embedder.steps.numpy())
 
-    def reported(self, logs: Logs) -> Logs:
-        """What `train` adds to its summary, at the end of the epoch that it keeps."""
+    def build_weights(self) -> None:
+        """Makes the dense weights, and brings them up to date. Whatever needs them calls this."""
+        self.built = True
+
+    def use_schema(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def flush(self) -> None:
+        if self.fit_state:
+            self.fit_state.flush()
+
+    def save(
+        self,
+        filepath: PathLike,
+        overwrite: bool = True,
+        save_format: str | None = None,
+        options: object = None,
+    ) -> None:
+        """Writes the schema, settings, weights, rows and optimizer state. `load` reads them.
+
+        Args:
+            filepath: A folder.
+            overwrite: Whether to replace a model that is saved there.
+            save_format: `h5` and `keras` are refused, as they would lose the rows.
+            options: Not used.
+        """
+        saving.check_save_path(filepath, save_format)
+        if not overwrite and Path(filepath).exists():
+            raise InputError(f"{filepath} exists, and overwrite is False")
+        self.write(filepath)
+
+    save_weights = save
+
+    def write(self, filepath: PathLike, notes: Json | None = None) -> None:
+        """A checkpoint, with the `notes` of a run."""
+        self.build_weights()
+        self.flush()
+        saving.write_model(self, filepath, notes)
+
+    def own_arrays(self) -> Mapping[str, np.ndarray]:
+        """What else a checkpoint must keep. `restore` gets it back."""
         return {}
+
+    @classmethod
+    def from_schema(cls: type[_Self], schema: Schema, **arguments: Any) -> _Self:
+        return cls(schema, **arguments)
+
+    @classmethod
+    def load(cls: type[_Self], filepath: PathLike, **arguments: Any) -> _Self:
+        """Opens a stored model of this class.
+
+        Args:
+            filepath: The folder that `save` wrote, or a `model_dir`.
+            **arguments: For the class, such as `device` or a `tower`.
+
+        Example:
+            model = MyModel.load("run")
+        """
+        checkpoint = open_checkpoint(filepath)
+        about = checkpoint.about
+        if about["model"] != cls.__name__:
+            raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
+        if arguments.get("store") is None:
+            arguments.pop("store", None)
+        settings = cls.Settings.from_stored(about["settings"]) | arguments
+        model = cls.from_schema(Schema.from_dict(about["schema"]), **settings)
+        model.load_weights(checkpoint.path)
+        return model
+
+    def load_weights(self, filepath: PathLike, options: object = None) -> None:
+        """Restores everything, the numbers' scales too, even before the model's first call.
+
+        Args:
+            filepath: The folder that `save` wrote, or a `model_dir`.
+            options: Not used.
+        """
+        self.restore(open_checkpoint(filepath))
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        saving.restore_weights(self, checkpoint, with_rows=True)
+        saving.restore_progress(self, checkpoint)
+        self.embedder.started = set(self.embedder.dims)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """The dense weights, then each Table's keys and whole rows: a copy of everything."""
+        self.build_weights()
+        arrays = [weight.numpy() for weight in named_weights(self).values()]
+        for one in self.tables:
+            keys, rows = map(np.concatenate, zip(*one.scan(), strict=True))
+            order = np.argsort(keys)
+            arrays += [keys[order], rows[order]]
+        return arrays
+
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        self.build_weights()
+        dense = list(named_weights(self).values())
+        rest, shapes = weights[len(dense) :], [tuple(weight.shape) for weight in dense]
+        for keys, one in zip(rest[::2], self.tables, strict=False):
+            shapes += [(len(keys),), (len(keys), one.words)]
+        fits = len(rest) == 2 * len(self.tables) and [np.shape(one) for one in weights] == shapes
+        if not fits or any(rows.dtype != np.uint32 for rows in rest[1::2]):
+            raise InputError("set_weights needs the list that get_weights gave, rows included")
+        for weight, value in zip(dense, weights, strict=False):
+            weight.assign(value)
+        for one, keys, rows in zip(self.tables, rest[::2], rest[1::2], strict=True):
+            one.clear()
+            one.write(keys, rows)
+        self.embedder.upkeep.recount()
+
+    def copy_to_tfra(self, vocabulary: str, variable: object) -> int:
+        """Copies a vocabulary's embeddings out, and returns how many.
+
+        Args:
+            vocabulary: A feature's name, unless the schema gives the feature a `vocabulary`.
+            variable: A `tfra.dynamic_embedding.Variable`, which keeps the other rows that it has.
+        """
+        self.build_weights()
+        return Vocabulary(self.embedder, vocabulary).copy_into(variable)
 
     def summary(self, *args: Any, print_fn: Any = None, **kwargs: Any) -> None:
         self.build_weights()
@@ -80,7 +194,7 @@ class RowModel(Predicting, Saving):
     def _repr_html_(self) -> str:
         self.build_weights()
         dense = sum(one.shape.num_elements() for one in self.trainable_weights)
-        counts = f": {self.steps:,} steps, {self.num_rows:,} rows, {dense:,} dense weights"
+        caption = f"{self!r}: {self.steps:,} steps, {self.num_rows:,} rows, {dense:,} dense weights"
         layers = [
             [name, type(one).__name__, one.count_params()]
             for name, value in vars(self).items()
@@ -88,29 +202,17 @@ class RowModel(Predicting, Saving):
             for one in (tf.nest.flatten(value) if isinstance(value, list) else [value])
             if isinstance(one, keras.layers.Layer) and one.built
         ]
-        return tag(
-            "div",
-            tag("p", tag("b", repr(self)), counts),
-            table(["layer", "kind", "weights"], layers) if layers else None,
-            *(one._repr_html_() for one in self.tables),
-        )
+        parts = table(["layer", "kind", "weights"], layers, caption)
+        return "".join([parts, *(one._repr_html_() for one in self.tables)])
 
-    def copy_to_tfra(self, vocabulary: str, variable: Any) -> int:
-        """Writes to a `tfra.dynamic_embedding.Variable`, which keeps the other rows that it has."""
-        self.build_weights()
-        return Vocabulary(self.embedder, vocabulary).copy_into(variable)
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: object) -> NoReturn:
+        saving.refuse_lossy("tf.train.Checkpoint or tf.saved_model.save")
 
-    def keeping_rows(self, callbacks: Sequence[keras.callbacks.Callback] | None) -> list[Any]:
-        """The user's callbacks, with ours in the place of one that would lose the rows."""
-        listed = tf.nest.flatten(callbacks or [])
-        for one in listed:
-            if isinstance(one, keras.callbacks.ModelCheckpoint):
-                check_save_path(one.filepath)  # Now, rather than after the first epoch.
-        stock = keras.callbacks.BackupAndRestore
-        return [Backup(one) if isinstance(one, stock) else one for one in listed]
+    def get_config(self) -> NoReturn:
+        saving.refuse_lossy("Saving or cloning through Keras's config")
 
-    def _hooks(self, callbacks: Any, **params: Any) -> keras.callbacks.CallbackList:
-        refuse_keras_3(callbacks)
-        hooks = keras.callbacks.CallbackList(callbacks, model=self, verbose=0, **params)
-        hooks._check_timing = False  # Our steps are so short that any callback looks slow.
-        return hooks
+    def __reduce__(self) -> NoReturn:
+        saving.refuse_lossy("Pickling")
+
+    def __deepcopy__(self, memo: object) -> NoReturn:
+        saving.refuse_lossy("Copying")

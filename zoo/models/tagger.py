@@ -7,31 +7,58 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.errors import InputError
+from zoo.data.formats.tagged import PAIRS, TOKENS
 from zoo.data.schema import Schema
-from zoo.data.tagged import PAIRS, TOKENS
+from zoo.data.spans import tag_names
+from zoo.data.targets import Tasks
 from zoo.layers import CRF, GRU
 from zoo.layers.features import Features
+from zoo.models.base import Model
 from zoo.models.settings import TaggerSettings
-from zoo.models.tagging import Tagging
+from zoo.solvers.settings import CoreSettings
+from zoo.tasks.tagging import OF_SPANS, Tagging, listed_spans
 
 
-class Tagger(Tagging):
-    """`Tagger(zoo.Schema.infer("train.conll"))`; the settings are `zoo tagger`'s flags."""
+class Tagger(Model):
+    """Finds the spans of each type in a text.
+
+    Args:
+        schema: As `Schema.infer` gives it for tagged sentences.
+        device: Where the dense part runs: `auto`, `cpu` or `gpu`.
+        **settings: The model's flags, which `zoo tagger train --help` lists.
+
+    Example:
+        Tagger(zoo.Schema.infer("train.conll")).fit("train.conll")
+    """
 
     Settings = TaggerSettings
+    task_class = Tagging
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__(schema, device=device, **settings)
-        chosen = self.settings
+        chosen, tags = self.settings, tag_names(schema.entities)
         # An unseen token embeds as zeros, so training shows some as such.
         self.hide = [keras.layers.Dropout(rate, (None, 1)) for rate in (0.05, chosen.dropout)]
         self.dropout = keras.layers.Dropout(chosen.dropout)
         self.grus = [[GRU(units), GRU(units, backwards=True)] for units in chosen.hidden_units]
-        self.head = keras.layers.Dense(len(self.tags))
-        self.crf = CRF(_may_follow(self.tags))
+        self.head = keras.layers.Dense(len(tags))
+        self.crf = CRF(_may_follow(tags))
+
+    @classmethod
+    def checked_schema(cls, schema: Schema, settings: CoreSettings, tasks: Tasks = None) -> Schema:
+        if not schema.takes_text:
+            raise InputError("a tagger needs the schema that is inferred from tagged sentences")
+        if settings.chosen_tasks or settings.regression_options or settings.negative_rate != 1:
+            raise InputError("--task, --loss and --negative_rate are not for a tagger")
+        return schema
+
+    def make_task(self) -> Tagging:
+        return Tagging(self.schema, self.crf)
 
     def call(self, features: Features) -> tf.Tensor:
         lists = [features.history(name) for name in (TOKENS, PAIRS)]
@@ -40,6 +67,19 @@ class Tagger(Tagging):
             states = self.dropout(states)
             states = tf.concat([gru(states, lists[0].offsets) for gru in both_ways], axis=1)
         return self.head(self.dropout(states))
+
+    def predict(  # type: ignore[override]
+        self, x: object, batch_size: int | None = None, verbose: object = 0
+    ) -> pd.DataFrame:
+        """A row for each span: its text's `row`, `start` and `end` in characters, `type`, `span`.
+
+        Args:
+            x: A text, a list of them, a DataFrame with a column `text`, a Path or `zoo.Files`.
+        """
+        batches = self.predict_batches(x, batch_size)
+        by_text = (some for _, outputs in batches for some in listed_spans(outputs))
+        found = [{"row": row, **span} for row, spans in enumerate(by_text) for span in spans]
+        return pd.DataFrame(found, columns=["row", *OF_SPANS])
 
 
 def _may_follow(tags: Sequence[str]) -> np.ndarray:

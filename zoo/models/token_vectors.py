@@ -9,25 +9,25 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.artifacts.publishing import Publisher
+from zoo.core.errors import InputError, unknown
+from zoo.core.files import PathLike, find_files
 from zoo.data.batch import Batch
-from zoo.data.corpus import corpus_files
-from zoo.data.formats import open_source
+from zoo.data.corpus.indexed import corpus_files
+from zoo.data.corpus.sentences import token_bytes
+from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
-from zoo.data.sentences import token_bytes
-from zoo.data.word_vectors import write_word2vec
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import Table
-from zoo.errors import InputError, unknown
-from zoo.files import PathLike, find_files
-from zoo.models.rows import SCORING_BATCH, RowModel
+from zoo.models.rows import RowModel
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
 from zoo.ops.ids import WORD_RULE, text_to_ids
-from zoo.skipgram.export import export_vectors
-from zoo.skipgram.judging import judge
-from zoo.skipgram.learning import TOKEN
-from zoo.skipgram.lexicon import Lexicon, folded, spelled_ids
-from zoo.skipgram.neighbours import nearest, unit_length
-from zoo.skipgram.projector import MOST_POINTS, write_projector
+from zoo.solvers.skipgram.learning import TOKEN
+from zoo.vectors.evaluation import evaluate_file
+from zoo.vectors.export import export_vectors
+from zoo.vectors.lexicon import Lexicon, folded, spelled_ids
+from zoo.vectors.neighbours import nearest, unit_length
+from zoo.vectors.projector import MOST_POINTS, write_projector
+from zoo.vectors.word2vec import write_word2vec
 
 _ROWS_AT_ONCE = 1 << 16
 _TOKENS_SUGGESTED_FROM = 50_000
@@ -40,9 +40,6 @@ class TokenVectors(RowModel):
     def table(self) -> Table:
         return self.embedder.tables[self.settings.embed_size]
 
-    def build_weights(self) -> None:
-        self.built = True  # It has rows alone.
-
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
         """The vectors of a tensor of text or integers; zeros for an unknown token."""
         flat = tf.reshape(tokens, [-1])
@@ -54,20 +51,30 @@ class TokenVectors(RowModel):
         shape = tf.concat([tf.shape(tokens), [self.settings.embed_size]], 0)
         return tf.reshape(self.table.pull(keys)[0], shape)
 
-    def vectors(self, tokens: Iterable[Any] | None = None) -> pd.DataFrame:
-        """A row for each of these tokens, or for all of them, the most frequent first."""
+    def vectors(self, tokens: Iterable[object] | None = None) -> pd.DataFrame:
+        """[tokens, embed_size], with the tokens as the index.
+
+        Args:
+            tokens: By default all of them, the most frequent first.
+        """
         places = slice(None) if tokens is None else self._require_known(_listed(tokens))
         index = pd.Index(self._spelled(places), object, name=TOKEN)
         return pd.DataFrame(self.vectors_at(places), index, copy=False)
 
     def similar(
-        self, query: Any, top: int = 10, type: str | None = None, by: str | None = None
+        self, query: object, top: int = 10, type: str | None = None, by: str | None = None
     ) -> pd.DataFrame:
-        """The best `token`s for a `query`, or for each of a list, with their `score`.
+        """The best tokens for a query, as the columns `query`, `token` and `score`.
 
-        With a `type`, only tokens that start with it and a colon are found. The score is `by` the
-        `cosine`, or the `probability` of meeting the token near the query. The latter is the
-        default for a query of another type, such as a user for whom movies are wanted.
+        Args:
+            query: A token, or a list of them.
+            top: How many to find for each.
+            type: Finds only tokens that start with this and a colon.
+            by: The `cosine`, or the `probability` of meeting the token near the query. The latter
+                is the default for a query of another type, such as a user who wants movies.
+
+        Example:
+            model.similar("user:42", type="movie")
         """
         if top < 1:
             raise InputError(f"top must be at least 1, got {top}")
@@ -96,28 +103,46 @@ class TokenVectors(RowModel):
             {"query": self._spelled(queries), TOKEN: self._spelled(tokens), "score": scores[found]}
         )
 
-    def evaluate(self, x: Any, analogy_tokens: int = 30_000) -> dict[str, dict[str, float]]:
-        """By file: the share of analogies solved, or Spearman's correlation with its ratings."""
-        paths: list[Any] = find_files(x)
-        by_name = len({path.name for path in paths}) == len(paths)
-        return {p.name if by_name else str(p): judge(self, p, analogy_tokens) for p in paths}
+    def evaluate(
+        self, x: PathLike | Sequence[PathLike], analogy_tokens: int = 30_000
+    ) -> dict[str, dict[str, float]]:
+        """By file: the share of analogies solved, or Spearman's correlation with its ratings.
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> np.ndarray:
+        Args:
+            x: Files with lines such as `man woman king queen` or `cup mug 8.5`.
+            analogy_tokens: Analogies use this many of the most frequent tokens.
+        """
+        paths: list = find_files(x)
+        by_name = len({path.name for path in paths}) == len(paths)
+        return {
+            p.name if by_name else str(p): evaluate_file(self, p, analogy_tokens) for p in paths
+        }
+
+    def predict(self, x: object, batch_size: int | None = None, verbose: object = 0) -> np.ndarray:
         """[rows, 1]: the cosine of the columns `token` and `context`; 0 if either is unknown."""
-        scores = [outputs["score"].numpy() for _, outputs in self.predict_batches(x, batch_size)]
+        scores = [
+            outputs["score"].numpy()[:, None] for _, outputs in self.predict_batches(x, batch_size)
+        ]
         return np.concatenate(scores) if scores else np.zeros([0, 1], np.float32)
 
     def predict_batches(
-        self, x: Any, batch_size: int | None = None, *, keep: Sequence[str] = ()
+        self, x: object, batch_size: int | None = None, *, keep: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, dict[str, tf.Tensor]]]:
         as_text = [*keep, *self.schema.input_columns]  # An id cannot be lower-cased.
-        reader = BatchReader(open_source(x), self.schema, batch_size or SCORING_BATCH, as_text)
+        reader = BatchReader(
+            open_source(x), self.schema, batch_size or self.task.scoring_batch_size, as_text
+        )
         for batch in reader.read(scoring=True):
             units = tf.nn.l2_normalize(self(batch.kept[:, -2:]), axis=2, epsilon=1e-30)
-            yield batch, {"score": tf.reduce_sum(units[:, 0] * units[:, 1], axis=1, keepdims=True)}
+            yield batch, {"score": tf.reduce_sum(units[:, 0] * units[:, 1], axis=1)}
 
     def save_vectors(self, filepath: PathLike, format: str = "text") -> None:
-        """In word2vec's `text` or `binary` format, or as a folder for TensorBoard's `projector`."""
+        """Writes the vectors for other tools.
+
+        Args:
+            filepath: A file, or for the projector a folder.
+            format: word2vec's `text` or `binary`, or TensorBoard's `projector`.
+        """
         if format not in VECTOR_FORMATS:
             raise unknown("format", format, VECTOR_FORMATS)
         if corpus_files(filepath)[0].exists() and Path(filepath) in corpus_files(filepath):
@@ -140,7 +165,7 @@ class TokenVectors(RowModel):
         """Exports as the folder's next numbered version."""
         return Publisher(folder).publish(self.export)
 
-    def find(self, tokens: Iterable[Any]) -> np.ndarray:
+    def find(self, tokens: Iterable[object]) -> np.ndarray:
         """Their places in the lexicon, or -1."""
         ids = spelled_ids([token_bytes(token) for token in tokens], self.settings.lowercase)[1]
         return self.lexicon.find(ids)
@@ -160,7 +185,7 @@ class TokenVectors(RowModel):
     def _spelled(self, places: np.ndarray | slice) -> list[str]:
         return [token.decode() for token in self.lexicon.tokens[places].tolist()]
 
-    def _require_known(self, tokens: list[Any]) -> np.ndarray:
+    def _require_known(self, tokens: list[object]) -> np.ndarray:
         places = self.find(tokens)
         if (places < 0).any():
             self.vectors_at(slice(0))
@@ -171,6 +196,6 @@ class TokenVectors(RowModel):
         return places
 
 
-def _listed(tokens: Any) -> list[Any]:
+def _listed(tokens: Any) -> list[object]:
     is_one = isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable)
     return [tokens] if is_one else list(tokens)

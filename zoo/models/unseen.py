@@ -5,7 +5,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,20 @@ _MOST_RESPELLED = 24  # Features. Each takes a few milliseconds.
 _SOME, _MOST = 0.02, 0.5
 
 
-class WatchedReader(BatchReader):
-    """Notes the ids of the first batches and of a few later ones, and judges them at the end."""
+class Knowing(Protocol):
+    """A model or an export, which knows its ids."""
 
-    def __init__(self, model: Any, *arguments: Any) -> None:
-        """Nothing is judged without a `model`."""
+    schema: Schema
+    keeps_all_ids: bool
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray: ...
+
+
+class WatchedReader(BatchReader):
+    """Notes the ids of the first batches and of a few later ones, and checks them at the end."""
+
+    def __init__(self, model: Knowing | None, *arguments: Any) -> None:
+        """Nothing is checked without a `model`."""
         super().__init__(*arguments)
         self._model = model
 
@@ -37,12 +46,12 @@ class WatchedReader(BatchReader):
                 noted.append(batch)
                 samples += len(batch.weights)
             yield batch
-        if noted:
+        if noted and self._model:
             warn_of_unseen_ids(self._model, self.source, self.schema, noted)
 
 
-def warn_of_unseen_at_start(model: Any, source: Source, trained: Schema) -> None:
-    """Before a model goes on training. Features that are new to it are not judged."""
+def warn_of_unseen_at_start(model: Knowing, source: Source, trained: Schema) -> None:
+    """Before a model goes on training. Features that are new to it are not checked."""
     known = {feature.vocabulary_name for feature in trained.features}
     features = [f for f in model.schema.features if f.holds_ids and f.vocabulary_name in known]
     if features and source.can_peek:
@@ -51,8 +60,10 @@ def warn_of_unseen_at_start(model: Any, source: Source, trained: Schema) -> None
         warn_of_unseen_ids(model, source, reader.schema, batches)
 
 
-def warn_of_unseen_ids(model: Any, source: Source, schema: Schema, batches: list[Batch]) -> None:
-    if model.schema.entities:  # New words are what a tagger is for.
+def warn_of_unseen_ids(
+    model: Knowing, source: Source, schema: Schema, batches: list[Batch]
+) -> None:
+    if model.schema.takes_text:  # New words are what a tagger is for.
         return
     unseen, shares, hints = {}, {}, []
     for name, ids in _ids_by_feature(batches, schema).items():

@@ -1,5 +1,6 @@
 """Starts a model from a checkpoint whose features may differ from its own."""
 
+import itertools
 import logging
 import warnings
 from collections.abc import Mapping
@@ -8,20 +9,29 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.checkpoint import Checkpoint
+from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
 from zoo.data.batch import Batch
+from zoo.data.infer.labels import measure
+from zoo.data.inheriting import inherit_scales
+from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
+from zoo.data.source import Source
 from zoo.embedding.table import VOCABULARY
-from zoo.errors import InputError
 from zoo.layers.features import Features
-from zoo.models.saving import inherit_scales, is_same_shape
+from zoo.models.rows import RowModel
+from zoo.models.saving import is_same_shape, require_same_tasks, restore_progress, restore_weights
+from zoo.models.training import prepare_optimizer
+from zoo.models.unseen import warn_of_unseen_at_start
+from zoo.models.weights import named_weights
 
 log = logging.getLogger(__name__)
 _SAME_SCORES = 1e-4
 
 
-def warm_start(model: Any, checkpoint: Checkpoint) -> Any:
-    """Returns the stored model if features were only added, for `check_scores`."""
+def warm_start(model: RowModel, path: PathLike, source: Source | None) -> None:
+    checkpoint = open_checkpoint(path)
     about, stored = checkpoint.about, Schema.from_dict(checkpoint.about["schema"])
     if about["model"] != type(model).__name__:
         raise InputError(
@@ -33,28 +43,37 @@ def warm_start(model: Any, checkpoint: Checkpoint) -> Any:
     if is_same_shape(model.schema, stored):
         model.load_weights(checkpoint.path)
     else:
+        require_same_tasks(model.schema, stored, checkpoint.path)
         model.use_schema(inherit_scales(model.schema, stored, checkpoint.path))
         old = _stored_model(model, checkpoint, stored)
         checkpoint.require_layouts(model.embedder.tables, exactly=False)
         _take_dense(old, model)
         _take_rows(checkpoint.verified(), old, model)
-        model.restore_progress(checkpoint)
+        restore_progress(model, checkpoint)
     log.info(
         "Took from %s, at step %s: %s rows, the dense weights, the optimizers' state and the "
         "numbers' scales. Added: %s. Removed: %s.",
         *(checkpoint.path, f"{model.steps:,}", f"{model.num_rows:,}"),
         *(", ".join(some) or "nothing" for some in (added, removed)),
     )
-    return None if removed else old
+    if source:
+        warn_of_unseen_at_start(model, source, stored)
+    if source and old and not removed:
+        model.use_schema(measure(model.schema, source))
+        _check_scores(old, model, source)
 
 
-def check_scores(old: Any, model: Any, batch: Batch, old_batch: Batch) -> None:
+def _check_scores(old: RowModel, model: RowModel, source: Source) -> None:
+    def scores(one: RowModel) -> np.ndarray:
+        batches = itertools.islice(BatchReader(source, one.schema, 256).read(), 1)
+        return np.array([one.task.predict(batch, one.score_logits)["score"] for batch in batches])
+
     old.embedder.tables = {
         d: model.embedder.tables.get(d, t) for d, t in old.embedder.tables.items()
     }
     old.embedder.steps = model.embedder.steps
-    gap = np.abs(old.predict_step(old_batch)["score"] - model.predict_step(batch)["score"])
-    if gap.max(initial=0) > _SAME_SCORES:
+    gap = np.abs((before := scores(old)) - scores(model))
+    if gap.max(initial=0) > _SAME_SCORES * np.abs(before).max(initial=1):
         warnings.warn(
             f"the added features change scores by up to {gap.max():.3g} before any training. One "
             "may share a trained vocabulary, whose rows count at once in wide and FM terms",
@@ -62,7 +81,7 @@ def check_scores(old: Any, model: Any, batch: Batch, old_batch: Batch) -> None:
         )
 
 
-def _stored_model(model: Any, checkpoint: Checkpoint, schema: Schema) -> Any:
+def _stored_model(model: RowModel, checkpoint: Checkpoint, schema: Schema) -> RowModel:
     """With its dense weights and their optimizer, and empty tables."""
     settings = model.Settings.from_stored(checkpoint.about["settings"]) | {
         "store": "flat",
@@ -70,21 +89,22 @@ def _stored_model(model: Any, checkpoint: Checkpoint, schema: Schema) -> Any:
     }
     try:
         old = type(model).from_schema(schema, device="cpu", **settings)
-        old.load_dense(checkpoint)
+        restore_weights(old, checkpoint, with_rows=False)
     except (TypeError, InputError) as error:
         raise InputError(
             "to change its features, a model must be a class that takes a schema and settings "
             f"alone ({error})"
         ) from None
     old.compile_by_default()
-    old.prepare_optimizer()
+    prepare_optimizer(old)
     return old
 
 
-def _take_dense(old: Any, model: Any) -> None:
+def _take_dense(old: RowModel, model: RowModel) -> None:
     model.compile_by_default()
-    model.prepare_optimizer()
-    before, after, columns = old.named_weights(), model.named_weights(), _all_columns(old, model)
+    prepare_optimizer(model)
+    before, after = named_weights(old), named_weights(model)
+    columns = _all_columns(old, model) if after.keys() - model.embedder.own_weights else [[], []]
     if differing := before.keys() ^ after.keys():
         raise InputError(f"only one of the two models has {min(differing)}; keep the same layers")
     is_traced = any(hasattr(weight, "axis_names") for weight in after.values())
@@ -106,15 +126,14 @@ def _take_dense(old: Any, model: Any) -> None:
         model.optimizer.iterations.assign(old.optimizer.iterations)
 
 
-def _all_columns(*models: Any) -> list[list[str]]:
+def _all_columns(*models: RowModel) -> list[list[str]]:
     pulls = [m.embedder.pull(Batch.blank(m.schema, 1), m.schema, training=False) for m in models]
-    is_linear = getattr(models[0], "is_linear", False)
-    return [[] if is_linear else Features(p.schema, p.batch, p.blocks).column_names for p in pulls]
+    return [Features(p.schema, p.batch, p.blocks).column_names for p in pulls]
 
 
 def _moves(
     name: str, old: tf.Variable, new: tf.Variable, columns: list[list[str]]
-) -> Mapping[int, Any]:
+) -> Mapping[int, np.ndarray]:
     """By axis: where its entries stood, and where they go."""
     moves = {}
     for axis, sizes in enumerate(zip(old.shape, new.shape, strict=True)):
@@ -131,7 +150,7 @@ def _moves(
     return moves
 
 
-def _moved(old: np.ndarray, new: np.ndarray, moves: Mapping[int, Any]) -> np.ndarray:
+def _moved(old: np.ndarray, new: np.ndarray, moves: Mapping[int, np.ndarray]) -> np.ndarray:
     if not moves:
         return old
     axes = [moves.get(axis, [np.arange(size)] * 2) for axis, size in enumerate(old.shape)]
@@ -139,7 +158,7 @@ def _moved(old: np.ndarray, new: np.ndarray, moves: Mapping[int, Any]) -> np.nda
     return new
 
 
-def _take_rows(checkpoint: Checkpoint, old: Any, model: Any) -> None:
+def _take_rows(checkpoint: Checkpoint, old: RowModel, model: RowModel) -> None:
     dims, old_dims = model.embedder.dims, old.embedder.dims
     for name in dims.keys() & old_dims.keys():
         if dims[name] != old_dims[name]:

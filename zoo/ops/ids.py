@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from zoo.core.settings import ID_RULE
 from zoo.ops.library import kernels, using_twins
-from zoo.settings import ID_RULE
 
 WORD_RULE = 1  # For the tokens of a text, in which `true` is a word and not the number 1.
 INTEGER_PATTERN = r"-?(0|[1-9][0-9]*)(\.0+)?"

@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.errors import InputError, InstallError
+from zoo.core.errors import InputError, InstallError
 
 BUILT_FOR_TENSORFLOW = "2.16.2"
 _LIBRARY = Path(__file__).with_name("libzoo_ops.so")

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from zoo.core.errors import InputError
 from zoo.data import cells
 from zoo.data.batch import Batch
 from zoo.data.source import require_columns
-from zoo.errors import InputError
+from zoo.data.times import parse_times
 
 _EXACT = cells.exact_limit(np.float64)
 PART_NAMES = {0: [""], 1: ["train", "test"], 2: ["train", "valid", "test"]}  # By number of cuts.
@@ -91,24 +92,6 @@ def label_rate(positives: float, samples: int) -> float:
     if positives in (0, samples):
         warnings.warn(f"all {samples:,} labels are {int(positives > 0)}", stacklevel=2)
     return round(float(positives) / samples, 6)
-
-
-def parse_times(column: pd.Series) -> np.ndarray:
-    """Numbers as they are; dates and times as datetime64 in UTC."""
-    text = cells.as_text(column).str.strip()
-    if text.empty or re.fullmatch(r"-?[\d.]+([eE][+-]?\d+)?", text.iloc[0]):
-        times = pd.to_numeric(text, errors="coerce")
-    else:
-        times = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True).dt.tz_localize(
-            None
-        )
-    if times.isna().any():
-        cells.refuse(
-            column,
-            times.isna().to_numpy(),
-            "is not a time like the others: a number or an ISO date",
-        )
-    return times.to_numpy()
 
 
 def part_of(times: np.ndarray, split_at: Sequence[str]) -> np.ndarray:

@@ -11,17 +11,19 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from zoo.core.errors import InputError, within
+from zoo.core.files import SCHEMA_FILE, atomic
+from zoo.core.settings import Json
 from zoo.data.arrow import arrow_to_frame, batch_to_arrow
 from zoo.data.feature import MAIN
+from zoo.data.formats.shard_file import ShardWriter
 from zoo.data.frame import FrameSource, encode_frames
-from zoo.data.grouping import with_shared_tables
+from zoo.data.infer.grouping import with_shared_tables
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
-from zoo.data.shard_file import ShardWriter
 from zoo.data.source import Source
-from zoo.errors import InputError, within
-from zoo.files import SCHEMA_FILE, atomic
-from zoo.prepare.columns import PART_NAMES, kept_frame, label_rate, parse_times, part_of
+from zoo.data.times import parse_times
+from zoo.prepare.columns import PART_NAMES, kept_frame, label_rate, part_of
 from zoo.prepare.plan import Plan, with_keys
 from zoo.prepare.relate import SideRows, relate
 from zoo.prepare.settings import ConvertSettings
@@ -48,9 +50,10 @@ def convert(settings: ConvertSettings) -> dict[str, Any]:
         "Compression ratio %.2f: the ids and numbers of flat samples over those stored.", ratio
     )
     samples = sum(writer.samples for writer in writers)
-    summary = {
-        "samples": samples,
-        "label_rate": label_rate(sum(writer.positives for writer in writers), samples),
+    summary: Json = {"samples": samples}
+    if plan.schema.label_targets[0].kind == "binary":
+        summary["label_rate"] = label_rate(sum(one.label_sum for one in writers), samples)
+    summary |= {
         "bytes": sum(writer.bytes for writer in writers),
         "compression_ratio": round(ratio, 2),
     }

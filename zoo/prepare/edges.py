@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from zoo.data.dialects import find_layout
+from zoo.core.errors import InputError
+from zoo.data.formats.dialects import find_layout
 from zoo.data.names import as_spelled
 from zoo.data.plain_text import NUMBER, open_text, text_lines
-from zoo.errors import InputError
 
 log = logging.getLogger(__name__)
 _NUMBER = f"^{NUMBER}$"

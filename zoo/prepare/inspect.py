@@ -9,7 +9,7 @@ import pandas as pd
 from zoo.data.batch import Batch
 from zoo.data.cells import to_ids
 from zoo.data.feature import Feature
-from zoo.data.inference import infer_schema
+from zoo.data.infer.schema import infer_schema
 from zoo.data.names import usual_labels
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
@@ -63,11 +63,12 @@ def inspect(settings: InspectSettings) -> dict[str, Any]:
     schema = _schema(source, settings).flattened()
     tallies = [_Tally(feature) for feature in schema.flat_layout.features]
     samples, positives, labels, groups = 0, np.zeros(len(schema.labels)), [], []
+    threshold = [target.center or 0 for target in schema.label_targets[:1]]  # To look for leaks.
     for batch in BatchReader(source, schema, _BATCH).read():
         keep = samples < _JUDGED_SAMPLES
         for tally, column in zip(tallies, _columns(batch, schema), strict=True):
             tally.add(column, keep=keep)
-        labels += [batch.labels.numpy()[:, :1] > 0] * keep
+        labels += [batch.labels.numpy()[:, :1] > threshold] * keep
         groups += [batch.groups.numpy()] * keep
         samples, positives = samples + int(batch.size), positives + np.sum(batch.labels > 0, axis=0)
 
@@ -87,6 +88,7 @@ def inspect(settings: InspectSettings) -> dict[str, Any]:
         "label_rate": {
             name: round(count / samples, 6)
             for name, count in zip(schema.labels, positives, strict=True)
+            if name not in [target.name for target in schema.targets]
         },
         "features": {feature.name: features[feature.name] for feature in schema.features},
         "compression": compression_gain(list(first.values()), keys),
@@ -100,10 +102,17 @@ def _schema(source: Source, settings: InspectSettings) -> Schema:
     labelled = bool(
         settings.label or (fixed and fixed.labels) or len(usual_labels(list(source.sample()))) == 1
     )
-    if not (labelled or (fixed and fixed.entities)):
+    if not (labelled or (fixed and fixed.takes_text)):
         warnings.warn("no label was found; name it with --label to check for leaks", stacklevel=2)
     return infer_schema(
-        source, settings.label, (), settings.ignore, None, settings.group, labelled=labelled
+        source,
+        settings.label,
+        (),
+        settings.ignore,
+        None,
+        settings.group,
+        settings.task,
+        labelled=labelled,
     )
 
 

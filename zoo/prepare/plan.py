@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from zoo.core.errors import InputError, within
 from zoo.data.feature import Feature
-from zoo.data.formats import Files
-from zoo.data.inference import infer_schema, split_labels
+from zoo.data.infer.labels import measure
+from zoo.data.infer.schema import infer_schema, split_labels
+from zoo.data.inputs import Files
 from zoo.data.names import as_spelled
 from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
-from zoo.errors import InputError, within
 from zoo.prepare.columns import LabelRule
 from zoo.prepare.settings import ConvertSettings
 
@@ -31,7 +32,10 @@ class Plan:
         settings = self.settings = settings.spelled_as(list(self.source.sample().columns))
         pairs = settings.joins()
         self.sides = [
-            Side(as_spelled(key, list(self.source.sample().columns)), Files(files).open())
+            Side(
+                as_spelled(key, list(self.source.sample().columns)),
+                Files(files, encoding=settings.encoding).open(),
+            )
             for key, files in pairs
         ]
         if self.source.sample().empty:
@@ -63,7 +67,6 @@ class Plan:
             features=parts,
             labels=self.own.labels or derived,
             crosses=(given or self.own).crosses,
-            graded=self.own.graded and not self.rule,
         )
 
     def _check_names(self) -> None:
@@ -89,7 +92,10 @@ class Plan:
                 weight=settings.weight or given.weight,
                 group=settings.group or given.group,
             )
-            return measure_numbers(schema, self.source)
+            is_relabelled = settings.task or self.rule
+            return measure(
+                schema.with_tasks(settings.task) if is_relabelled else schema, self.source
+            )
         features = [name for name in settings.features if name in self.columns]
         features = features or (keys if settings.features else [])
         ignore = [name for name in self._ignored if name in self.columns]
@@ -100,6 +106,7 @@ class Plan:
             ignore,
             settings.weight,
             settings.group,
+            settings.task,
             labelled=not self.rule,
         )
         for feature in schema.features:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zoo.errors import InputError
+from zoo.core.errors import InputError
 from zoo.prepare.columns import engine
 
 log = logging.getLogger(__name__)

@@ -10,16 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zoo.core.errors import InputError, within
+from zoo.core.files import SCHEMA_FILE, atomic
 from zoo.data import cells
 from zoo.data.feature import Feature
-from zoo.data.formats import Files
-from zoo.data.parquet import schema_metadata
+from zoo.data.formats.parquet import schema_metadata
+from zoo.data.inputs import Files
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
-from zoo.errors import InputError, within
-from zoo.files import SCHEMA_FILE, atomic
-from zoo.prepare.columns import PART_NAMES, LabelRule, kept_frame, label_rate, parse_times, part_of
+from zoo.data.times import parse_times
+from zoo.prepare.columns import PART_NAMES, LabelRule, kept_frame, label_rate, part_of
 from zoo.prepare.histories import Events, history_bounds, with_negatives
 from zoo.prepare.settings import SequenceSettings
 

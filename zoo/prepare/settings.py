@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from zoo.data.formats import VOCABULARY_HELP, BadRowSettings, format_setting
+from zoo.core.errors import InputError
+from zoo.core.files import SCHEMA_FILE, find_files, require_replaceable
+from zoo.core.settings import Settings, setting
+from zoo.data.inputs import VOCABULARY_HELP, EncodingSettings, ReadingSettings, format_setting
 from zoo.data.names import as_spelled
-from zoo.errors import InputError
-from zoo.files import SCHEMA_FILE, find_files, require_replaceable
-from zoo.settings import Settings, setting
+from zoo.data.targets import TASK_HELP
 
 _S = TypeVar("_S", bound=Settings)
 
 
 @dataclass(frozen=True)
-class LogSettings(BadRowSettings):
+class LogSettings(ReadingSettings):
     required: ClassVar[tuple[str, ...]] = ("input", "output")
 
     input: tuple[str, ...] = setting((), "The log: paths, globs or folders, joined by commas.")
@@ -63,6 +64,7 @@ class LogSettings(BadRowSettings):
 
 @dataclass(frozen=True)
 class ConvertSettings(LogSettings):
+    task: tuple[str, ...] = setting((), f"What the label is for: {TASK_HELP}")
     features: tuple[str, ...] = setting(
         (), "The columns to use. A side table of which none is named gives all."
     )
@@ -78,6 +80,8 @@ class ConvertSettings(LogSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.task and self.label_from:
+            raise InputError("--label_from makes a binary label, and takes no --task")
         for pair in self.join:
             if "=" not in pair:
                 raise InputError(f"join: {pair!r} is not KEY=FILE")
@@ -87,7 +91,7 @@ class ConvertSettings(LogSettings):
 
 
 @dataclass(frozen=True)
-class InspectSettings(BadRowSettings):
+class InspectSettings(ReadingSettings):
     required: ClassVar[tuple[str, ...]] = ("input",)
 
     input: tuple[str, ...] = setting(
@@ -95,6 +99,7 @@ class InspectSettings(BadRowSettings):
     )
     format: str | None = format_setting("Detected by default.")
     label: str | None = setting(None, "The label's column, if its name is not a usual one.")
+    task: tuple[str, ...] = setting((), f"What the label is for: {TASK_HELP}")
     ignore: tuple[str, ...] = setting((), "Columns to leave out.")
     group: str | None = setting(None, "The group key, such as the user's id; by default the best.")
     json: bool = setting(False, "Print JSON instead of a table.")
@@ -123,7 +128,7 @@ class SequenceSettings(LogSettings):
 
 
 @dataclass(frozen=True)
-class WalkSettings(Settings):
+class WalkSettings(EncodingSettings):
     required: ClassVar[tuple[str, ...]] = ("edges", "output")
 
     edges: tuple[str, ...] = setting(
@@ -161,7 +166,7 @@ class WalkSettings(Settings):
 
 
 @dataclass(frozen=True)
-class VerifySettings(Settings):
+class VerifySettings(EncodingSettings):
     required: ClassVar[tuple[str, ...]] = ("input",)
 
     input: tuple[str, ...] = setting(

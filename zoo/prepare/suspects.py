@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.feature import Feature
-from zoo.loop.metrics import auc
-from zoo.loop.scored import Scored
 from zoo.ops.crosses import mix
+from zoo.tasks.metrics import auc
+from zoo.tasks.scored import Scored
 
 _FEWEST_SAMPLES, _LEAKY_AUC, _MOST_KEYS_TRIED = 100, 0.9, 30
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from zoo.data.corpus import Corpus, corpus_files
-from zoo.data.corpus_writer import is_corpus
-from zoo.errors import InputError
-from zoo.files import find_files
+from zoo.core.errors import InputError
+from zoo.core.files import find_files
+from zoo.data.corpus.indexed import Corpus, corpus_files
+from zoo.data.corpus.writer import is_corpus
 from zoo.prepare.settings import VerifySettings
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo.data.corpus_writer import Chunk, write_corpus
+from zoo.core.errors import InputError, unknown
+from zoo.core.files import find_files
+from zoo.data.corpus.writer import Chunk, write_corpus
 from zoo.data.plain_text import new_file
-from zoo.errors import InputError, unknown
-from zoo.files import find_files
 from zoo.ops.library import kernels, plain_errors
 from zoo.prepare.edges import EdgeFile
 from zoo.prepare.settings import WalkSettings

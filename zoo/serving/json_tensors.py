@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data.feature import ListSyntax
 from zoo.data.list_cells import split_texts
 from zoo.data.plain_text import NUMBER
-from zoo.errors import InputError
 from zoo.serving.service import require_inputs
 
 

@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import input_name
 from zoo.data.feature import ListSyntax
+from zoo.data.formats.tagged import TEXT
 from zoo.data.list_cells import split_texts
 from zoo.data.schema import Schema
-from zoo.data.tagged import TEXT
 from zoo.ops.list_text import may_split
 
 Arrays = Mapping[str, np.ndarray]
@@ -91,7 +91,7 @@ def measure(model: LoadedExport, inputs: Arrays) -> Work:
     beside = sum(width for name, width in widths.items() if len(inputs[name]) == rows)
     if not schema or not rows:
         return Work(rows, 0, beside)
-    if schema.entities:
+    if schema.takes_text:
         longest = max(len(text.decode(errors="replace")) for text in inputs[TEXT])
         return Work(rows, longest, beside)
     if "k" in inputs and not model.export.about:

@@ -17,7 +17,7 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
-from zoo.errors import InputError, unknown
+from zoo.core.errors import InputError, unknown
 from zoo.serving.requests import list_syntaxes
 from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, require_inputs, specs_for
 from zoo.serving.watcher import Served

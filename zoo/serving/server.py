@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from zoo.errors import InputError
+from zoo.core.errors import InputError
 from zoo.serving.rest import rest_app
 from zoo.serving.rpc import rpc_server
 from zoo.serving.service import Service

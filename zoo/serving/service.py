@@ -13,9 +13,9 @@ import numpy as np
 import prometheus_client as prometheus
 import tensorflow as tf
 
-from zoo.errors import InputError, unknown
+from zoo.core.errors import InputError, unknown
+from zoo.core.runtime import compute_threads
 from zoo.ops.library import plain_errors
-from zoo.runtime import compute_threads
 from zoo.serving.requests import (
     SLICE_WORK,
     Work,

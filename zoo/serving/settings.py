@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from zoo.settings import Settings, setting
+from zoo.core.settings import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.saved_model import warm_up_inputs
 from zoo.artifacts.versions import GRAPH, newest, versions
-from zoo.errors import InputError
-from zoo.files import identity
+from zoo.core.errors import InputError
+from zoo.core.files import identity
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 60

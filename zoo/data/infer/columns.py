@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from zoo.core.errors import listed
 from zoo.data.feature import Feature
 from zoo.data.infer import doubts
 from zoo.data.infer.lists import infer_list
 from zoo.data.infer.quantities import guess_kind
 from zoo.data.numbers import DEFAULT_BUCKETS
-from zoo.errors import listed
 
 
 def infer_features(sample: pd.DataFrame, clicks: np.ndarray | None) -> dict[str, Feature]:

@@ -6,8 +6,8 @@ import warnings
 
 import pandas as pd
 
+from zoo.core.errors import InputError
 from zoo.data import cells
-from zoo.errors import InputError
 
 _AMOUNT_WITH_UNIT = r"-?[$€£¥] ?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,4})"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.core.errors import InputError
 from zoo.data import cells
 from zoo.data.feature import Feature, ListSyntax
 from zoo.data.infer.quantities import is_named_like_ids
 from zoo.data.list_cells import to_items, with_whole_items
-from zoo.errors import InputError
 from zoo.ops.ids import TIME_PATTERN
 from zoo.ops.list_text import is_bracketed
 

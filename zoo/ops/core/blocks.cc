@@ -31,44 +31,38 @@ bool IsUtf8(std::string_view text) {
   return true;
 }
 
-void AppendAsUtf8(uint8_t byte, std::string& text) {
-  static constexpr char16_t kFrom128[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-  const uint32_t code = byte >= 128 && byte < 160 ? kFrom128[byte - 128] : byte;
-  if (code >= 0x800) text += 0xe0 | code >> 12, text += 0x80 | (code >> 6 & 0x3f);
-  if (code >= 0x80 && code < 0x800) text += 0xc0 | code >> 6;
-  text += code < 0x80 ? code : 0x80 | (code & 0x3f);
-}
-
 size_t LineEnd(std::string_view text, size_t from) {
   return std::min(text.find('\n', from), text.size() - 1) + 1;
 }
 
-}  // namespace
-
-std::optional<std::string> FromWindows1252(std::string_view text) {
-  if (IsAscii(text) || IsUtf8(text)) return std::nullopt;
-  std::string converted;
-  for (size_t start = 0, end; start < text.size(); start = end) {
-    const std::string_view line = text.substr(start, (end = LineEnd(text, start)) - start);
-    if (IsUtf8(line)) {
-      converted += line;
-    } else {
-      for (char byte : line) AppendAsUtf8(byte, converted);
-    }
+// Where that line starts, or else the end of the text.
+size_t NextLineNotUtf8(std::string_view text, size_t from) {
+  if (!from && IsAscii(text)) return text.size();
+  for (size_t end; from < text.size(); from = end) {
+    if (!IsUtf8(text.substr(from, (end = LineEnd(text, from)) - from))) break;
   }
-  return converted;
+  return from;
 }
 
-ParsedBlock ParseBlock(std::string_view block, bool skips_bad, const ParsePiece& parse) {
+}  // namespace
+
+ParsedBlock ParseBlock(std::string_view block, Strictness rules, const ParsePiece& parse) {
   ParsedBlock parsed;
   // A parser makes room for all of its text, so after a bad record it gets a little at a time.
-  const bool may_cut = skips_bad && block.find('"') == block.npos;
+  const bool may_cut = rules.skips_bad && block.find('"') == block.npos;
+  size_t not_utf8 = rules.needs_utf8 ? NextLineNotUtf8(block, 0) : block.size();
   for (size_t start = 0, line = 0; start < block.size();) {
     size_t end = may_cut && start ? LineEnd(block, start + kPieceBytes) : block.size();
+    if (not_utf8 < start) not_utf8 = NextLineNotUtf8(block, start);
+    end = std::min(end, not_utf8);
     const auto lines_to = [&](size_t at) {
       return line + std::count(block.begin() + start, block.begin() + at, '\n');
     };
     try {
+      if (not_utf8 == start || (not_utf8 < block.size() && !rules.skips_bad)) {
+        throw RecordError("it has a byte that is not text in this encoding; give the --encoding",
+                          not_utf8 - start);
+      }
       parsed.pieces.push_back(parse(block.substr(start, end - start), start));
       if (end == block.size()) break;
     } catch (const RecordError& error) {
@@ -76,7 +70,7 @@ ParsedBlock ParseBlock(std::string_view block, bool skips_bad, const ParsePiece&
       end = LineEnd(block, start + std::max(error.offset, error.last));
       parsed.bad.push_back(
           {int64_t(lines_to(begin)), std::string(block.substr(begin, end - begin)), error.what()});
-      if (!skips_bad) break;
+      if (!rules.skips_bad) break;
       if (error.offset) parsed.pieces.push_back(parse(block.substr(start, error.offset), start));
     }
     line = lines_to(end), start = end;

@@ -32,7 +32,9 @@ bool HasThousands(Text whole) {
 void AppendWithPoint(Text item, const Field& field, std::string& cell) {
   const size_t comma = item.find(','), start = cell.size();
   const Text whole = item.substr(0, comma);
-  if (comma == item.npos && field.role == Field::kNumbers && HasThousands(whole)) {
+  const bool is_number =
+      field.role == Field::kNumbers || field.role == Field::kValue || field.role == Field::kCount;
+  if (comma == item.npos && is_number && HasThousands(whole)) {
     Fail("column ", Quoted(field.column), ": ", Quoted(item),
          " may have a decimal point or a mark ",
          "of thousands, as the file has decimal commas; save it without marks of thousands");

@@ -74,19 +74,33 @@ void ReadNumbers(const Field& field, std::string_view cell, std::vector<float>& 
   if (numbers.size() != end) Refuse(field, cell, "is not of the vector's declared length");
 }
 
+// The messages are those of data/targets.py.
 float ReadLabel(const Field& field, std::string_view cell) {
-  const std::optional<float> label = TextToLabel(cell);
-  if (!label) Refuse(field, cell, "is not a label (0/1, -1/+1, true/false or yes/no)");
-  return *label;
-}
-
-float ReadGrade(const Field& field, std::string_view cell) {
-  constexpr float kTopGrade = 30;  // Its gain, 2^grade - 1, stays far inside a float.
-  if (const std::optional<float> label = TextToLabel(cell)) return *label;
-  const std::optional<float> grade = TextToNumber(cell);
-  if (!grade || !(*grade >= 0 && *grade <= kTopGrade))
-    Refuse(field, cell, "is not a grade (0 to 30)");
-  return *grade;
+  if (field.role == Field::kClass) {
+    const auto found = field.classes.find(TextToId(Trim(cell)));
+    if (found != field.classes.end()) return found->second;
+    Refuse(field, cell, "is none of the model's classes; --max_bad_rows skips such rows");
+  }
+  std::optional<float> number = TextToNumber(cell);
+  if (!number) number = TextToLabel(cell);  // A boolean.
+  const float label = number.value_or(std::numeric_limits<float>::quiet_NaN());
+  const auto within = [&](float top) { return label == -1 || (label >= 0 && label <= top); };
+  switch (field.role) {
+    case Field::kBinary:
+      if (within(1)) return std::max(label, 0.f);
+      Refuse(field, cell,
+             "is not a label (0 to 1, -1/+1, true/false or yes/no); for numbers or classes, give "
+             "--task=regression or --task=multiclass");
+    case Field::kGrade:  // The gain of the highest, 2^30 - 1, stays far inside a float.
+      if (within(30)) return std::max(label, 0.f);
+      Refuse(field, cell, "is not a grade (0 to 30)");
+    case Field::kCount:
+      if (label >= 0) return label;
+      Refuse(field, cell, "is not a number of 0 or more, which this --task and --loss need");
+    default:
+      if (!std::isnan(label)) return label;
+      Refuse(field, cell, "is not a finite number, which this --task needs");
+  }
 }
 
 float ReadWeight(const Field& field, std::string_view cell) {
@@ -98,8 +112,9 @@ float ReadWeight(const Field& field, std::string_view cell) {
 }  // namespace
 
 Field::Role Field::RoleNamed(const std::string& name) {
-  const char* names[] = {"ids",   "parallel_ids", "keys",   "pairs", "id_weights", "numbers",
-                         "label", "grade",        "weight", "group", "text"};
+  const char* names[] = {"ids",     "parallel_ids", "keys",  "pairs",  "id_weights",
+                         "numbers", "binary",       "grade", "number", "count",
+                         "class",   "weight",       "group", "text"};
   const auto found = std::find(std::begin(names), std::end(names), name);
   Require(found != std::end(names), "unknown role ", name);
   return Role(found - names);
@@ -147,11 +162,12 @@ void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_
       case Field::kNumbers:
         ReadNumbers(field, cell, samples.numbers);
         break;
-      case Field::kLabel:
-        samples.labels.push_back(ReadLabel(field, cell));
-        break;
+      case Field::kBinary:
       case Field::kGrade:
-        samples.labels.push_back(ReadGrade(field, cell));
+      case Field::kValue:
+      case Field::kCount:
+      case Field::kClass:
+        samples.labels.push_back(ReadLabel(field, cell));
         break;
       case Field::kWeight:
         samples.weights.push_back(ReadWeight(field, cell));

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "zoo/ops/core/list_text.h"
@@ -19,21 +20,26 @@ struct Field {
     kPairs,        // XDL's `key[:weight],...`
     kIdWeights,    // Of the id field just before it.
     kNumbers,
-    kLabel,
-    kGrade,  // A label of ranking.
+    kBinary,  // From here to kClass, the kinds of label in data/targets.py.
+    kGrade,
+    kValue,
+    kCount,
+    kClass,
     kWeight,
     kGroup,
     kText,
   };
   static Role RoleNamed(const std::string& name);
   bool holds_ids() const { return role <= kPairs; }
+  bool is_label() const { return role >= kBinary && role <= kClass; }
 
   Role role;
   std::string column;
   char separator;  // Between the items of a list; 0 if the cell holds one value.
   int width;       // How many numbers a kNumbers cell holds.
   int id_rule = kIdRule;
-  bool tidy = false;  // See ForEachListItem.
+  bool tidy = false;                              // See ForEachListItem.
+  std::unordered_map<int64_t, int> classes = {};  // Their numbers, by the ids of their names.
 };
 
 // No samples yet, with room for the lines of `block`.

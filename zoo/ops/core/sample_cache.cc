@@ -74,7 +74,8 @@ SampleCache::Part SampleCache::AddPart(const LinearSamples& samples, const Linea
   std::vector<RowUse> uses(rows);
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
     RowUse& use = uses[part.RowOf(sample)];
-    ++use.samples, use.weights[samples.labels[sample] > 0] += samples.weights[sample];
+    const float positive = samples.weights[sample] * samples.labels[sample];
+    ++use.samples, use.weights[0] += samples.weights[sample] - positive, use.weights[1] += positive;
   }
   Append(words, part.row_of.data(), part.row_of.size());
   const size_t start = words.size();

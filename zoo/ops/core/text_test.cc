@@ -66,7 +66,7 @@ TEST(Csv, RandomTextIsParsedOrRefused) {
 
 TEST(Xdl, RandomFeaturesAreParsedOrRefused) {
   const std::vector<Field> fields = {{Field::kPairs, "a", ',', 1},
-                                     {Field::kLabel, "label_1", 0, 1}};
+                                     {Field::kBinary, "label_1", 0, 1}};
   std::mt19937 random(0);
   int64_t ids = 0;
   for (int i = 0; i < 20000; ++i) {

@@ -155,7 +155,7 @@ void Output(const Call& call, const SampleShape& shape, const std::vector<Sample
 
 struct FieldParser {
   FieldParser(tf::OpKernelConstruction* setup)
-      : transcodes(Attr<bool>(setup, "transcodes")), skips_bad(Attr<bool>(setup, "skips_bad")) {
+      : rules{Attr<bool>(setup, "skips_bad"), Attr<bool>(setup, "needs_utf8")} {
     const auto roles = Attr<std::vector<std::string>>(setup, "roles");
     const auto columns = Attr<std::vector<std::string>>(setup, "columns");
     const auto separators = Attr<std::vector<int>>(setup, "separators");
@@ -166,14 +166,21 @@ struct FieldParser {
                 widths.size() == roles.size() && id_rules.size() == roles.size() &&
                 tidy.size() == roles.size(),
             "the fields' attributes differ in length");
+    // The ids of all the class labels' names, end to end. Such a field is as wide as it has names.
+    const auto classes = Attr<std::vector<int64_t>>(setup, "classes");
+    size_t next_class = 0;
     for (size_t i = 0; i < roles.size(); ++i) {
       const Field::Role role = Field::RoleNamed(roles[i]);
       Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
       fields.push_back({role, columns[i], char(separators[i]), widths[i], id_rules[i], tidy[i]});
+      for (int number = 0; role == Field::kClass && number < widths[i]; ++number) {
+        Require(next_class < classes.size(), "each class needs a name");
+        fields.back().classes[classes[next_class++]] = number;
+      }
       shape.id_features += fields.back().holds_ids();
       shape.id_weights |= role == Field::kIdWeights || role == Field::kPairs;
       shape.numbers += role == Field::kNumbers ? widths[i] : 0;
-      shape.labels += role == Field::kLabel || role == Field::kGrade;
+      shape.labels += fields.back().is_label();
       shape.weights += role == Field::kWeight;
       shape.groups += role == Field::kGroup;
       shape.text += role == Field::kText;
@@ -191,10 +198,9 @@ struct FieldParser {
         "each block needs a place");
     std::vector<ParsedBlock> blocks(text.size());
     call.parallel()(text.size(), [&](int64_t i) {
-      const auto converted = transcodes ? FromWindows1252(text[i]) : std::nullopt;
-      blocks[i] =
-          ParseBlock(converted ? std::string_view(*converted) : text[i], skips_bad,
-                     [&](std::string_view piece, size_t start) { return parse(i, piece, start); });
+      blocks[i] = ParseBlock(text[i], rules, [&](std::string_view piece, size_t start) {
+        return parse(i, piece, start);
+      });
     });
     std::vector<Samples> pieces;
     std::vector<int64_t> bad_lines;
@@ -202,7 +208,7 @@ struct FieldParser {
     for (int64_t i = 0; i < text.size(); ++i) {
       std::move(blocks[i].pieces.begin(), blocks[i].pieces.end(), std::back_inserter(pieces));
       for (const BadRecord& bad : blocks[i].bad) {
-        if (!skips_bad)
+        if (!rules.skips_bad)
           Fail(std::string(names[i]), ", line ", LineAt(paths[i], starts[i]) + bad.line, ": ",
                bad.cause);
         bad_lines.push_back(bad.line), bad_text.push_back(bad.text),
@@ -213,7 +219,7 @@ struct FieldParser {
     call.Out(9, bad_lines), call.Out(10, bad_text), call.Out(11, bad_causes);
   }
 
-  bool transcodes, skips_bad;
+  Strictness rules;
   std::vector<Field> fields;
   SampleShape shape;
 };
@@ -224,13 +230,14 @@ struct FieldParser {
       .Output("bad_lines: int64")    \
       .Output("bad_text: string")    \
       .Output("bad_causes: string")  \
-      .Attr("transcodes: bool")      \
+      .Attr("needs_utf8: bool")      \
       .Attr("skips_bad: bool")       \
       .Attr("roles: list(string)")   \
       .Attr("columns: list(string)") \
       .Attr("separators: list(int)") \
       .Attr("id_rules: list(int)")   \
       .Attr("tidy: list(bool)")      \
+      .Attr("classes: list(int)")    \
       .Attr("widths: list(int)")
 
 struct ParseCsv : FieldParser {

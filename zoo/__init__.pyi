@@ -1,0 +1,17 @@
+from . import generated as generated
+from . import layers as layers
+from . import models as models
+from .cli.script import main as main
+from .core.errors import InputError as InputError
+from .core.errors import NotLearningWarning as NotLearningWarning
+from .core.errors import TrainingError as TrainingError
+from .core.settings import setting as setting
+from .data.feature import Feature as Feature
+from .data.inputs import Files as Files
+from .data.schema import Schema as Schema
+from .layers.features import Features as Features
+from .models.base import Model as Model
+from .models.keras_3 import keras as keras
+from .models.registry import load_model as load_model
+from .solvers.settings import ModelSettings as ModelSettings
+from .tasks.task import Task as Task

@@ -1,0 +1,1 @@
+"""Looking into a trained model: comparing, tracing, inspecting and reporting."""

@@ -1,0 +1,95 @@
+"""An export and its deltas, as a model that `predict` can use."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.artifacts.loaded import LoadedExport
+from zoo.artifacts.saved_model import input_name, output_names
+from zoo.artifacts.versions import newest
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
+from zoo.data.batch import Batch
+from zoo.data.inputs import open_source
+from zoo.data.schema import Schema
+from zoo.models.unseen import WatchedReader
+from zoo.ops.library import plain_errors
+from zoo.tasks.base import BaseTask, Outputs
+from zoo.tasks.choice import task_for
+
+
+class _Served(BaseTask):
+    """An export's outputs. They need no code of the task that it was trained for."""
+
+    def __init__(self, schema: Schema, served: Sequence[str]) -> None:
+        self.served = {name: name for name in sorted(served)}  # By the names of `predict`.
+        with contextlib.suppress(InputError):
+            if schema.targets:
+                self.served = output_names(task_for(schema).output_names)
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return list(self.served)
+
+    @property
+    def array_names(self) -> Sequence[str]:
+        return [name for name in self.served if name.startswith("score")]
+
+
+class ExportedModel:
+    def __init__(self, folder: PathLike) -> None:
+        self._loaded = LoadedExport(newest(folder))
+        if delta := self._loaded.export.combined_deltas():
+            self._loaded = self._loaded.with_delta(delta)
+        if not self._loaded.schema:
+            raise InputError(f"{self._loaded.missing_file} is missing; copy the whole export")
+        self.schema = self._loaded.schema.flattened()
+        if self.schema.takes_text:
+            raise InputError(
+                f"{folder} is a tagger's export, for `zoo serve`; predict from its run"
+            )
+        # A linear model's export has no rows for weights of 0.
+        self.keeps_all_ids = max(self._loaded.export.formats, default=0) > 1
+        self.task = _Served(self.schema, list(self._loaded.outputs["serving_default"]))
+
+    def predict_batches(
+        self, x: object, batch_size: int | None = None, *, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        """Single ids go in as they were spelled, as they would in a request."""
+        source, schema = open_source(x), self.schema.replace(labels=(), weight=None, group=None)
+        spelled = [f.name for f in schema.features if f.kind == "id" and source.keeps(f.name)]
+        watched = self if self._loaded.export.about else None
+        reader = WatchedReader(
+            watched, source, schema, batch_size or self.task.scoring_batch_size, [*keep, *spelled]
+        )
+        for batch in reader.read(scoring=True):
+            columns = _as_request(batch, schema)
+            columns |= {name: batch.kept[:, at] for at, name in enumerate(spelled, len(keep))}
+            with plain_errors():
+                request = {input_name(name): column for name, column in columns.items()}
+                scores = self._loaded.call("serving_default", request)
+            yield (
+                batch,
+                {name: tf.convert_to_tensor(scores[one]) for name, one in self.task.served.items()},
+            )
+
+    def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        return self._loaded.has_rows(vocabulary, ids)
+
+
+def _as_request(batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:
+    table, layout, columns = batch.tables[0], schema.flat_layout, {}
+    for slot, feature in enumerate(layout.id_features):
+        ids, offsets, weights = table.lists.select([slot], len(layout.id_features), batch.size)
+        text = tf.RaggedTensor.from_row_splits(tf.strings.as_string(ids), offsets)
+        columns[feature.name] = (
+            text.to_tensor("") if feature.is_list else text.to_tensor("", shape=[None, 1])[:, 0]
+        )
+        if feature.weights:
+            columns[feature.weights] = text.with_values(weights).to_tensor(0.0)
+    for feature in layout.number_features:
+        numbers = tf.gather(table.numbers, layout.number_columns([feature]), axis=1)
+        columns[feature.name] = numbers if feature.is_list else numbers[:, 0]
+    return columns

@@ -1,1 +1,0 @@
-"""Training on TensorFlow's parameter-server engine: roles, tasks, and a local launcher."""

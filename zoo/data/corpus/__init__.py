@@ -1,0 +1,1 @@
+"""Sentences of tokens, and the indexed corpus that they are encoded into."""

@@ -1,0 +1,5 @@
+"""A Source for each format of file."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

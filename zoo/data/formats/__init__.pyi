@@ -1,0 +1,15 @@
+from .criteo import CriteoSource as CriteoSource
+from .csv import CsvSource as CsvSource
+from .csv import TsvSource as TsvSource
+from .din import DinSource as DinSource
+from .parquet import ParquetSource as ParquetSource
+from .shards import ShardSource as ShardSource
+from .sparse_text import LibffmSource as LibffmSource
+from .sparse_text import LibsvmSource as LibsvmSource
+from .sparse_text import VwSource as VwSource
+from .tagged import ConllSource as ConllSource
+from .tagged import LacSource as LacSource
+from .tagged import LinesSource as LinesSource
+from .tagged import PaddleSource as PaddleSource
+from .xdl import XdlSource as XdlSource
+from .xdl_pb import XdlProtobufSource as XdlProtobufSource

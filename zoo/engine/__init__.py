@@ -1,0 +1,1 @@
+"""The training loop, its callbacks, and the executors that run its steps."""

@@ -1,0 +1,23 @@
+"""The base of our own callbacks."""
+
+import tf_keras as keras
+
+from zoo.engine.state import FitState
+from zoo.engine.trainable import Trainable
+from zoo.tasks.scored import Logs
+
+
+class Callback(keras.callbacks.Callback):
+    model: Trainable
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._supports_tf_logs = True  # Or Keras would convert the logs after every step.
+
+    @property
+    def state(self) -> FitState:
+        assert self.model.fit_state
+        return self.model.fit_state
+
+    def on_usable_epoch(self, epoch: int, logs: Logs) -> None:
+        """After `on_epoch_end`, unless the solver is still on its way to a result."""

@@ -1,0 +1,1 @@
+"""Training on TensorFlow's parameter servers: roles, jobs, and a local launcher."""

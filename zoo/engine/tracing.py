@@ -1,0 +1,58 @@
+"""Steps as graphs, each traced once for every shape of Batch that it meets."""
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import tensorflow as tf
+
+from zoo.data.batch import Batch
+from zoo.data.reader import BatchReader
+from zoo.layers.randomness import seeded
+from zoo.ops.library import plain_errors
+
+_Result = TypeVar("_Result")
+
+
+class TracedSteps:
+    """A model's. It starts afresh when something changes that the graphs hold as constants."""
+
+    def __init__(self, seed: int, run_eagerly: bool = False) -> None:
+        self._seed, self._run_eagerly = seed, run_eagerly
+        self.graphs: dict[Hashable, tf.types.experimental.ConcreteFunction] = {}
+
+    def get(
+        self, step: Callable[[Batch], _Result], key: Hashable, reader: BatchReader
+    ) -> Callable[[Batch], _Result]:
+        """`step`, for the reader's batches. `key` stands for all else that it depends on."""
+        graph = None
+
+        def run(batch: Batch) -> _Result:
+            nonlocal graph
+            with plain_errors():
+                if self._run_eagerly:
+                    return step(batch)
+                if graph is None:
+                    assert reader.spec
+                    graph = self._traced(step, key, reader.spec)
+                # An ordinary call would spend a millisecond on checking the tensors' specs.
+                return graph._call_flat(batch.tensors(), graph.captured_inputs)
+
+        return run
+
+    def _traced(
+        self, step: Callable[[Batch], object], key: Hashable, spec: Batch
+    ) -> tf.types.experimental.ConcreteFunction:
+        # Sizes vary from batch to batch; a size of 0 says that there are no id weights.
+        specs = [
+            tf.TensorSpec([None if one.shape[0] != 0 else 0, *one.shape[1:]], one.dtype)
+            for one in spec.tensors()
+        ]
+        if (key, *specs) not in self.graphs:
+
+            def flat_step(*tensors: tf.Tensor) -> object:
+                return step(spec.with_tensors(tensors))
+
+            with seeded(self._seed):  # For the random ops in a user's `call`.
+                graph = tf.function(flat_step, autograph=False).get_concrete_function(*specs)
+            self.graphs[(key, *specs)] = graph
+        return self.graphs[(key, *specs)]

@@ -1,1 +1,0 @@
-"""Linear models: their terms, their per-sample and full-batch solvers, and their weights."""

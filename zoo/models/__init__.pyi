@@ -1,0 +1,9 @@
+from .deepctr import DeepCTR as DeepCTR
+from .dien import DIEN as DIEN
+from .din import DIN as DIN
+from .esmm import ESMM as ESMM
+from .lr import LogisticRegression as LogisticRegression
+from .mmoe import MMoE as MMoE
+from .rank import Ranker as Ranker
+from .skipgram import SkipGram as SkipGram
+from .tagger import Tagger as Tagger

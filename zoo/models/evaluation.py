@@ -1,0 +1,82 @@
+"""Evaluates a model on labelled data: once, or after the epochs of `fit`."""
+
+import warnings
+from collections.abc import Container
+from typing import Protocol
+
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.data.batch import Batch
+from zoo.data.units import Order
+from zoo.engine.scoring import Evaluated, evaluate_loop
+from zoo.models.arguments import Labelled, evaluated_schema
+from zoo.models.unseen import Knowing, WatchedReader
+from zoo.solvers.batches import Network
+from zoo.tasks.diagnosis import diagnose_metrics
+from zoo.tasks.metrics import needs_groups
+from zoo.tasks.scored import Logs
+
+
+class _Model(Network, Knowing, Protocol):
+    _test_counter: tf.Variable
+
+    def build_weights(self) -> None: ...
+    def score_logits(self, batch: Batch) -> tf.Tensor: ...
+
+
+class Evaluation:
+    def __init__(
+        self,
+        model: _Model,
+        data: Labelled,
+        batch_size: int | None = None,
+        steps: int | None = None,
+        frequency: int | Container[int] = 1,
+    ) -> None:
+        self._model, self._source, self._steps, self._frequency = (
+            model,
+            data.source,
+            steps,
+            frequency,
+        )
+        self._batch_size = batch_size or model.task.scoring_batch_size
+        self._roles, self._warns = evaluated_schema(model.task, data), True
+
+    def checked(self) -> "Evaluation":
+        """A missing column should not wait for the first epoch to end."""
+        self._source.units(self._roles, Order(), ())
+        self._source.check_rows(self._roles, Order(scoring=True), ())
+        return self
+
+    def __call__(self, epochs_done: int, callbacks: keras.callbacks.CallbackList) -> Logs:
+        every = self._frequency
+        is_due = epochs_done in every if isinstance(every, Container) else epochs_done % every == 0
+        return self.run(callbacks)[0] if is_due else {}
+
+    def run(self, callbacks: keras.callbacks.CallbackList) -> tuple[Logs, int]:
+        """The metrics, and the number of samples. Only the first run warns."""
+        model, (warns, self._warns) = self._model, (self._warns, False)
+        model.build_weights()
+        batching = model.task.batching
+        by_group = batching.whole_groups or any(map(needs_groups, model.exact_metrics))
+        schema = model.schema.replace(
+            weight=self._roles.weight, group=self._roles.group if by_group else None
+        )
+        watched = model if warns and model.steps else None
+        reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
+        step = model.traced.get(self._step, "test", reader)
+        logs, samples = evaluate_loop(model, reader, step, callbacks, self._steps)
+        if warns and (problem := diagnose_metrics(logs)):
+            warnings.warn(f"{self._source.name}: {problem}", stacklevel=2)
+        return logs, samples
+
+    def _step(self, batch: Batch) -> Evaluated:
+        model = self._model
+        model._test_counter.assign_add(1)
+        logits = model.score_logits(batch)
+        with tf.device(model.dense_device):
+            observed = model.task.observe(batch, logits)
+            return Evaluated(
+                model.mean_loss(batch, logits), observed, model.keras_metrics(batch, logits)
+            )

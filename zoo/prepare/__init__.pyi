@@ -1,0 +1,5 @@
+from . import convert as convert
+from . import inspect as inspect
+from . import sequences as sequences
+from . import verify as verify
+from . import walks as walks

@@ -1,0 +1,1 @@
+"""The life of a `model_dir`: start, resume, follow and publish."""

@@ -1,0 +1,85 @@
+"""What each process of a cluster does around `train`: serve, or coordinate and start over."""
+
+import contextlib
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import NoReturn
+
+import tensorflow as tf
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.core.errors import InputError, TrainingError
+from zoo.core.settings import Json
+from zoo.engine.cluster.coordinator import Cluster, LostTaskError
+from zoo.engine.cluster.roles import Role
+from zoo.engine.executors import ClusterExecutor, Executor
+from zoo.ops.library import has_tfra, kernels, tfra_kernels
+
+log = logging.getLogger(__name__)
+_TRIES, _MOST_TRIES = "ZOO_RESTORES", 10
+# Without pings, a call to a machine that has vanished waits for ever. Servers refuse faster ones.
+_PINGS = (
+    "grpc.keepalive_time_ms=310000,grpc.keepalive_timeout_ms=60000,"
+    "grpc.http2.max_pings_without_data=0"
+)
+
+
+def _prepare() -> None:
+    os.environ.setdefault("GRPC_FAIL_FAST", "use_caller")  # Or a lost worker would hang a call.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("TF_GRPC_DEFAULT_OPTIONS", _PINGS)
+    kernels()
+    if has_tfra():
+        tfra_kernels()
+
+
+def serve(role: Role, run: ModelDir) -> NoReturn:
+    """As a worker or a parameter server, until the run is finished or has stopped following."""
+
+    def record() -> Json:
+        return run.read() if run.has_run else {}
+
+    idle_since = record().get("idle_since")
+    _prepare()
+    try:
+        server = tf.distribute.Server(role.addresses, role.job, role.task, "grpc")
+    except tf.errors.OpError:
+        raise InputError(f"cannot listen at {role.address}; is the port in use?") from None
+    log.info("Ready at %s", role.address)
+    while server and not record().get("finished") and record().get("idle_since") == idle_since:
+        time.sleep(1)
+    os._exit(0)  # At an ordinary exit, TensorFlow would wait for tasks that may have gone.
+
+
+@contextlib.contextmanager
+def executor_for(role: Role | None, run: ModelDir, device: str) -> Iterator[Executor]:
+    if not role:
+        yield Executor()
+        return
+    _prepare()
+    try:
+        cluster = Cluster(role)
+        cluster.connect(device)
+        yield ClusterExecutor(cluster)
+    except (LostTaskError, tf.errors.OpError) as error:
+        _start_over(run, error)
+
+
+def _start_over(run: ModelDir, error: Exception) -> NoReturn:
+    """TensorFlow cannot take back a server that has lost its state, except in a new process."""
+    cause = str(getattr(error, "message", error)).strip()
+    step = str(max(run.steps(), default=0))
+    last_step, _, tries = os.environ.get(_TRIES, ":0").partition(":")
+    count = int(tries) + 1 if last_step == step else 1
+    if not LostTaskError.explains(error):
+        raise TrainingError(f"a task of the cluster failed: {cause[-1000:]}") from None
+    if count > _MOST_TRIES:
+        raise TrainingError(
+            f"the cluster failed {count} times since step {step}; at last: {cause[-1000:]}"
+        ) from None
+    log.warning("warning: a task was lost with its state; restoring the cluster from step %s", step)
+    sys.stdout.flush()
+    os.execve(sys.executable, sys.orig_argv, os.environ | {_TRIES: f"{step}:{count}"})

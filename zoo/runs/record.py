@@ -1,0 +1,68 @@
+"""What makes a run this run, and what its `model_dir` says of it."""
+
+import json
+import logging
+
+from zoo.artifacts.model_dir import ModelDir
+from zoo.core.errors import InputError
+from zoo.core.settings import Json, Settings
+from zoo.data.schema import Schema
+from zoo.runs.run_files import RunFiles, fingerprint
+from zoo.runs.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
+from zoo.solvers.settings import CommonSettings
+
+log = logging.getLogger(__name__)
+
+
+def make_request(
+    model_class: type, model_settings: Settings, settings: RunSettings, **others: object
+) -> Json:
+    """Defaults are left out, so that a new setting changes nothing."""
+    request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
+    for name in (*DataSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
+        request.pop(name, None)
+    data = None if request.get("follow") else fingerprint(settings.train)
+    request |= {"model": model_class.__name__, "train": data, **others}
+    return json.loads(json.dumps(request))
+
+
+def finished_summary(
+    run: ModelDir, request: Json, kind: type[CommonSettings], files: RunFiles
+) -> Json | None:
+    """None if there is work to do. A folder that holds something else is refused."""
+    if run.has_run:
+        _require_same_run(run, request, kind)
+        if run.steps():
+            files.require_unchanged()
+        if run.read().get("finished"):
+            log.info("%s holds this run, finished; nothing to do. `export` publishes it.", run.path)
+            return run.read()["summary"]
+    elif run.path.is_file() or run.steps():
+        raise InputError(f"{run.path} is in use for something else; name a new --model_dir")
+    return None
+
+
+def finish(run: ModelDir, steps: int) -> Json:
+    best = run.read().get("best") or {"step": steps}
+    summary = {"model_dir": str(run.path), **best, **run.read().get("figures", {})}
+    run.update(finished=True, summary=summary)
+    return summary
+
+
+def _require_same_run(run: ModelDir, request: Json, kind: type[CommonSettings]) -> None:
+    if not run.steps():
+        return  # It failed before its first checkpoint, so there is nothing to lose.
+    record = run.read()
+    earlier = kind.from_stored(record["request"])
+    if earlier.get("schema") and request.get("schema") and "id_rule" not in earlier["schema"]:
+        given = {name: one for name, one in request["schema"].items() if name != "id_rule"}
+        request = request | {"schema": given}  # A config without a version had rule 1 then.
+    changed = [name for name in earlier | request if earlier.get(name) != request.get(name)]
+    has_copy = "schema" in record and run.schema_path.exists()
+    if has_copy and Schema.load(run.schema_path) != Schema.from_dict(record["schema"]):
+        changed.append(f"{run.schema_path.name} (edited)")
+    if changed:
+        raise InputError(
+            f"{run.path} holds a different run; it differs in: {', '.join(changed)}. "
+            "Name a new --model_dir"
+        )

@@ -1,0 +1,157 @@
+"""A run on labelled samples: some epochs over files, or `--follow`."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import tf_keras as keras
+
+from zoo.artifacts.checkpoint import open_checkpoint
+from zoo.artifacts.model_dir import ModelDir
+from zoo.core.errors import InputError
+from zoo.core.settings import Json
+from zoo.data.schema import Schema
+from zoo.data.source import Source
+from zoo.data.units import Order
+from zoo.models.arguments import Labelled
+from zoo.models.base import Model
+from zoo.models.evaluation import Evaluation
+from zoo.models.training import Training, prepare_optimizer
+from zoo.runs.arrivals import Arrivals
+from zoo.runs.checkpoints import KeepCheckpoints
+from zoo.runs.follow import Followed, wait_for_file
+from zoo.runs.history import KeepHistory
+from zoo.runs.publishing import KeepPublishing
+from zoo.runs.record import finish, make_request
+from zoo.runs.run import Recipe
+from zoo.runs.run_files import RunFiles, fingerprint
+from zoo.runs.schemas import first_schema, report_sharing
+from zoo.runs.settings import TrainSettings
+from zoo.solvers.adapting import adapted_schema, with_adaptations
+from zoo.solvers.settings import CoreSettings
+
+log = logging.getLogger(__name__)
+_CHOOSE_THEIR_EPOCHS = ("LogisticRegression", "Ranker", "Tagger")
+
+
+class OnSamples(Recipe):
+    settings: TrainSettings
+    model_settings: CoreSettings
+
+    def __init__(
+        self,
+        kind: type[Model],
+        model_settings: CoreSettings,
+        settings: TrainSettings,
+        schema: Schema | None,
+        report: Callable[[Json], None],
+    ) -> None:
+        """With `follow`, `report` gets each file's metrics."""
+        self._kind, self._given, self._report = kind, schema, report
+        self.run, self.settings, self.model_settings = (
+            ModelDir(settings.model_dir),
+            settings,
+            model_settings,
+        )
+        self.history = KeepHistory(self.run, settings.valid, follows=settings.follow)
+        self._publishing = KeepPublishing(settings, self.history)
+        self.patience = None if settings.follow else settings.patience or kind.task_class.patience
+        given = {"schema": schema and schema.to_dict(), "valid": fingerprint(settings.valid)}
+        self.request = make_request(kind, model_settings, settings, **given)
+        # A default that is spelled out makes no other run.
+        has_task = model_settings.chosen_tasks or (schema and schema.targets)
+        if settings.epochs == 1 and not has_task and kind.__name__ not in _CHOOSE_THEIR_EPOCHS:
+            del self.request["epochs"]
+        if settings.patience == kind.task_class.patience:
+            del self.request["patience"]
+        vectors = [feature.init_from for feature in schema.features] if schema else []
+        data = [*(() if settings.follow else settings.train), *settings.valid]
+        self.files = RunFiles(self.run, data, vectors)
+
+    def open_data(self) -> None:
+        settings, is_new = self.settings, not self.run.steps()
+        source = _first_data(settings) if is_new or not settings.follow else None
+        valid = settings.data_in(settings.valid, settings.format) if settings.valid else None
+        self._source, self._valid = (
+            self._kind.task_class.open_labelled(one) if one else None for one in (source, valid)
+        )
+        if self._source and is_new:
+            start = open_checkpoint(settings.init_checkpoint) if settings.init_checkpoint else None
+            schema = first_schema(self._source, settings, self._given, start, self.model_settings)
+            self._schema = self._kind.checked_schema(schema, self.model_settings)
+        else:
+            self._schema = Schema.from_dict(self.run.read()["schema"])
+        if self._source:
+            self._source.units(self._schema, Order(), ())
+        if self._valid:
+            self._valid.units(self._schema.replace(weight=None, group=None), Order(), ())
+
+    def make_model(self, device: str) -> Model:
+        model = self._model = self._kind(
+            self._schema, device=device, **self.model_settings.to_dict()
+        )
+        model.compile_by_default()
+        prepare_optimizer(model)
+        if self.settings.follow:
+            model.solver.require_steps("--follow")
+        return model
+
+    def begin(self, is_new: bool) -> None:
+        model, schema, source, settings = self._model, self._schema, self._source, self.settings
+        if not (is_new and source):
+            return
+        if not settings.init_checkpoint:
+            model.use_schema(adapted_schema(model.schema, source, model.solver.adapts))
+            schema = with_adaptations(schema, model.schema)
+        log.info("%s\n", model.schema)
+        if model.settings.compress:
+            report_sharing(model.schema, source, settings)
+        if settings.init_checkpoint:
+            model.warm_start(settings.init_checkpoint, source)
+        usual = model.solver.default_batch_size(source.estimate_samples(), model.executor.workers)
+        schema.save(self.run.schema_path)
+        self.run.update(
+            request=self.request, schema=schema.to_dict(), batch_size=settings.batch_size or usual
+        )
+        log.info(
+            "The schema is saved in %s; edit a copy and pass it as --config.", self.run.schema_path
+        )
+
+    def fit(self, keeper: KeepCheckpoints, callbacks: list[keras.callbacks.Callback]) -> Json:
+        model, run, settings, publishing = self._model, self.run, self.settings, self._publishing
+        callbacks, batch_size = [*callbacks, publishing], run.read()["batch_size"]
+        validate = Evaluation(model, Labelled(self._valid)).checked() if self._valid else None
+        if settings.follow:
+            stream = Followed(model, settings, batch_size, keeper, publishing, self._report)
+            with stream.saving():
+                Training(model, stream, validate, settings.shuffle).run(
+                    callbacks, 0, resumed=keeper.resumed
+                )
+            publishing.publish()
+            self.history.save()
+            run.update(idle_since=time.time())
+            return {"model_dir": str(run.path), "step": model.steps, **stream.totals}
+        assert self._source
+        training = model.training_on(Labelled(self._source), batch_size, settings.epochs)
+        training.validate, training.shuffle = validate, settings.shuffle
+        training.run(callbacks, "auto", resumed=keeper.resumed)
+        if settings.publish and run.chosen_checkpoint() != run.checkpoint(model.steps):
+            model.load_weights(run.path)
+        publishing.publish()
+        return finish(run, model.steps)
+
+
+def _first_data(settings: TrainSettings) -> Source:
+    if not settings.follow:
+        return settings.data_in(settings.train, settings.format).open()
+    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds, {})
+    for output in filter(None, (settings.model_dir, settings.publish)):
+        if any(
+            Path(output).resolve().is_relative_to(Path(one).resolve()) for one in settings.train
+        ):
+            raise InputError(f"{output} is inside a folder that is followed; name another place")
+    log.info("Following %s", ", ".join(settings.train))
+    if not (name := wait_for_file(arrivals, settings.idle_seconds)):
+        raise InputError(f"no whole file has arrived in {', '.join(settings.train)}")
+    return settings.data_in([arrivals.path(name)], settings.format).open()

@@ -1,0 +1,93 @@
+"""The schema of a new run: inferred, from a config, or from the checkpoint that it starts from."""
+
+import logging
+import shlex
+
+from zoo.artifacts.checkpoint import Checkpoint
+from zoo.core.errors import InputError
+from zoo.data.infer.grouping import find_grouping, with_shared_tables
+from zoo.data.infer.labels import measure
+from zoo.data.infer.schema import split_labels
+from zoo.data.inheriting import inherit_scales
+from zoo.data.names import as_spelled, respelled
+from zoo.data.schema import Schema
+from zoo.data.sharing import compress
+from zoo.data.source import Source, require_columns
+from zoo.runs.settings import TrainSettings
+from zoo.solvers.settings import CoreSettings
+
+log = logging.getLogger(__name__)
+_DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
+
+
+def first_schema(
+    source: Source,
+    settings: TrainSettings,
+    given: Schema | None,
+    start: Checkpoint | None,
+    chosen: CoreSettings,
+) -> Schema:
+    tasks = chosen.chosen_tasks
+    wanted = given.columns if given else [*split_labels(settings.label), *settings.features]
+    source.focus(wanted, settings.ignore)
+    if start:
+        stored = Schema.from_dict(start.about["schema"])
+        given = inherit_scales(given or stored, stored, start.path)
+    if settings.add_features and not given:
+        raise InputError("--add_features adds to the schema of --init_checkpoint or --config")
+    if given:
+        schema = _with_flags(given, source, settings, tasks)
+    else:
+        time = as_spelled(chosen.time, list(source.sample().columns))
+        is_column = time in source.sample().columns and time not in settings.features
+        ignore = [*settings.ignore, *([time] if time and is_column else [])]
+        roles = {"weight": settings.weight, "group": settings.group}
+        schema = Schema.infer(
+            source, settings.label, features=settings.features, ignore=ignore, task=tasks, **roles
+        )
+    crosses = [*schema.crosses, *(tuple(one.split(":")) for one in settings.crosses)]
+    return schema.replace(crosses=list(dict.fromkeys(crosses)))
+
+
+def _with_flags(
+    given: Schema, source: Source, settings: TrainSettings, tasks: tuple[str, ...]
+) -> Schema:
+    known = [feature.name for feature in given.features]
+    columns = list(source.sample().columns)
+    labels = split_labels(settings.label, columns) or given.labels
+    ignore = [as_spelled(name, known) for name in settings.ignore]
+    chosen = [given[as_spelled(name, known)] for name in settings.features] or list(given.features)
+    if added := [name for name in settings.add_features if name not in known]:
+        group = settings.group or given.group
+        kinds = given.replace(labels=labels).with_tasks(tasks).targets
+        own = {target.name: target.task for target in kinds}
+        inferred = Schema.infer(source, labels, features=added, group=group, task=own).flattened()
+        chosen += inferred.features
+    if not settings.init_checkpoint:  # Then a column may have left the data since.
+        require_columns(ignore, respelled(columns, ignore))
+    schema = given.with_only([f for f in chosen if f.name not in ignore]).replace(
+        labels=labels,
+        weight=settings.weight or given.weight,
+        group=settings.group or given.group,
+    )
+    return with_shared_tables(
+        measure(schema.with_tasks(tasks) if tasks else schema, source), source
+    )
+
+
+def report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> None:
+    if len(schema.layouts) > 1 and (window := source.first_window(schema)):
+        window = compress(window, schema)
+        for table, layout in zip(window.tables[1:], schema.layouts[1:], strict=True):
+            each = int(window.size) / max(int(table.num_rows), 1)
+            log.info("A row of the shared table %r serves %.1f samples.", layout.name, each)
+    if settings.group and (grouping := find_grouping(schema, source)).is_scattered:
+        given = settings.to_dict(defaults=False)
+        flags = {"input": given["train"], "output": "shards"}
+        flags |= {name: given[name] for name in _DATA_FLAGS if name in given}
+        words = [f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items()]
+        log.info(
+            "Little is shared: a run of one %s averages %.2f samples, and would average %.1f or "
+            "more if the log were regrouped. To regroup it:\n  zoo data convert %s\n",
+            *(settings.group, grouping.run, grouping.regrouped_run, shlex.join(words)),
+        )

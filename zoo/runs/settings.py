@@ -1,0 +1,189 @@
+"""The settings of a model's commands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo.artifacts.versions import PRECISIONS
+from zoo.core.errors import InputError
+from zoo.core.files import PathLike
+from zoo.core.settings import Settings, setting
+from zoo.data.inputs import (
+    VOCABULARY_HELP,
+    EncodingSettings,
+    Files,
+    ReadingSettings,
+    format_setting,
+)
+from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
+from zoo.solvers.settings import StoreSettings
+
+FILES = "Paths, globs or folders, joined by commas."
+
+
+@dataclass(frozen=True)
+class ProcessSettings(StoreSettings):
+    """These may differ each time that a run is resumed or used."""
+
+    model_dir: str = setting("", "The folder that holds the run; for `predict`, or an export.")
+    threads: int = setting(0, "Threads to compute with; 0 uses every core.", minimum=0)
+    device: str = setting("auto", "Where the dense part runs.", choices=["auto", "cpu", "gpu"])
+
+
+@dataclass(frozen=True)
+class DataSettings(ReadingSettings, ProcessSettings):
+    def data_in(self, paths: Sequence[PathLike], format: str | None) -> Files:
+        return self.files(paths, format, Path(self.model_dir, "bad_rows"))
+
+
+@dataclass(frozen=True)
+class CheckpointSettings(Settings):
+    checkpoint_steps: int = setting(10_000, "Steps from one checkpoint to the next.", minimum=1)
+    checkpoint_seconds: float = setting(1800.0, "Or this long, if that is sooner.", minimum=0)
+    keep_checkpoints: int = setting(2, "The latest ones to keep, beside the best.", minimum=1)
+    profile: bool = setting(False, "Trace the first steps into MODEL_DIR/profile, for TensorBoard.")
+
+
+@dataclass(frozen=True)
+class RowExportSettings(Settings):
+    precision: str = setting("float32", "Of an export's rows.", choices=PRECISIONS)
+    drop_below: int = setting(0, "Leave out the ids that fewer samples have held.", minimum=0)
+
+
+@dataclass(frozen=True)
+class OnlineSettings(RowExportSettings):
+    settle_seconds: float = setting(
+        5.0, "With --follow, a file must be unchanged for this long.", minimum=0
+    )
+    idle_seconds: float | None = setting(
+        None, "With --follow, end after this long without a file.", minimum=0
+    )
+    publish: str = setting("", "A folder to export versions and deltas to, for `zoo serve`.")
+    publish_seconds: float = setting(300.0, "From one to the next; also at the end.", minimum=0)
+    deltas_per_version: int = setting(
+        100, "Then comes a full version; 0 for TensorFlow Serving.", minimum=0
+    )
+    keep_versions: int = setting(3, "Older ones are removed.", minimum=1)
+
+
+@dataclass(frozen=True)
+class RunSettings(CheckpointSettings, ProcessSettings):
+    train: tuple[str, ...] = setting((), f"The training data. {FILES}")
+    shuffle: bool = setting(True, "False trains in the order of the files.")
+    init_checkpoint: str = setting(
+        "", "A run or checkpoint to start from, with its settings and schema."
+    )
+
+
+@dataclass(frozen=True)
+class CorpusSettings(EncodingSettings, RunSettings):
+    vocabulary: str | None = setting(None, VOCABULARY_HELP)
+    epochs: int = setting(5, "Passes over the text.", minimum=1)
+    batch_size: int | None = setting(
+        None,
+        "Tokens in a block of work. On one process, it changes only speed and memory.",
+        minimum=1,
+    )
+
+
+@dataclass(frozen=True)
+class TrainSettings(DataSettings, OnlineSettings, RunSettings):
+    valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
+    format: str | None = format_setting("Of the data; detected by default.")
+    label: str | None = setting(None, "The label's column; for esmm and mmoe, several.")
+    features: tuple[str, ...] = setting((), "The columns to use; all by default.")
+    ignore: tuple[str, ...] = setting((), "Columns not to use.")
+    add_features: tuple[str, ...] = setting((), "Columns to add to --init_checkpoint's features.")
+    weight: str | None = setting(None, "The column of the sample weights.")
+    group: str | None = setting(None, "The column of the group key, such as the user's id.")
+    crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
+    epochs: int | None = setting(
+        None,
+        "Passes over the data, at most. One for clicks; other tasks, and lr, choose their own.",
+        minimum=1,
+    )
+    patience: int | None = setting(
+        None, "Stop after this many epochs without a better one: 1, or 5 for tagger.", minimum=1
+    )
+    batch_size: int | None = setting(
+        None, "By default as suits the model and the data's size.", minimum=1
+    )
+    follow: bool = setting(False, "Train once on each file that arrives in the --train folders.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.follow and (self.epochs or 1) > 1:
+            raise InputError("--follow makes one pass over each file, and takes no --epochs")
+        if self.publish and Path(self.publish).resolve() == Path(self.model_dir).resolve():
+            raise InputError("--publish must name another folder than --model_dir")
+
+
+@dataclass(frozen=True)
+class ScoringSettings(DataSettings):
+    data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
+    format: str | None = format_setting("Of the data; as in training by default.")
+    batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
+
+
+@dataclass(frozen=True)
+class EvalSettings(ScoringSettings):
+    group: str | None = setting(None, "The column of the group key; as in training by default.")
+    metrics: tuple[str, ...] = setting(
+        (), "Others than the model's usual ones, such as ndcg@5,map,gauc."
+    )
+    baseline: str = setting("", "Another run or an export, to compare with on the same rows.")
+    slice: str | None = setting(
+        None, "A column for each of whose values the metrics are given too."
+    )
+
+
+@dataclass(frozen=True)
+class PredictSettings(ScoringSettings):
+    output: str = setting("", "The CSV file to write; standard output by default.")
+    keep: tuple[str, ...] = setting((), "Columns to copy into the output.")
+    explain: int = setting(0, "Also show this many history items that drew attention.", minimum=0)
+    trace: bool = setting(
+        False, "Also show each feature's value, key or bucket, and if it has a row."
+    )
+
+
+@dataclass(frozen=True)
+class ExportSettings(RowExportSettings, ProcessSettings):
+    output: str = setting("", "The folder to write the SavedModel to.")
+    publish: str = setting("", "Or a folder to add its next numbered version to, for `zoo serve`.")
+    delta: bool = setting(False, "With --publish, add a delta to the newest version instead.")
+
+
+@dataclass(frozen=True)
+class WeightsSettings(EncodingSettings, ProcessSettings):
+    output: str = setting("", "The CSV file to write; standard output by default.")
+    data: tuple[str, ...] = setting((), "Samples from which to spell the ids that came as text.")
+    format: str | None = format_setting("Of the data; as in training by default.")
+
+
+@dataclass(frozen=True)
+class VectorEvalSettings(EncodingSettings, ProcessSettings):
+    data: tuple[str, ...] = setting((), f"Files of analogies or of rated pairs. {FILES}")
+    analogy_tokens: int = setting(30_000, "Analogies use the most frequent tokens.", minimum=4)
+
+
+@dataclass(frozen=True)
+class SimilarSettings(EncodingSettings, ProcessSettings):
+    query: str = setting("", "A token, such as user:42.")
+    queries: str = setting("", "Or a file with a token on each line.")
+    type: str | None = setting(None, "Find only tokens of this type, such as movie.")
+    by: str | None = setting(
+        None,
+        "By default the probability for a --type other than the query's, else the cosine.",
+        choices=SIMILARITIES,
+    )
+    top: int = setting(10, "How many to find for each query.", minimum=1)
+    output: str = setting("", "The CSV file to write; standard output by default.")
+
+
+@dataclass(frozen=True)
+class VectorsSettings(ProcessSettings):
+    output: str = setting("", "The file to write, or the projector's folder.")
+    format: str | None = setting(
+        None, "By default binary for a name that ends in .bin, else text.", choices=VECTOR_FORMATS
+    )

@@ -1,1 +1,0 @@
-"""What skip-gram needs beside its model: tokens, noise, blocks, checks, and uses of the vectors."""

@@ -1,0 +1,1 @@
+"""What one step of training does with its data."""

@@ -1,0 +1,196 @@
+"""What the solvers of labelled samples share: how they begin, and how they read batches."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from zoo.core.errors import InputError
+from zoo.data.batch import Batch
+from zoo.data.infer.labels import measure
+from zoo.data.reader import BatchReader
+from zoo.data.schema import Schema
+from zoo.data.source import Source
+from zoo.data.units import Order, Position
+from zoo.embedding.embedder import Pulled
+from zoo.engine.cluster.batches import BatchJobs
+from zoo.engine.cluster.coordinator import Cluster
+from zoo.engine.cluster.jobs import Job
+from zoo.engine.health import HealthCheck
+from zoo.engine.solver import Solver
+from zoo.engine.step import Step, StepResult
+from zoo.engine.tracing import TracedSteps
+from zoo.engine.trainable import Trainable
+from zoo.layers.features import Objective
+from zoo.solvers import adapting
+from zoo.solvers.compiled import Compiled
+
+
+class Samples(NamedTuple):
+    source: Source
+    batch_size: int
+    weight: str | None = None  # The column of the sample weights, if it is not the schema's.
+    class_factors: tuple[float, ...] = ()
+
+
+class Network(Trainable, Protocol):
+    """A model with a `call` from features to logits."""
+
+    dense_device: str
+    weight_scale: float
+    traced: TracedSteps
+    _train_counter: tf.Variable  # The TensorBoard callback's step.
+
+    def use_schema(self, schema: Schema) -> None: ...
+    def start_rows(self, source: Source) -> None: ...
+    def output_biases(self) -> list[tf.Variable]: ...
+    def logits(self, batch: Batch, pulled: Pulled, objective: Objective | None) -> tf.Tensor: ...
+    def mean_loss(self, batch: Batch, logits: tf.Tensor) -> tf.Tensor: ...
+    def keras_metrics(self, batch: Batch, logits: tf.Tensor) -> dict[str, tf.Tensor]: ...
+
+
+class BatchSolver(Solver[Samples]):
+    """A subclass says what it learns from one batch."""
+
+    adapts = adapting.Adaptations()
+    longest_run: int | None = None  # As `Batching` has it.
+
+    def __init__(self, model: Network) -> None:
+        self.model, self._unscaled = model, ""
+
+    @abc.abstractmethod
+    def learn(self, batch: Batch) -> StepResult:
+        """In the graph. The batch has the weights that training uses."""
+
+    @abc.abstractmethod
+    def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
+        """What it takes of the arguments of `compile`, and the optimizer for Keras."""
+
+    @abc.abstractmethod
+    def start_at(self, logits: np.ndarray) -> None:
+        """Sets the bias."""
+
+    def default_batch_size(self, samples: int | None, workers: int) -> int:
+        return self.model.task.default_batch_size(samples)
+
+    def default_epochs(self, samples: int | None) -> int:
+        return self.model.task.default_epochs(samples)
+
+    def begin(self, data: Samples, cluster: Cluster | None) -> None:
+        self.prepare(data)
+        if not self.model.steps:
+            self._start_at_base_rates()
+        if self.adapts.values != "keep":
+            self._unscaled = adapting.warn_of_large_values(self.model.schema, data.source)
+        self._jobs = cluster and BatchJobs(self.reader, len(cluster.workers))
+
+    def prepare(self, data: Samples) -> None:
+        """All that a single step needs. A model that has trained keeps its schema."""
+        model, source = self.model, data.source
+        self.data, self.data_name = data, source.name
+        model.task.check_data(source)
+        model.use_schema(measure(model.schema, source))
+        if not model.steps:
+            model.use_schema(adapting.adapted_schema(model.schema, source, self.adapts))
+        upkeep = model.embedder.upkeep
+        if upkeep.needs_time and not model.settings.time:
+            raise InputError("expire_time needs --time, the column of the event time")
+        self.upkeep = upkeep if model.trainable and upkeep.is_active else None
+        batching = model.task.batching._replace(
+            times=model.settings.time if upkeep.needs_time else None
+        )
+        batching = batching._replace(longest_run=self.longest_run or batching.longest_run)
+        schema = model.schema.replace(weight=data.weight or model.schema.weight)
+        self.reader = BatchReader(source, schema, data.batch_size, (), batching)
+        self._scale_weights()
+        model.start_rows(source)
+
+    def _sampled(self) -> tuple[np.ndarray, np.ndarray]:
+        return adapting.sampled_labels(
+            self.data.source, self.reader.schema, self.data.class_factors
+        )
+
+    def _start_at_base_rates(self) -> None:
+        if self.adapts.rare and self.model.schema.labels:
+            labels, weights = self._sampled()
+            if (
+                weights.any()
+                and (
+                    logits := self.model.task.start_logits(labels, weights, self.adapts.rare)
+                ).any()
+            ):
+                self.start_at(logits.astype(np.float32))
+
+    def _scale_weights(self) -> None:
+        """A trained model that has not scaled them never begins to: its optimizer's state is in
+        their unit."""
+        model, data = self.model, self.data
+        is_weighted = data.source.weight_column(self.reader.schema) or data.class_factors
+        may_change = model.weight_scale != 1 or (is_weighted and not model.steps)
+        if may_change and self.adapts.weights and model.schema.labels:
+            model.weight_scale = adapting.weight_scale(self._sampled()[1], model.weight_scale)
+
+    def weighted(self, batch: Batch) -> Batch:
+        if self.data.class_factors:
+            batch = self.model.task.with_class_factors(batch, self.data.class_factors)
+        scale = self.model.weight_scale
+        return batch if scale == 1 else batch._replace(weights=batch.weights * scale)
+
+    def result(
+        self, batch: Batch, logits: tf.Tensor, loss: tf.Tensor, moved: tf.Tensor
+    ) -> StepResult:
+        """The loss is shown under the given weights, as that of validation is."""
+        model = self.model
+        with tf.device(model.dense_device):
+            scores, metrics = (
+                model.task.training_scores(batch, logits),
+                model.keras_metrics(batch, logits),
+            )
+        loss = loss if model.weight_scale == 1 else loss / model.weight_scale
+        return StepResult(loss, batch.size, moved, scores, batch.times, metrics)
+
+    def traced_step(self) -> Callable[[Batch], StepResult]:
+        model = self.model
+
+        def step(batch: Batch) -> StepResult:
+            model._train_counter.assign_add(1)
+            return self.learn(self.weighted(batch))
+
+        constants = model.weight_scale, model.trainable, len(model.trainable_weights)
+        return model.traced.get(step, ("train", self.data.class_factors, *constants), self.reader)
+
+    def steps(self, order: Order, start: Position) -> Iterator[Step]:
+        step, self.reader.position = self.traced_step(), start
+        for batch in self.reader.read(shuffle=order.shuffle, seed=order.seed):
+            yield Step(functools.partial(step, batch), self.reader.position)
+
+    def step_on(self, data: Samples) -> float:
+        """Outside the loop. Returns the loss."""
+        self.prepare(data)
+        results = [step.run() for step in self.steps(Order(), Position())]
+        if self.upkeep and results:
+            self.upkeep.after_step(self.model.steps, np.asarray(results[-1].times))
+        return float(np.mean([one.loss for one in results]))
+
+    def jobs(self, cluster: Cluster, order: Order, start: Position) -> Iterator[Job] | None:
+        def on_worker(batch: Batch) -> StepResult:
+            own, self.model.dense_device = self.model.dense_device, cluster.dense_device
+            try:
+                return self.learn(self.weighted(batch))
+            finally:
+                self.model.dense_device = own
+
+        assert self._jobs
+        return self._jobs.jobs(on_worker, self.model.embedder.steps, order, start)
+
+    def end(self) -> None:
+        """Lets go of the data, which may be a large DataFrame."""
+        for name in ("data", "reader", "_jobs"):
+            vars(self).pop(name, None)
+
+    def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:
+        return [HealthCheck(may_repeat, lambda: self._unscaled)]

@@ -1,0 +1,232 @@
+"""The settings of each kind of solver. Nothing here loads TensorFlow."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+from zoo.core.errors import InputError, within
+from zoo.core.settings import Json, Settings, setting
+from zoo.data.limits import RowLimits
+from zoo.embedding.optimizers import SCHEDULE_HELP, SLOTS, RowOptimizer, parse_schedule
+from zoo.tasks.settings import RegressionSettings, TaskSettings
+
+_OPTIMIZERS = list(SLOTS)
+_DENSE_RATES = dict(zip(SLOTS, [0.1, 0.02, 0.05, 0.001, 0.001, 0.05], strict=True))
+# Rows get the gradient of the summed loss, so plain SGD needs a far smaller rate than above.
+_ROW_RATES = {
+    "sgd": 0.002,
+    "momentum": 0.0005,
+    "adagrad": 0.02,
+    "rmsprop": 0.002,
+    "adam": 0.002,
+    "ftrl": 0.05,
+}
+ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
+QUASI_NEWTON = ("lbfgs", "owlqn")
+_PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
+_BY_OPTIMIZER = "The default depends on the optimizer."
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreSettings(Settings):
+    store: str | None = setting(
+        None,
+        "Where the rows live; by default in TFRA's tables, if it is installed.",
+        choices=["tfra", "flat"],
+    )
+
+
+@dataclass(frozen=True)
+class CommonSettings(StoreSettings):
+    """What every model has."""
+
+    commands: ClassVar[tuple[str, ...]] = ("train", "eval", "predict", "export")
+    stored_names: ClassVar[dict[str, str]] = {}  # Other names that checkpoints may have for them.
+
+    seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed >= 2**32:
+            raise InputError(f"seed: must be below 2^32, got {self.seed}")
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, object]) -> Json:
+        return {cls.stored_names.get(name, name): value for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class CoreSettings(TaskSettings, RowLimits, CommonSettings):
+    """What every model of labelled samples has."""
+
+    compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
+    expected_rows: int = setting(
+        0,
+        "Distinct ids to make room for in TFRA's tables beforehand. They still grow past it.",
+        minimum=0,
+    )
+    negative_rate: float = setting(
+        1.0, "The share of the negatives that the training data kept; scores are corrected for it."
+    )
+    _: KW_ONLY
+    admit_memory_mb: int = setting(
+        32, "For admit_count's filter; each MiB remembers about 100,000 ids.", minimum=1
+    )
+    time: str | None = setting(None, "The column of the event time, for expire_time.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.negative_rate <= 1:
+            raise InputError(
+                f"negative_rate: must be above 0 and at most 1, got {self.negative_rate}"
+            )
+
+
+@dataclass(frozen=True)
+class ModelSettings(RegressionSettings, CoreSettings):
+    """The settings of any model of embeddings. `zoo deepctr train --help` describes each.
+
+    For settings of its own, a model has a subclass of this as its `Settings`.
+
+    Example:
+        class Mine(zoo.Model):
+            @dataclass(frozen=True)
+            class Settings(zoo.ModelSettings):
+                units: int = zoo.setting(64, "The hidden layer's width.", minimum=1)
+    """
+
+    rate_factor: ClassVar[float] = 1  # On the default learning rates.
+
+    embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
+    init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
+
+    optimizer: str = setting("adam", "For the dense weights.", choices=_OPTIMIZERS)
+    learning_rate: float | None = setting(
+        None, f"For the dense weights. {_BY_OPTIMIZER}", minimum=0
+    )
+    schedule: str = setting("", f"Of the dense learning rate, {SCHEDULE_HELP}")
+
+    sparse_optimizer: str = setting("adagrad", "For the embeddings.", choices=_OPTIMIZERS)
+    sparse_learning_rate: float | None = setting(
+        None, f"For the embeddings. {_BY_OPTIMIZER}", minimum=0
+    )
+    sparse_schedule: str = setting("", "Like --schedule, for the embeddings and wide weights.")
+    l2: float = setting(0.0, "L2 on the embeddings that a step touches.", minimum=0)
+
+    mba: float = setting(0.0, "Mini-batch-aware L2: this over the id's count so far.", minimum=0)
+
+    wide_optimizer: str = setting("adagrad", "For the wide weights.", choices=_OPTIMIZERS)
+    wide_learning_rate: float | None = setting(
+        None, f"For the wide weights. {_BY_OPTIMIZER}", minimum=0
+    )
+    wide_l1: float = setting(0.0, "L1 on the wide weights; needs ftrl.", minimum=0)
+    wide_l2: float = setting(0.0, "L2 on the wide weights that a step touches.", minimum=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("schedule", "sparse_schedule"):
+            with within(name):
+                parse_schedule(getattr(self, name))
+        with within("wide_l1"):
+            self.for_wide()
+
+    def dense_rate(self, optimizer: str) -> float:
+        given = self.learning_rate
+        return self.rate_factor * _DENSE_RATES[optimizer] if given is None else given
+
+    def for_embeddings(self) -> RowOptimizer:
+        name, rate = self.sparse_optimizer, self.sparse_learning_rate
+        return replace(self._for_rows(name, rate, 0.0, self.l2), rare_l2=self.mba)
+
+    def for_wide(self) -> RowOptimizer:
+        name, rate = self.wide_optimizer, self.wide_learning_rate
+        return self._for_rows(name, rate, self.wide_l1, self.wide_l2)
+
+    def _for_rows(self, name: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
+        rate = self.rate_factor * _ROW_RATES[name] if rate is None else rate
+        return RowOptimizer(name, rate, self.sparse_schedule, l1, l2)
+
+
+@dataclass(frozen=True)
+class LRSettings(CoreSettings):
+    commands: ClassVar[tuple[str, ...]] = (*CoreSettings.commands, "weights")
+    stored_names: ClassVar[dict[str, str]] = {"history": "solver_history"}
+
+    solver: str = setting(
+        "ftrl",
+        "The first three update for each sample; the last two make passes until they converge.",
+        choices=[*ONLINE_RATES, *QUASI_NEWTON],
+    )
+    l1: float | None = setting(
+        None, "Penalty on |w|, for ftrl and owlqn; 1 for owlqn, else 0.", minimum=0
+    )
+    l2: float | None = setting(
+        None, "Penalty on w² / 2; 20 for ftrl, 1 for lbfgs, else 0.", minimum=0
+    )
+    fit_intercept: bool = setting(True, "Add a bias, which has no penalty.")
+    learning_rate: float | None = setting(None, "For ftrl, adagrad and adam.", minimum=0)
+    tolerance: float = setting(
+        1e-7,
+        "lbfgs and owlqn stop once a pass lowers the objective by less than this share.",
+        minimum=0,
+    )
+    solver_history: int = setting(
+        10, "Steps that they remember, at 8 bytes a weight each.", minimum=1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.l1 and self.solver not in ("ftrl", "owlqn"):
+            raise InputError(f"l1: needs the solver ftrl or owlqn, not {self.solver}")
+        if self.solver in QUASI_NEWTON and self.learning_rate is not None:
+            raise InputError(f"learning_rate: {self.solver} finds its own steps")
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        l1, l2 = _PENALTIES.get(self.solver, (0.0, 0.0))
+        return l1 if self.l1 is None else self.l1, l2 if self.l2 is None else self.l2
+
+    def for_rows(self) -> RowOptimizer:
+        if self.solver in QUASI_NEWTON:
+            return RowOptimizer("sgd", 0)  # Its rows hold a weight alone.
+        l1, l2 = self.penalties
+        rate = ONLINE_RATES[self.solver] if self.learning_rate is None else self.learning_rate
+        return RowOptimizer(self.solver, rate, l1=l1, l2=l2)
+
+
+@dataclass(frozen=True)
+class SkipGramSettings(CommonSettings):
+    commands: ClassVar[tuple[str, ...]] = (*CommonSettings.commands, "similar", "vectors")
+
+    loss: str = setting(
+        "negative_sampling",
+        "nce adds a bias and the log Q correction.",
+        choices=["negative_sampling", "nce"],
+    )
+    embed_size: int = setting(100, "Width of the vectors.", minimum=1)
+    window_size: int = setting(5, "How far apart a pair's tokens may be.", minimum=1)
+    num_neg_samples: int = setting(5, "Negatives for each pair.", minimum=1)
+    min_count: int = setting(5, "Rarer tokens are left out.", minimum=0)
+    subsample: float = setting(
+        1e-3, "Tokens with more than about this share are thinned out; 0 keeps all.", minimum=0
+    )
+    learning_rate: float = setting(0.05, "At the start; it falls to almost 0.", minimum=0)
+    noise: str = setting(
+        "unigram", "Where negatives come from.", choices=["unigram", "uniform", "log_uniform"]
+    )
+    noise_power: float = setting(0.75, "unigram takes each token's count to this power.")
+    noise_file: str = setting("", "Or from this file, with a token and a weight on each line.")
+    typed_negatives: bool = setting(
+        False, "Draw them from the predicted token's own type, as metapath2vec++ does."
+    )
+    lowercase: bool = setting(False, "Lower-case every token, in later queries too.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.learning_rate:
+            raise InputError("learning_rate: at 0 nothing can be learned")
+        if self.subsample >= 1:
+            raise InputError(f"subsample: is a share, such as 0.001; got {self.subsample}")
+        given = self.to_dict(defaults=False).keys() & {"noise", "noise_power", "noise_file"}
+        if len(given) > 1:
+            raise InputError(f"give only one of {', '.join(sorted(given))}")

@@ -1,0 +1,1 @@
+"""Skip-gram's solver, with its blocks, its noise and its checks."""

@@ -1,0 +1,1 @@
+"""Trained vectors: their tokens, neighbours, files and export."""
