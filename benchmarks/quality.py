@@ -1,5 +1,5 @@
-"""The results of esmm, mmoe, dien, Rocket Launching and tagger on the real data, beside their
-baselines, with default settings. `--split=valid` scores a part of the training data instead."""
+"""The results of esmm, mmoe, dien, Rocket Launching, tagger, regression and multi-class on the real
+data, with default settings. `--split=valid` scores a part of the training data instead."""
 
 import sys
 import warnings
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
@@ -107,8 +108,33 @@ def tagger(seed: int, valid: bool) -> dict[str, Figures]:
     return {"tagger": _scored(model, train, test, "precision", "recall", "f1")}
 
 
+def _every_fifth(frame: pd.DataFrame, valid: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    is_test = np.arange(len(frame)) % 5 == 0
+    return _every_fifth(frame[~is_test], False) if valid else (frame[~is_test], frame[is_test])
+
+
+def _of_task(frame: pd.DataFrame, label: str, task: str, seed: int, valid: bool) -> Figures:
+    train, test = _every_fifth(frame, valid)
+    model = zoo.models.DeepCTR(zoo.Schema.infer(train, label, task=task), seed=seed)
+    return _scored(model, train, test, *model.task.default_metrics())
+
+
+def movielens(seed: int, valid: bool) -> dict[str, Figures]:
+    ratings = pd.read_csv(real_data() / "movielens/ratings.csv.gz").drop(columns="timestamp")
+    return {"rating": _of_task(ratings, "rating", "regression", seed, valid)}
+
+
+def airbnb(seed: int, valid: bool) -> dict[str, Figures]:
+    listings = pd.read_parquet(real_data() / "airbnb")
+    logs = listings.assign(price=np.log(listings["price"]))
+    return {
+        "log_price": _of_task(logs, "price", "regression", seed, valid),
+        "room_type": _of_task(listings, "room_type", "multiclass", seed, valid),
+    }
+
+
 JOBS: dict[str, Callable[[int, bool], dict[str, Figures]]] = {
-    job.__name__: job for job in (kuairand, dien, rocket, tagger)
+    job.__name__: job for job in (kuairand, dien, rocket, tagger, movielens, airbnb)
 }
 
 

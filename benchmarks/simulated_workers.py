@@ -9,13 +9,14 @@ import tf_keras as keras
 
 from zoo.embedding.sharding import ShardedTable, on_servers
 from zoo.embedding.table import HOST
+from zoo.engine.executors import Executor
 
 
 def fit_with_workers(workers: int, make_model: Callable[[], Any], data: Any, **options: Any) -> Any:
     with on_servers([HOST] * 2):
         model = make_model()
     if hasattr(model, "compile_by_default"):
-        model.compile(metrics=model.default_metrics(), run_eagerly=True)
+        model.compile(metrics=model.task.default_metrics(), run_eagerly=True)
     late, merge = collections.deque[Any](), ShardedTable.merge
 
     def deliver(leaving: int) -> None:
@@ -28,8 +29,8 @@ def fit_with_workers(workers: int, make_model: Callable[[], Any], data: Any, **o
 
     with (
         mock.patch.object(ShardedTable, "merge", merge_late),
-        mock.patch.object(type(model), "num_workers", workers),
+        mock.patch.object(Executor, "workers", workers),
     ):
-        settle = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: deliver(0))
-        model.fit(data, verbose=0, callbacks=[settle], **options)
+        flush = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: deliver(0))
+        model.fit(data, verbose=0, callbacks=[flush], **options)
     return model

@@ -99,6 +99,26 @@ def every_kind(samples=200):
     return frame, zoo.Schema(features, ["click"])
 
 
+def labelled_log(samples):
+    """A label of each kind. All follow from the item, and the user is noise."""
+    random = np.random.RandomState(0)
+    item = random.randint(12, size=samples)
+    colour = np.where(random.random_sample(samples) < 0.9, item, item + 1) % 3
+    share = np.where(item % 2, 0.1, 0.9)
+    return pd.DataFrame(
+        {
+            "item": item,
+            "user": random.randint(5, size=samples),
+            "weight": random.randint(1, 4, samples),
+            "share": share,
+            "click": random.binomial(1, share),
+            "price": random.normal(50_000 + 1000 * item, 500).round(1),
+            "visits": random.poisson(np.where(item % 2, 6, 0.5)),
+            "colour": np.array(["red", "green", "blue"])[colour],
+        }
+    )
+
+
 def as_request(frame):
     """The frame of `every_kind`, as an export takes it."""
     return {

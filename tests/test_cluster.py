@@ -153,7 +153,7 @@ def test_an_own_model_outlives_kills_and_skips_no_sample(tmp_path):
         assert summary[name] == pytest.approx(expected[name][0], abs=0.02)
     assert 0 < summary["staleness"] <= summary["max_staleness"]
     served = [
-        outputs["score"]
+        outputs["score"][:, None]
         for _, outputs in ExportedModel(tmp_path / "served").predict_batches(held_out)
     ]
     np.testing.assert_allclose(

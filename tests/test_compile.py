@@ -76,7 +76,7 @@ def test_a_custom_loss_must_be_given_again(clicks, schema, tmp_path):
     model.compile(loss=squared)
     model.save(tmp_path / "saved")
     loaded = zoo.load_model(tmp_path / "saved")
-    with pytest.warns(UserWarning, match="`loss` is log loss here.*'squared'"):
+    with pytest.warns(UserWarning, match="`loss` is the task's own here.*'squared'"):
         loaded.evaluate(clicks, verbose=0)
     with pytest.raises(zoo.InputError, match="custom loss 'squared'"):
         loaded.fit(clicks)
@@ -89,14 +89,14 @@ def test_use_ema_leaves_the_averaged_weights(clicks, schema):
     model, seen = small_model(schema), []
     model.compile(keras.optimizers.SGD(0.1, use_ema=True, ema_momentum=0.5))
     model.build_weights()
-    average = model.head.kernel.numpy()
+    average = model.deep.head.kernel.numpy()
     note = keras.callbacks.LambdaCallback(
-        on_batch_end=lambda batch, logs: seen.append(model.head.kernel.numpy())
+        on_batch_end=lambda batch, logs: seen.append(model.deep.head.kernel.numpy())
     )
     model.fit(clicks, callbacks=[note], **QUICK)
     for kernel in seen:
         average = (average + kernel) / 2
-    np.testing.assert_allclose(model.head.kernel, average, rtol=1e-5)
+    np.testing.assert_allclose(model.deep.head.kernel, average, rtol=1e-5)
 
 
 def test_loss_weights_by_label(clicks, schema):

@@ -21,6 +21,8 @@ CASES = {
     "rocket": ("deepctr", SMALL | {"hidden_units": 21, "light_units": 4}, ["auc"]),
     "din": ("din", HISTORY | {"attention_units": 8, "light_units": 4}, ["auc"]),
     "dien": ("dien", HISTORY, ["auc"]),
+    "regression": ("din", HISTORY | {"label": "click", "task": "regression"}, ["pearson"]),
+    "multiclass": ("dien", HISTORY | {"label": "click", "task": "multiclass"}, ["accuracy"]),
     "esmm": (
         "esmm",
         SMALL | {"label": "click,buy", "group": "user"},

@@ -116,7 +116,7 @@ def test_values_that_wrapped_round_are_caught(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"a b\nc \xc4\xe3\xba\xc3\n", "line 2: this is not UTF-8"),
+        ("a é ü ö\nc ".encode() + b"\xff\n", "line 2: .*--encoding"),
         (gzip.compress(b"a b" * 99, mtime=0)[:-9], "cut short"),
     ],
 )

@@ -17,7 +17,7 @@ SCHEMA = zoo.Schema([*FEATURES, zoo.Feature("price", "number", buckets=4)], ["cl
 
 def scores(folder):
     batches = ExportedModel(folder).predict_batches(LOG)
-    return np.concatenate([outputs["score"] for _, outputs in batches])
+    return np.concatenate([outputs["score"] for _, outputs in batches])[:, None]
 
 
 def published(folder, parts=3, **options):

@@ -26,7 +26,7 @@ for arch in ("deepfm", "dcn_v2"):
         model.fit(frame, verbose=0)
     report["gaps"].append(float(abs(one.predict(frame) - two.predict(frame)).max()))
     report["weights"] += [weight.device[-5:] for weight in two.weights]
-    for step in two._traced_steps._functions.values():
+    for step in two.traced.graphs.values():
         for op in step.graph.get_operations():
             on = {one.device_type for one in kernels.get_registered_kernels_for_op(op.type).kernel}
             report["ops"].append([op.type, op.device[-5:], bool(on & {"GPU", "DEFAULT"})])

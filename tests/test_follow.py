@@ -56,7 +56,7 @@ def test_files_are_trained_on_once_and_only_when_whole(follow, clicks, tmp_path)
     assert (summary["samples"], summary["step"]) == (3000, 30)
     assert files[-1]["auc"] > 0.6
     served = [
-        outputs["score"]
+        outputs["score"][:, None]
         for _, outputs in ExportedModel(tmp_path / "served").predict_batches(clicks)
     ]
     np.testing.assert_allclose(

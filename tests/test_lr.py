@@ -161,7 +161,7 @@ def test_an_interrupted_solver_resumes_exactly(cli, clicks_csv, tmp_path, monkey
         patch.setattr(ModelDir, "prune", lambda *_: sys.exit(1))
         cli("lr train", model_dir=tmp_path / "cut", fails=True, **flags)
     resumed = cli("lr train", model_dir=tmp_path / "cut", store="flat", **flags)
-    assert "pass 7 " not in resumed.err and "pass 8  objective" in resumed.err
+    assert "pass 6 " not in resumed.err and "pass 8  objective" in resumed.err
     summary = json.loads(resumed.out)
     assert {"objective", "nonzeros", "val_auc"} <= summary.keys()
     assert summary == json.loads(whole.out) | {"model_dir": str(tmp_path / "cut")}
@@ -169,7 +169,7 @@ def test_an_interrupted_solver_resumes_exactly(cli, clicks_csv, tmp_path, monkey
 
 
 def test_a_solver_says_when_it_is_stopped_short_or_will_not_fit(samples, monkeypatch):
-    with pytest.warns(UserWarning, match="still falls after 3 passes"):
+    with pytest.warns(UserWarning, match="still falls at the limit"):
         lr(solver="lbfgs").fit(samples[0], epochs=3, verbose=0)
     assert plan_lanes(10**8, 10, 16 * 10**9) == 1
     with pytest.raises(zoo.InputError, match=r"need 14\.9 GiB.*Use --solver_history=5,"):
@@ -287,7 +287,7 @@ def test_large_values_are_pointed_out(samples):
         (lambda _: lr(solver="lbfgs", l1=1), "needs the solver ftrl or owlqn"),
         (lambda _: lr(negative_rate=0), "above 0 and at most 1"),
         (lambda _: lr().compile(loss="mse"), "a loss of its own"),
-        (lambda frame: lr(solver="lbfgs").train_on_batch(frame), "all the samples at once"),
+        (lambda frame: lr(solver="lbfgs").train_on_batch(frame), "all the data at once"),
         (lambda _: SCHEMA.replace(crosses=[["user", "idd"]]), "did you mean 'id'"),
         (lambda _: SCHEMA.replace(crosses=["user", "id"]), "two features or more"),
     ],

@@ -52,7 +52,7 @@ def test_the_training_histogram_is_close_to_exact():
     random, histogram = np.random.RandomState(0), ScoreHistogram()
     labels = random.randint(2, size=100_000)
     logits = random.normal(labels)
-    histogram.add(Scored(logits, labels, np.ones(len(labels)), labels * 0))
+    histogram.add(np.column_stack([logits, labels, np.ones(len(labels))]))
     assert auc(histogram.scored()) == pytest.approx(roc_auc_score(labels, logits), abs=1e-5)
 
 

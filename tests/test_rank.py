@@ -181,6 +181,6 @@ def test_data_without_pairs_and_misplaced_grades_and_settings_are_named(tmp_path
     with pytest.raises(zoo.InputError, match="hidden_units: does not apply"):
         zoo.models.Ranker(SCHEMA, hidden_units=[4])
     write_shards(frame, SCHEMA, tmp_path)
-    for data, message in ((frame, "is not a label"), (tmp_path, "only `rank` takes")):
+    for data, message in ((frame, "is not a label"), (tmp_path, "for `rank` or --task")):
         with pytest.raises(zoo.InputError, match=message):
             zoo.models.LogisticRegression(SCHEMA).fit(data, verbose=0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import zoo
-from benchmarks import graphs
+from benchmarks import graphs, quality
 from tests.support import embeddings
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -62,6 +62,13 @@ def test_linear_models(model, files, flags, metric, least, cli, real_data, tmp_p
     train, test = (real_data / files.format(part) for part in ("train", "test"))
     assert "warning" not in cli(f"{model} train", train=train, model_dir=tmp_path, **flags).err
     assert json.loads(cli(f"{model} eval", model_dir=tmp_path, data=test).out)[metric] >= least
+
+
+def test_regression_and_multiclass(real_data):
+    assert quality.movielens(seed=0, valid=False)["rating"]["rmse"] <= 0.89
+    found = quality.airbnb(seed=0, valid=False)
+    assert found["log_price"]["r2"] >= 0.65
+    assert found["room_type"]["accuracy"] >= 0.89
 
 
 def test_metapath2vec_tells_the_fields_of_papers(real_data, tmp_path):

@@ -132,7 +132,7 @@ def test_displays_show_names_as_text(clicks):
     assert Page(schema._repr_html_()).row(MARKUP)[0] == "id"
     model.fit(frame, batch_size=1000, verbose=0)
     shown = Page(model._repr_html_())
-    assert repr(model) == "DeepCTR(embed_size=4, hidden_units=[8])" == shown.words[0]
-    assert shown.words[1].startswith(f": 4 steps, {model.num_rows} rows")
+    assert repr(model) == "DeepCTR(embed_size=4, hidden_units=[8])"
+    assert shown.words[0].startswith(f"{model!r}: 4 steps, {model.num_rows} rows")
     assert shown.row("head") == ["Dense", "9"] and shown.row("embedding")[:2] == ["4", "adagrad"]
     assert repr(schema["ad"]) == "Feature(name='ad')"

@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 
@@ -9,6 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import zoo
 from tests.support import every_kind, small_model, write_csv
 from zoo.analysis.comparing import _figures, _folds
+from zoo.tasks.metrics import exact_metrics
 from zoo.tasks.scored import Scored
 
 
@@ -37,12 +39,13 @@ def test_two_models_by_slice_equal_scikit_learn(cli, clicks, clicks_csv, schema,
 def test_the_intervals_hold_the_truth_95_times_in_100():
     """Two equally good models, whose errors are alike within a group."""
     random, groups, held = np.random.RandomState(0), np.arange(600) // 6, []
+    measure = functools.partial(exact_metrics, names=["auc", "log_loss"])
     for _ in range(300):
         truth = random.normal(size=100)[groups]
         labels = random.random_sample(600) < 1 / (1 + np.exp(-truth))
         noisy = truth + random.normal(size=[2, 100])[:, groups]
         each = [Scored(logits, labels, np.ones(600), groups) for logits in noisy]
-        gaps = _figures(each, _folds(groups), ["auc", "log_loss"])["difference"].values()
+        gaps = _figures(each, _folds(groups), measure)["difference"].values()
         held.append([gap["low"] < 0 < gap["high"] for gap in gaps])
     assert np.mean(held, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
 

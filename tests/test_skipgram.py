@@ -248,7 +248,7 @@ def test_the_commands(cli, text, tmp_path):
 def test_on_one_thread_a_resumed_run_equals_a_whole_one(text, tmp_path):
     script = """
 import sys, zoo
-from zoo.models.skipgram import Learner
+from zoo.solvers.skipgram.learning import Learner
 def stopping(self, block, rate, step=Learner.step):
     if block.span[0] > 1.4: raise KeyboardInterrupt
     return step(self, block, rate)

@@ -81,6 +81,13 @@ def test_a_checkpoint_with_admission_and_statistics_version_1(cli):
         assert found["vocabularies"]["user"]["rows"] == 2
 
 
+def test_a_model_of_three_tasks():
+    expected = pd.read_csv(STORED / "tasks_scores.csv")
+    model = zoo.load_model(STORED / "tasks_checkpoint_v1")
+    found = model.predict(expected[["item"]])
+    np.testing.assert_allclose(found, expected[model.task.array_names], rtol=1e-5)
+
+
 def test_config_version_2():
     schema = zoo.Schema.load(STORED / "schema_v2.yaml")
     assert (schema.id_rule, schema["tags"].whole_items, schema["tags"].spread) == (2, True, 6.5)

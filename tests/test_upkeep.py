@@ -120,7 +120,7 @@ def test_statistics_on_paper(table, store, tmp_path):
     if store == "flat":
         model.export(tmp_path / "export")
         for scores in stock_scores(tmp_path / "export", serving_default=asked):
-            np.testing.assert_allclose(scores, outputs["score"][:, 0], atol=1e-6)
+            np.testing.assert_allclose(scores, outputs["score"], atol=1e-6)
 
 
 def test_no_sample_sees_its_own_label(make):

@@ -63,7 +63,7 @@ def test_a_swapped_feature_counts_as_missing(name, tmp_path):
     np.testing.assert_array_equal(embeddings(new, "item", [1, 2]), embeddings(old, "item", [1, 2]))
     numbers = [np.bincount(one.get_weights()[-1][:, VOCABULARY]).tolist() for one in (old, new)]
     assert numbers[1] == numbers[0][1:]
-    kernels = [one.tower.stack[0].kernel for one in (old, new)]
+    kernels = [one.deep.tower.stack[0].kernel for one in (old, new)]
     before, after = (m.optimizer.get_slot(k, "v") for m, k in zip((old, new), kernels, strict=True))
     np.testing.assert_array_equal(after[:16], before[4:20])
 

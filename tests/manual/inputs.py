@@ -34,6 +34,9 @@ def write_inputs(folder):
         **dict.fromkeys(["test.csv", "new.csv", "requests.csv"], asked),
         "tuesday.csv": test,
         "orders.csv": clicks.assign(buy=clicks["click"] * (clicks["price"] < 6)),
+        "reviews.csv": clicks.assign(stars=1 + clicks["click"] * 2 + (clicks["price"] > 8)).drop(
+            columns="click"
+        ),
         "judged.csv": clicks.rename(columns={"click": "grade", "user_id": "query"}),
         "searches.csv": searches,
         "wrote.tsv": pd.DataFrame({"paper": rows % 90, "author": rows % 41}),

@@ -41,13 +41,20 @@ def test_a_page_runs_without_a_warning_of_tensorflow(page, namespaces, request, 
         assert noise not in printed, printed[max(printed.index(noise) - 500, 0) :][:2000]
 
 
-def test_the_model_of_ones_own_is_short_and_resumes_exactly(tmp_path):
-    script = next(code for _, code in blocks("docs/own-model.md") if code.startswith("# two"))
+@pytest.mark.parametrize(
+    ("page", "flags"),
+    [
+        ("own-model", ["--train=clicks.csv"]),
+        ("tasks", ["--train=reviews.csv", "--label=stars", "--task=ordinal", "--epochs=1"]),
+    ],
+)
+def test_a_script_of_ones_own_is_short_and_resumes_exactly(page, flags, tmp_path):
+    script = next(code for _, code in blocks(f"docs/{page}.md") if code.startswith("# "))
     assert len(script.splitlines()) <= 30
     (tmp_path / "own.py").write_text(script)
     write_inputs(tmp_path)
     program = [sys.executable, "own.py"]
-    train = [*program, "train", "--train=clicks.csv", "--batch_size=4", "--checkpoint_steps=100"]
+    train = [*program, "train", *flags, "--batch_size=4", "--checkpoint_steps=100"]
 
     def printed(*command):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -20,7 +20,7 @@ from zoo.tasks.base import BaseTask, Outputs
 from zoo.tasks.choice import task_for
 
 
-class _Served(BaseTask):
+class _ExportedTask(BaseTask):
     """An export's outputs. They need no code of the task that it was trained for."""
 
     def __init__(self, schema: Schema, served: Sequence[str]) -> None:
@@ -52,7 +52,7 @@ class ExportedModel:
             )
         # A linear model's export has no rows for weights of 0.
         self.keeps_all_ids = max(self._loaded.export.formats, default=0) > 1
-        self.task = _Served(self.schema, list(self._loaded.outputs["serving_default"]))
+        self.task = _ExportedTask(self.schema, list(self._loaded.outputs["serving_default"]))
 
     def predict_batches(
         self, x: object, batch_size: int | None = None, *, keep: Sequence[str] = ()

@@ -90,11 +90,8 @@ def write_checkpoint(
         write_arrays(folder / _DENSE, dense.items())
         listed = {}
         for dim, table in tables.items():
-            name, counts, vocabularies = (
-                f"table-{dim}",
-                list[np.ndarray](),
-                len(about["vocabularies"]),
-            )
+            name, counts = f"table-{dim}", list[np.ndarray]()
+            vocabularies = len(about["vocabularies"])
             if table.is_sharded:
                 bundles, counts = _server_files().write_bundles(table, folder, name, vocabularies)
                 stored = {

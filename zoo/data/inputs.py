@@ -92,7 +92,7 @@ def format_setting(help: str) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class EncodingSettings(Settings):
     encoding: str | None = setting(
-        None, "Of text files, such as gbk. UTF-8, UTF-16 and Windows-1252 are detected."
+        None, "Of text, such as gbk; `bytes` decodes nothing. UTF and Windows-1252 are detected."
     )
 
     def __post_init__(self) -> None:

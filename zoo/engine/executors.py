@@ -78,10 +78,8 @@ class ClusterExecutor(Executor):
             self._running.remove(done := self.cluster.first_done(self._running))
             result, staleness, worst = Report.of(done.result())
             if result.steps:
-                self._steps, self._staleness = (
-                    self._steps + result.steps,
-                    self._staleness + staleness,
-                )
+                self._steps += result.steps
+                self._staleness += staleness
                 self._worst = max(self._worst, worst)
                 self._times += [np.asarray(result.times)] * self._has_upkeep
                 mean = self._staleness / self._steps

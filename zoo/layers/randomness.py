@@ -28,6 +28,13 @@ def seed_by_step(model: keras.Model, seed: int, steps: tf.Variable) -> None:
             generator.make_seed_for_stateless_op = next_seed
 
 
+def name_ops_by_place(model: keras.Model) -> None:
+    """TensorFlow orders a sum's terms by their ops' names. Keras's names count all the layers in
+    the process, so the rounding would depend on what else had been built."""
+    for place, layer in enumerate(model._flatten_layers()):
+        layer._name_scope = f"{type(layer).__name__.strip('_')}_{place}/".__str__
+
+
 class _WholeRandom(random.Random):
     """tf-keras asks for `randint(1, 1e9)`, and Python 3.12 refuses the float."""
 

@@ -34,7 +34,7 @@ from zoo.engine.scoring import predict_loop
 from zoo.engine.streams import Epochs
 from zoo.engine.tracing import TracedSteps
 from zoo.layers.features import Features, Objective
-from zoo.layers.randomness import seed_by_step, seeded
+from zoo.layers.randomness import name_ops_by_place, seed_by_step, seeded
 from zoo.layers.rocket import Rocket
 from zoo.layers.wide import Wide
 from zoo.models import compiling
@@ -148,13 +148,11 @@ class Model(RowModel):
         return GradientSolver(self)
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
-        chosen = self.settings
+        chosen, factor = self.settings, self.task.row_rate_factor if schema.targets else 1
 
         def parts(dim: int) -> list[Part]:
-            embedding = Part(EMBEDDING, dim, chosen.for_embeddings(), chosen.init_scale)
-            return (
-                [embedding, Part(WIDE, self.task.width, chosen.for_wide())] if wide else [embedding]
-            )
+            own = [Part(EMBEDDING, dim, chosen.for_embeddings(factor), chosen.init_scale)]
+            return [*own, Part(WIDE, self.task.width, chosen.for_wide(factor))] if wide else own
 
         return Embedder(schema, chosen.embed_size, parts, chosen.seed, chosen)
 
@@ -186,6 +184,7 @@ class Model(RowModel):
         if not self.built:
             with seeded(self.settings.seed):
                 self.score_logits(Batch.blank(self.schema, 2))
+            name_ops_by_place(self)
         refuse_keras_3_layers(self)
         self.solver.store_weights()
 
@@ -424,10 +423,8 @@ class Model(RowModel):
         Example:
             frame["score"] = model.predict(frame)[:, 0]
         """
-        names, batches = (
-            self.task.array_names,
-            self.predict_batches(x, batch_size, steps=steps, callbacks=callbacks),
-        )
+        names = self.task.array_names
+        batches = self.predict_batches(x, batch_size, steps=steps, callbacks=callbacks)
         scores = [np.column_stack([outputs[name] for name in names]) for _, outputs in batches]
         return np.concatenate(scores) if scores else np.zeros([0, len(names)], np.float32)
 

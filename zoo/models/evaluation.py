@@ -34,12 +34,8 @@ class Evaluation:
         steps: int | None = None,
         frequency: int | Container[int] = 1,
     ) -> None:
-        self._model, self._source, self._steps, self._frequency = (
-            model,
-            data.source,
-            steps,
-            frequency,
-        )
+        self._model, self._source = model, data.source
+        self._steps, self._frequency = steps, frequency
         self._batch_size = batch_size or model.task.scoring_batch_size
         self._roles, self._warns = evaluated_schema(model.task, data), True
 

@@ -20,6 +20,7 @@ from zoo.embedding.table import HOST, Table
 from zoo.engine.executors import Executor
 from zoo.engine.solver import Solver
 from zoo.engine.state import FitState
+from zoo.layers.rocket import Rocket
 from zoo.models import saving
 from zoo.models.weights import OptimizerState, named_weights
 from zoo.solvers.compiled import Compiled
@@ -195,12 +196,14 @@ class RowModel(keras.Model):
         self.build_weights()
         dense = sum(one.shape.num_elements() for one in self.trainable_weights)
         caption = f"{self!r}: {self.steps:,} steps, {self.num_rows:,} rows, {dense:,} dense weights"
+        rockets = [one for one in vars(self).values() if isinstance(one, Rocket)]
         layers = [
             [name, type(one).__name__, one.count_params()]
-            for name, value in vars(self).items()
+            for owner in (self, *rockets)
+            for name, value in vars(owner).items()
             if not name.startswith("_")
             for one in (tf.nest.flatten(value) if isinstance(value, list) else [value])
-            if isinstance(one, keras.layers.Layer) and one.built
+            if isinstance(one, keras.layers.Layer) and one.built and one not in rockets
         ]
         parts = table(["layer", "kind", "weights"], layers, caption)
         return "".join([parts, *(one._repr_html_() for one in self.tables)])

@@ -100,11 +100,8 @@ def _ids_by_feature(batches: list[Batch], schema: Schema) -> dict[str, np.ndarra
     found = collections.defaultdict(list)
     for batch in batches:
         for table, layout in zip(batch.tables, batch.layouts(schema), strict=True):
-            values, offsets, rows = (
-                table.lists.values.numpy(),
-                table.lists.offsets.numpy(),
-                len(table.numbers),
-            )
+            values, offsets = table.lists.values.numpy(), table.lists.offsets.numpy()
+            rows = len(table.numbers)
             uses = table.samples_per_row().numpy()
             for slot, feature in enumerate(layout.id_features):
                 own = offsets[slot * rows : (slot + 1) * rows + 1]

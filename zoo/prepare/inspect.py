@@ -118,11 +118,8 @@ def _schema(source: Source, settings: InspectSettings) -> Schema:
 
 def _columns(batch: Batch, schema: Schema) -> list[Column]:
     layout, table, size = schema.flat_layout, batch.tables[0], int(batch.size)
-    values, offsets, numbers = (
-        table.lists.values.numpy(),
-        table.lists.offsets.numpy(),
-        table.numbers.numpy(),
-    )
+    values, offsets = table.lists.values.numpy(), table.lists.offsets.numpy()
+    numbers = table.numbers.numpy()
     columns = []
     for slot, feature in enumerate(layout.id_features):
         own = offsets[slot * size : (slot + 1) * size + 1]

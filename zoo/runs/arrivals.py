@@ -35,7 +35,7 @@ class Arrivals:
             raise InputError("the folders that are followed must have different names")
         self.format, self._settle_seconds = format, settle_seconds
         self.trained = TrainedFiles(done, self.path)
-        self._judged: dict[str, tuple[int, int]] = {}  # Files left alone, as they were then.
+        self._left_alone: dict[str, tuple[int, int]] = {}  # With their sizes and times.
         self._waiting: collections.deque[str] = collections.deque()
         self._listed_at, self._listing_seconds = 0.0, 0.0
 
@@ -50,7 +50,7 @@ class Arrivals:
     def pass_over(self, name: str) -> None:
         """Until it changes."""
         log.info("%s holds no samples.", path := self.path(name))
-        self._judged[name] = path.stat().st_size, path.stat().st_mtime_ns
+        self._left_alone[name] = path.stat().st_size, path.stat().st_mtime_ns
 
     def next_file(self) -> str | None:
         """The first by name, as of the last listing."""
@@ -86,14 +86,16 @@ class Arrivals:
         self._waiting = collections.deque(
             sorted(changed, key=lambda name: name.partition("/")[::-1])
         )
-        self._judged = {name: seen for name, seen in self._judged.items() if name in changed}
+        self._left_alone = {
+            name: seen for name, seen in self._left_alone.items() if name in changed
+        }
         self._listed_at = time.monotonic()
         self._listing_seconds = self._listed_at - began
 
     def _is_ready(self, name: str) -> bool:
         status = (path := self.path(name)).stat()
         seen = status.st_size, status.st_mtime_ns
-        if not status.st_size or self._judged.get(name) == seen:
+        if not status.st_size or self._left_alone.get(name) == seen:
             return False
         if abs(time.time() - status.st_mtime) < self._settle_seconds or is_open_for_writing(path):
             return False
@@ -108,7 +110,7 @@ class Arrivals:
         else:
             fault = unfinished(path, self.format)
         if fault:
-            self._judged[name] = seen
+            self._left_alone[name] = seen
             log.warning("warning: %s %s, and is passed over", path, fault)
         return not fault
 

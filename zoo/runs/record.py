@@ -4,6 +4,7 @@ import json
 import logging
 
 from zoo.artifacts.model_dir import ModelDir
+from zoo.core.encoding import RAW
 from zoo.core.errors import InputError
 from zoo.core.settings import Json, Settings
 from zoo.data.schema import Schema
@@ -20,7 +21,8 @@ def make_request(
     """Defaults are left out, so that a new setting changes nothing."""
     request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
     for name in (*DataSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
-        request.pop(name, None)
+        if name != "encoding" or request.get(name) == RAW:  # Early runs were all raw.
+            request.pop(name, None)
     data = None if request.get("follow") else fingerprint(settings.train)
     request |= {"model": model_class.__name__, "train": data, **others}
     return json.loads(json.dumps(request))

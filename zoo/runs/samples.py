@@ -49,11 +49,8 @@ class OnSamples(Recipe):
     ) -> None:
         """With `follow`, `report` gets each file's metrics."""
         self._kind, self._given, self._report = kind, schema, report
-        self.run, self.settings, self.model_settings = (
-            ModelDir(settings.model_dir),
-            settings,
-            model_settings,
-        )
+        self.run, self.settings = ModelDir(settings.model_dir), settings
+        self.model_settings = model_settings
         self.history = KeepHistory(self.run, settings.valid, follows=settings.follow)
         self._publishing = KeepPublishing(settings, self.history)
         self.patience = None if settings.follow else settings.patience or kind.task_class.patience

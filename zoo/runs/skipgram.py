@@ -28,11 +28,8 @@ class OnText(Recipe):
     settings: CorpusSettings
 
     def __init__(self, model_settings: SkipGramSettings, settings: CorpusSettings) -> None:
-        self.run, self.settings, self.model_settings = (
-            ModelDir(settings.model_dir),
-            settings,
-            model_settings,
-        )
+        self.run, self.settings = ModelDir(settings.model_dir), settings
+        self.model_settings = model_settings
         self.history = KeepHistory(self.run)
         self.request = make_request(SkipGram, model_settings, settings)
         self.files = RunFiles(

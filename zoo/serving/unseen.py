@@ -58,10 +58,8 @@ class UnseenIds:
 
     def _count(self, model: LoadedExport, feature: Feature, cells: pd.Series) -> None:
         assert model.schema
-        rule, has_rows = (
-            model.schema.id_rule,
-            functools.partial(model.has_rows, feature.vocabulary_name),
-        )
+        rule = model.schema.id_rule
+        has_rows = functools.partial(model.has_rows, feature.vocabulary_name)
         ids, present = to_ids(cells, rule)
         if feature.padding is not None:
             present &= ids != to_ids(pd.Series([feature.padding]), rule)[0][0]

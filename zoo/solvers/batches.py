@@ -146,10 +146,8 @@ class BatchSolver(Solver[Samples]):
         """The loss is shown under the given weights, as that of validation is."""
         model = self.model
         with tf.device(model.dense_device):
-            scores, metrics = (
-                model.task.training_scores(batch, logits),
-                model.keras_metrics(batch, logits),
-            )
+            scores = model.task.training_scores(batch, logits)
+            metrics = model.keras_metrics(batch, logits)
         loss = loss if model.weight_scale == 1 else loss / model.weight_scale
         return StepResult(loss, batch.size, moved, scores, batch.times, metrics)
 

@@ -43,7 +43,7 @@ class GradientSolver(BatchSolver):
         chosen = self.model.settings
         optimizer = chosen.optimizer if given.optimizer is None else given.optimizer
         if isinstance(optimizer, str) and (name := optimizer.lower()) in _OPTIMIZERS:
-            rate = chosen.dense_rate(name)
+            rate = chosen.dense_rate(name, self.model.task.dense_rate_factor)
             optimizer = _OPTIMIZERS[name](
                 _Schedule(rate, chosen.schedule) if chosen.schedule else rate
             )

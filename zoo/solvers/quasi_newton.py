@@ -10,7 +10,7 @@ Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]  # Weights -> loss, 
 _SUFFICIENT_DECREASE = 1e-4
 _SMALLEST_STEP = 1e-6
 _NO_LOSS = 1e-9
-_WINDOW = 10  # Steps over which progress is judged.
+_WINDOW = 10  # Steps over which progress is measured.
 
 
 class Penalty(NamedTuple):

@@ -130,21 +130,22 @@ class ModelSettings(RegressionSettings, CoreSettings):
         with within("wide_l1"):
             self.for_wide()
 
-    def dense_rate(self, optimizer: str) -> float:
+    def dense_rate(self, optimizer: str, factor: float = 1) -> float:
+        """The `factor`, here and below, is the task's, on a default rate."""
         given = self.learning_rate
-        return self.rate_factor * _DENSE_RATES[optimizer] if given is None else given
+        return factor * self.rate_factor * _DENSE_RATES[optimizer] if given is None else given
 
-    def for_embeddings(self) -> RowOptimizer:
-        name, rate = self.sparse_optimizer, self.sparse_learning_rate
-        return replace(self._for_rows(name, rate, 0.0, self.l2), rare_l2=self.mba)
+    def for_embeddings(self, factor: float = 1) -> RowOptimizer:
+        rows = self._for_rows(self.sparse_optimizer, self.sparse_learning_rate, factor)
+        return replace(rows, l2=self.l2, rare_l2=self.mba)
 
-    def for_wide(self) -> RowOptimizer:
-        name, rate = self.wide_optimizer, self.wide_learning_rate
-        return self._for_rows(name, rate, self.wide_l1, self.wide_l2)
+    def for_wide(self, factor: float = 1) -> RowOptimizer:
+        rows = self._for_rows(self.wide_optimizer, self.wide_learning_rate, factor)
+        return replace(rows, l1=self.wide_l1, l2=self.wide_l2)
 
-    def _for_rows(self, name: str, rate: float | None, l1: float, l2: float) -> RowOptimizer:
-        rate = self.rate_factor * _ROW_RATES[name] if rate is None else rate
-        return RowOptimizer(name, rate, self.sparse_schedule, l1, l2)
+    def _for_rows(self, name: str, rate: float | None, factor: float) -> RowOptimizer:
+        rate = factor * self.rate_factor * _ROW_RATES[name] if rate is None else rate
+        return RowOptimizer(name, rate, self.sparse_schedule)
 
 
 @dataclass(frozen=True)

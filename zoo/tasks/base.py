@@ -35,6 +35,7 @@ class BaseTask:
     sample_name = "samples"  # In the progress line.
     best_by = "val_loss"  # What chooses the best epoch. Any but a loss should be high.
     patience = 1  # Epochs without a better one, after which `train` stops.
+    dense_rate_factor = row_rate_factor = 1.0  # On the default learning rates.
     open_labelled: Callable[[object], Source] = staticmethod(open_source)
     open_unlabelled: Callable[[object], Source] = staticmethod(open_source)
 

@@ -4,15 +4,12 @@ from zoo.core.errors import InputError
 from zoo.core.settings import Json
 from zoo.data.schema import Schema
 from zoo.data.targets import Target, Tasks
+from zoo.tasks import binary, multiclass  # noqa: F401  A task is known once it is defined.
 from zoo.tasks.base import BaseTask
-from zoo.tasks.binary import Binary
-from zoo.tasks.multiclass import Multiclass
 from zoo.tasks.multitask import MultiTask
 from zoo.tasks.ranking import Ranking
 from zoo.tasks.regression import Regression
 from zoo.tasks.task import Task
-
-BUILT_IN = {kind.name for kind in (Binary, Regression, Multiclass)}
 
 
 def with_chosen_tasks(schema: Schema, tasks: Tasks, regression: Json) -> Schema:

@@ -19,6 +19,9 @@ _LARGEST_LOG = 30.0  # Of a Poisson rate over the mean. It keeps the scores fini
 class Regression(Task):
     """The logit stands for (label - mean) / standard deviation; for Poisson, log(label / mean)."""
 
+    # At a click's rate, the tower's last steps leave their noise in every score.
+    dense_rate_factor, row_rate_factor = 0.3, 2.0
+
     def __init__(self, error: str = "squared", quantile: float = 0.5) -> None:
         if error not in LOSSES:
             raise unknown("loss", error, LOSSES)

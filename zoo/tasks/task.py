@@ -20,7 +20,7 @@ from zoo.tasks.base import BaseTask, KerasLoss, Outputs
 from zoo.tasks.scored import Logs, Scored
 
 _CLASSES: dict[str, type["Task"]] = {}
-_SAMPLES_WANTED, _MOST_EPOCHS = 150_000, 10
+_SAMPLES_WANTED, _MOST_EPOCHS = 120_000, 6
 
 
 class Task(BaseTask):

@@ -26,17 +26,17 @@ def split_rows(text: str, delimiter: str, quotes: bool) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=delimiter, quoting=quoting))
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     delimiter: str
     first: int  # The line of the header, or of the first row, from 0.
     width: int  # The cells in most rows.
 
 
-def find_layout(lines: Sequence[str], delimiters: str, quotes: bool) -> Layout:
+def find_layout(lines: Sequence[str], delimiters: str, quotes: bool) -> Dialect:
     """The delimiter cuts the most lines, the header too, into equally many cells."""
     lines = _whole_records(lines, delimiters) if quotes else lines
 
-    def judged(delimiter: str) -> tuple[tuple[bool, bool, int, int], Layout]:
+    def scored(delimiter: str) -> tuple[tuple[bool, bool, int, int], Dialect]:
         rows = [
             next(iter(split_rows(line, delimiter, quotes)), []) for line in lines[:_JUDGED_LINES]
         ]
@@ -53,9 +53,9 @@ def find_layout(lines: Sequence[str], delimiters: str, quotes: bool) -> Layout:
             agreeing * (width > 1),
             len(rows[first]),
         )
-        return rank, Layout(delimiter, first, width)
+        return rank, Dialect(delimiter, first, width)
 
-    return max(map(judged, delimiters), key=lambda pair: pair[0])[1]
+    return max(map(scored, delimiters), key=lambda pair: pair[0])[1]
 
 
 def _whole_records(lines: Sequence[str], delimiters: str) -> list[str]:

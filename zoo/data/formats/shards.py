@@ -154,10 +154,8 @@ class ShardSource(Source):
                     for f in layout.number_features
                     for i in range(f.width)
                 ]
-                rows, row_of = (
-                    decode(at["size", name], lists, numbers, weighted=layout.weighted),
-                    None,
-                )
+                rows = decode(at["size", name], lists, numbers, weighted=layout.weighted)
+                row_of = None
                 if name != MAIN:
                     in_block = tf.cast(decode(at["weight", ""], [at["row_of", name]]).ids, tf.int32)
                     row_of = in_block + tf.repeat(tf.cumsum(rows.sizes, exclusive=True), own.sizes)

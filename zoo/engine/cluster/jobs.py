@@ -31,10 +31,8 @@ def run_steps(
         result = step(item.get_value())
         with tf.control_dependencies([result.moved]):
             after = steps.read_value()
-        samples, stale = (
-            tf.cast(result.samples, tf.float64),
-            tf.cast(after - before - 1, tf.float64),
-        )
+        samples = tf.cast(result.samples, tf.float64)
+        stale = tf.cast(after - before - 1, tf.float64)
         loss, moved = (
             tf.cast(tf.reshape(one, []), tf.float64) for one in (result.loss, result.moved)
         )

@@ -11,7 +11,7 @@ namespace zoo {
 namespace {
 
 constexpr int kLanes = 8;
-constexpr size_t kMostAhead = 8192;  // Stretches; it bounds the scout's memory.
+constexpr size_t kMostAhead = 8192;  // Stretches; it bounds the prefetcher's memory.
 
 // One step of the optimizer. It gathers the weights into dense arrays, so as to run on eight at a
 // time. A key that occurs twice gets one step, with the sum of its gradients.
@@ -100,8 +100,8 @@ struct alignas(64) Stretch {
   }
 
   const int64_t begin, end;
-  std::vector<float*> scouted;
-  std::atomic<bool> is_scouted{false};
+  std::vector<float*> prefetched;
+  std::atomic<bool> is_prefetched{false};
 };
 
 // Cuts the samples into stretches of about `wanted` terms. `starts` gets each sample's first term.
@@ -165,7 +165,7 @@ OnlineResult Learn(const LinearSamples& samples, Span<const int64_t> groups, Gro
       ++reached;
       stretch.Collect(samples, terms);
       std::vector<float*> states;
-      if (stretch.is_scouted) states.swap(stretch.scouted);
+      if (stretch.is_prefetched) states.swap(stretch.prefetched);
       rows->Open(terms, states);
       for (int64_t begin = stretch.begin, end; begin < stretch.end; begin = end) {
         const int64_t at = starts[begin] - starts[stretch.begin];
@@ -174,15 +174,15 @@ OnlineResult Learn(const LinearSamples& samples, Span<const int64_t> groups, Gro
       }
     }
   };
-  const auto scout = [&] {
+  const auto prefetch = [&] {
     Terms terms;
     for (size_t at = 0; (at = std::max(at, reached.load()) + 1) < stretches.size();) {
       stretches[at].Collect(samples, terms);
-      if (at > reached + kMostAhead || !rows->Scout(terms, stretches[at].scouted)) return;
-      stretches[at].is_scouted = true;
+      if (at > reached + kMostAhead || !rows->Prefetch(terms, stretches[at].prefetched)) return;
+      stretches[at].is_prefetched = true;
     }
   };
-  parallel(2, [&](int64_t task) { task == 0 ? Vectorized(learn) : Vectorized(scout); });
+  parallel(2, [&](int64_t task) { task == 0 ? Vectorized(learn) : Vectorized(prefetch); });
   return result;
 }
 

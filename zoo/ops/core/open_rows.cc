@@ -60,15 +60,15 @@ class ByPartition : public OpenRows {
 };
 
 // The flat store: the keys are taken as they come, and a row is updated while it is in the cache.
-// The scout pays for the other cache miss, in the index. It touches no row, as handing rows from
-// one core to another costs as much as finding them, and nothing ever waits for it.
+// The prefetcher pays for the other cache miss, in the index. It touches no row, as handing rows
+// from one core to another costs as much as finding them, and nothing ever waits for it.
 class Flat : public OpenRows {
  public:
   Flat(Table::Locked table, int64_t terms, int64_t step) : table_(std::move(table)), step_(step) {
     for (Store* some : table_.stores) {
       FlatStore& store = *stores_.emplace_back(static_cast<FlatStore*>(some));
       store.MakeRoom(terms);
-      if (terms < kWorthScouting) continue;
+      if (terms < kWorthPrefetching) continue;
       views_.emplace_back(store.index(), terms);
       for (Span<char> page : store.NextPages()) next_pages_.push_back(page);
       blanks_.push_back(store.Row(FlatIndex::kNone));
@@ -82,13 +82,13 @@ class Flat : public OpenRows {
       CountUse(row, terms.vocabularies[term], 1, step_);
       states[term] = row + kHeaderWords;
     };
-    const bool scouted = !states.empty();
+    const bool prefetched = !states.empty();
     states.resize(terms.size());
     keys_.clear(), places_.clear();
     for (int64_t i = 0; i < terms.size(); ++i) {
-      if (scouted && i % kBurst == 0)
+      if (prefetched && i % kBurst == 0)
         FlatStore::Fetch(&states[i], std::min(kBurst, terms.size() - i));
-      if (scouted && FlatStore::KeyOf(states[i]) == terms.keys[i] && !IsBlank(states[i])) {
+      if (prefetched && FlatStore::KeyOf(states[i]) == terms.keys[i] && !IsBlank(states[i])) {
         use(i, states[i]);
       } else {
         keys_.push_back(terms.keys[i]), places_.push_back(i);
@@ -100,7 +100,7 @@ class Flat : public OpenRows {
     });
   }
 
-  bool Scout(const Terms& terms, std::vector<float*>& states) override {
+  bool Prefetch(const Terms& terms, std::vector<float*>& states) override {
     if (views_.empty()) return false;
     if (!next_pages_.empty()) Pages::Populate(next_pages_.back()), next_pages_.pop_back();
     states.resize(terms.size());
@@ -124,13 +124,13 @@ class Flat : public OpenRows {
   }
 
  private:
-  static constexpr int64_t kBurst = FlatStore::kBurst, kWorthScouting = 1 << 16;
+  static constexpr int64_t kBurst = FlatStore::kBurst, kWorthPrefetching = 1 << 16;
 
   const Table::Locked table_;
   const int64_t step_;
   std::vector<FlatStore*> stores_;
-  std::vector<int64_t> keys_, places_;  // Of the terms that the scout has not found.
-  // The scout's own, apart from what Open writes to.
+  std::vector<int64_t> keys_, places_;  // Of the terms that the prefetcher has not found.
+  // The prefetcher's own, apart from what Open writes to.
   alignas(64) std::deque<FlatIndex::View> views_;
   std::vector<float*> blanks_;
   std::vector<Span<char>> next_pages_;

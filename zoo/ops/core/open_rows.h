@@ -20,12 +20,12 @@ class OpenRows {
   virtual int64_t stretch() const = 0;
 
   // Counts a use of each term's key, and points at its weight, which the optimizer's state
-  // follows. The addresses last until the next call. `states` is empty, or as Scout left it.
+  // follows. The addresses last until the next call. `states` is empty, or as Prefetch left it.
   virtual void Open(const Terms& terms, std::vector<float*>& states) = 0;
 
   // Work that another thread can take off Open's hands while that runs, on terms still to come.
   // Returns false if there is none.
-  virtual bool Scout(const Terms& terms, std::vector<float*>& states) { return false; }
+  virtual bool Prefetch(const Terms& terms, std::vector<float*>& states) { return false; }
 };
 
 }  // namespace zoo

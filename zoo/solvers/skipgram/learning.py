@@ -65,10 +65,8 @@ class Learner:
         shares = self._sampling.frequency if self._is_nce else self._sampling.noise
         for start in range(0, len(tokens), _ROWS_AT_ONCE):
             some = tokens[start : start + _ROWS_AT_ONCE]
-            state, zeros = (
-                self._table.pull_state(self.keys[some]).numpy(),
-                np.zeros(len(some), "i4"),
-            )
+            state = self._table.pull_state(self.keys[some]).numpy()
+            zeros = np.zeros(len(some), "i4")
             earlier = np.where(is_new[some], 0, (1 - share) * np.exp(state[:, -1]))
             state[:, -1] = np.log(np.maximum(earlier + share * shares[some], 1e-30))
             self._table.push_state(Uses(self.keys[some], zeros, zeros), state, self._steps)

@@ -13,6 +13,7 @@ from zoo.data.units import Order, Position
 from zoo.embedding.sharding import on_servers
 from zoo.engine.cluster.coordinator import Cluster
 from zoo.engine.cluster.jobs import Job, run_steps
+from zoo.engine.executors import Executor
 from zoo.engine.solver import BLOCKS_PER_WORKER, Solver
 from zoo.engine.step import Step
 from zoo.engine.trainable import Trainable
@@ -35,6 +36,7 @@ class Text(NamedTuple):
 
 class _Model(Trainable, Protocol):
     lexicon: Lexicon
+    executor: Executor
 
 
 def default_block(tokens: int, workers: int) -> int:
@@ -59,7 +61,7 @@ class SkipGramSolver(Solver[Text]):
         found, token_of = read_lexicon(
             data.corpus, model.lexicon, chosen.lowercase, chosen.min_count
         )
-        sampling, workers = Sampling(found, chosen), len(cluster.workers) if cluster else 1
+        sampling, workers = Sampling(found, chosen), model.executor.workers
         self._reader = BlockReader(data.corpus, token_of, sampling, chosen, data.block_tokens)
         self._learner = Learner(model.embedder, found.ids, sampling, chosen, data.epochs, workers)
         if not self._is_resumed:  # Else this text's tokens have their rows, and have been counted.
