@@ -10,6 +10,13 @@ def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
     """Impressions whose `chance` of a `click` is known.
 
     It depends on the user, the ad, how the two match, the price and the site.
+
+    Args:
+        samples: How many rows.
+        seed: Of the random draws.
+
+    Example:
+        log = zoo.generated.click_log(10_000).drop(columns="chance")
     """
     random = np.random.RandomState(seed)
     num_users, num_ads = max(samples // 100, 10), max(samples // 600, 10)
@@ -45,8 +52,15 @@ def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
 def one_item_matters(samples: int, seed: int = 0, per_user: int = 1) -> pd.DataFrame:
     """Histories of 20 items, each of another topic. Half of all items are good.
 
-    The label mostly says whether the `decisive` item is: the one of the candidate's topic.
-    A history serves `per_user` samples in a row.
+    The `label` mostly says whether the `decisive` item is good: the one of the candidate's topic.
+
+    Args:
+        samples: How many rows.
+        seed: Of the random draws.
+        per_user: How many samples in a row have the same history.
+
+    Example:
+        log = zoo.generated.one_item_matters(10_000).drop(columns="decisive")
     """
     random, topics, length, per_topic = np.random.RandomState(seed), 25, 20, 8
     user, users = np.arange(samples) // per_user, -(-samples // per_user)
@@ -67,7 +81,15 @@ def one_item_matters(samples: int, seed: int = 0, per_user: int = 1) -> pd.DataF
 
 
 def search_log(samples: int, seed: int = 0) -> pd.DataFrame:
-    """Searches, as `user` and `query`. Nine in ten are on the user's `interest`."""
+    """Searches, as `user` and `query`. Nine in ten are on the user's `interest`.
+
+    Args:
+        samples: How many rows.
+        seed: Of the random draws.
+
+    Example:
+        zoo.generated.search_log(10_000)[["user", "query"]].to_csv("edges.csv", index=False)
+    """
     random = np.random.RandomState(seed)
     things = {
         "tea": ["green tea", "oolong", "teapot", "matcha"],

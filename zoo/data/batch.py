@@ -20,7 +20,7 @@ class SampleTable(NamedTuple):
 
     @property
     def num_rows(self) -> tf.Tensor:
-        return tf.shape(self.numbers)[0]
+        return tf.unstack(tf.shape(self.numbers), 2)[0]  # Indexing takes far longer to trace.
 
     def expand(self, values: tf.Tensor) -> tf.Tensor:
         """From a row of `values` per row of this table to one per sample."""

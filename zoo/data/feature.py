@@ -40,7 +40,24 @@ class _InMemory(str):
 
 @dataclass(frozen=True)
 class Feature(RowLimits):
-    """One input column, and how the model is to read it."""
+    """One input column, and how the model is to read it.
+
+    Args:
+        name: The column's.
+        kind: `id`, `ids` (a bag), `sequence`, `number` or `vector`.
+        table: The sample table that stores it. Any but `main` is shared among samples.
+        vocabulary: Features that name the same one share their rows.
+        dim: The embedding's width, if not the model's.
+        combiner: How a list is pooled: `mean`, `sum`, `sqrtn` or `concat`.
+        length: Of a vector, or how many items `concat` takes.
+        weights: The column that holds a weight for each id of a list.
+        buckets: Embeds a number too, in this many quantiles or between these boundaries.
+
+    docs/schema.md has the other options: of lists, scales, expiry and pretrained vectors.
+
+    Example:
+        zoo.Feature("seen", "sequence", vocabulary="item", table="user")
+    """
 
     name: str
     kind: str = setting("id", "What a cell holds.", choices=list(_OPTIONS_BY_KIND))

@@ -13,6 +13,11 @@ class Dice(keras.layers.Layer):
     """p * x + (1 - p) * slope * x, with p = sigmoid((x - mean) / deviation) (Zhou et al., 2018).
 
     Training uses the batch's statistics; evaluation uses their moving averages.
+
+    It takes and gives [samples, width].
+
+    Example:
+        hidden = zoo.layers.Dice()(zoo.layers.SharedDense(64)(features))
     """
 
     def __init__(self, **kwargs: Any) -> None:

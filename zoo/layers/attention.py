@@ -12,11 +12,22 @@ from zoo.ops.attention import Unit, UnitLayer, attend
 
 
 class LocalActivation(keras.layers.Layer):
-    """Σ_j a(q, k_j) k_j over a history's items k_j, where a is a small net on [q, k, q * k].
+    """DIN's attention: Σ_j a(q, k_j) k_j over a history's items k_j, for a query q.
 
-    `layer(query, features.history("seen"))` takes a query of [samples, dim] and returns that sum,
-    of the same shape, and a ragged row of the weights a for each sample. An empty history gives
-    zeros. Some versions of the net also take q - k, which adds nothing to a linear layer.
+    The weight a is a small net on [q, k, q * k]. Some versions also give it q - k, which adds
+    nothing to a linear layer.
+
+    It takes a query, [samples, dim], and a history. It gives the sum, [samples, dim], which is
+    zeros for an empty history, and a ragged row of the weights for each sample.
+
+    Args:
+        units: The widths of the net's hidden layers.
+        activation: `sigmoid` or `prelu`.
+        softmax: Makes each history's weights add up to 1.
+
+    Example:
+        attention = zoo.layers.LocalActivation([32])
+        interest, weights = attention(features["item"], features.history("seen"))
     """
 
     def __init__(

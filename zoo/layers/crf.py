@@ -12,9 +12,18 @@ _NEVER = -1e9
 
 
 class CRF(keras.layers.Layer):
-    """A path's score is the sum of its tags' `emissions`, [tokens, tags], and of its transitions.
+    """A linear-chain CRF. A path's score is the sum of its tags' emissions and of its transitions.
 
-    `allowed[a, b]` says whether b may follow a. Tag 0 stands before and after every sentence.
+    It takes `emissions`, [tokens, tags], for all the sentences end to end; `offsets`,
+    [sentences + 1], where each starts; and `tags`, [tokens].
+
+    Args:
+        allowed: [tags, tags]; `allowed[a, b]` says whether b may follow a. Tag 0 stands before and
+            after every sentence.
+
+    Example:
+        loss = -crf(emissions, offsets, tags)  # [sentences]
+        best = crf.viterbi(emissions, offsets)  # [tokens]
     """
 
     def __init__(self, allowed: np.ndarray, **kwargs: Any) -> None:

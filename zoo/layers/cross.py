@@ -10,9 +10,16 @@ from zoo.layers.features import Features, name_axis
 
 
 class CrossNetwork(keras.layers.Layer):
-    """x ← x0 * (x @ U @ V + b) + x, `depth` times, from x0 = `features.concat()`.
+    """DCN V2's crosses. Each layer does x ← x0 * (x @ U @ V + b) + x.
 
-    `rank` is the width of U; 0 puts one full matrix in the place of U @ V.
+    It takes Features, with x0 = `features.concat()`, and gives [samples, features.width].
+
+    Args:
+        depth: How many layers.
+        rank: The width of U. With 0, one full matrix stands for U @ V.
+
+    Example:
+        crossed = zoo.layers.CrossNetwork(2, rank=64)(features)
     """
 
     def __init__(self, depth: int, rank: int = 0, **kwargs: Any) -> None:

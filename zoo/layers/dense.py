@@ -18,6 +18,12 @@ class SharedDense(keras.layers.Layer):
         [user, ad] @ W + b  =  expand(user @ W_user) + ad @ W_ad + b
 
     It takes Features, a [samples, width] tensor, or a list of these to be set side by side.
+
+    Args:
+        units: It gives [samples, units].
+
+    Example:
+        hidden = zoo.layers.SharedDense(64)([features, interest])
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
@@ -53,8 +59,16 @@ class SharedDense(keras.layers.Layer):
 class MLP(keras.layers.Layer):
     """A stack of dense layers, each followed by batch norm, the activation and dropout.
 
-    `MLP([128, 64])(features)` is [samples, 64]. It takes what SharedDense takes. The activation is
-    `dice`, `prelu`, or any that Keras knows.
+    It takes Features, a [samples, width] tensor, or a list of these. It gives [samples, units[-1]].
+
+    Args:
+        units: Each layer's width.
+        activation: `dice`, `prelu`, or any that Keras knows.
+        dropout: The share of each layer's outputs that training drops.
+        batch_norm: Whether to normalise before each activation.
+
+    Example:
+        hidden = zoo.layers.MLP([128, 64], dropout=0.1)(features)
     """
 
     def __init__(

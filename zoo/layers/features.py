@@ -93,12 +93,14 @@ class Features:
         return f"Features({', '.join(feature.name for feature in self._chosen)})"
 
     def select(self, *names: str) -> "Features":
+        """The Features of just these names."""
         chosen = [self._named(name) for name in names]
         parts = (block.select(lambda feature: feature.name in names) for block in self.blocks)
         blocks = [block for block in parts if block]
         return Features(self.schema, self._batch, blocks, chosen, self.num_logits, self.objective)
 
     def without(self, *names: str) -> "Features":
+        """The Features of all but these names."""
         dropped = [self._named(name) for name in names]
         return self.select(*(feature.name for feature in self._chosen if feature not in dropped))
 
@@ -107,11 +109,16 @@ class Features:
         return crosses.get(name) or self.schema[name]
 
     def __getitem__(self, name: str) -> tf.Tensor:
-        """For a bucketed number: its bucket's embedding, then the scaled number."""
+        """[samples, width]. For a bucketed number: its bucket's embedding, then the number."""
         return self.select(name).concat()
 
     def history(self, *names: str) -> History:
-        """Parallel sequences, such as items and their categories, have their keys side by side."""
+        """The items of a list, not pooled.
+
+        Args:
+            *names: One list, or parallel ones such as items and their categories, whose embeddings
+                then stand side by side.
+        """
         blocks = [block for name in names for block in self.select(name).blocks]
         if len(blocks) != len(names) or any(one.table is not blocks[0].table for one in blocks):
             raise InputError(f"{', '.join(names)} must be lists of ids in one sample table")
@@ -146,6 +153,7 @@ class Features:
         return self._side_by_side(self.pieces)
 
     def stacked(self) -> tf.Tensor:
+        """The embeddings, [samples, fields, dim]. They must have one width."""
         dim = self.dim
         joined = self._side_by_side(self.embeddings)
         return tf.reshape(joined, [-1, joined.shape[1] // dim, dim])

@@ -55,10 +55,15 @@ def last_of(states: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
 
 
 class GRU(keras.layers.Layer):
-    """Keras's GRU over ragged lists: `GRU(32)(items, offsets)` is the state after each item.
+    """Keras's GRU, over lists that are not padded.
 
-    With `gates`, [items], each scales its item's update, as in DIEN's AUGRU. With `shared`, the
-    lists' items are those rows of `inputs`, which are multiplied once however often they are used.
+    Args:
+        units: The width of the state.
+        backwards: Reads each list from its end.
+
+    Example:
+        history = features.history("seen")
+        states = zoo.layers.GRU(32)(history.keys, history.offsets)  # [items, 32]
     """
 
     def __init__(self, units: int, *, backwards: bool = False, **kwargs: Any) -> None:
@@ -75,6 +80,14 @@ class GRU(keras.layers.Layer):
     def call(
         self, inputs: tf.Tensor, offsets: tf.Tensor, gates: Any = None, shared: Any = None
     ) -> tf.Tensor:
+        """The state after each item, [items, units].
+
+        Args:
+            inputs: [items, dim], list by list.
+            offsets: [lists + 1], where each list starts.
+            gates: [items]. Each scales its item's update, as in DIEN's AUGRU.
+            shared: [items]. The items are then these rows of `inputs`, each multiplied only once.
+        """
         sums, units = tf.matmul(inputs, self.kernel) + self.bias, self.units
         sums = sums if shared is None else tf.gather(sums, shared)
         recurrent = tf.identity(self.recurrent)  # Read once: it may be on another machine.

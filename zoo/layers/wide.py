@@ -14,9 +14,13 @@ from zoo.ops.pool import Combiner, pool
 
 
 class Wide(keras.layers.Layer):
-    """Logistic regression's logit for each label: a weight per id, bucket and number, and a bias.
+    """A linear model: a weight for each id, bucket and number, and a bias.
 
-    An id's weight lives in the same row as its embedding, so the model needs `wide=True`.
+    It takes Features, and gives logits, [samples, task.width]. An id's weights live in the same row
+    as its embedding, so the model needs `wide=True`.
+
+    Example:
+        logits = deep_logits + zoo.layers.Wide()(features)
     """
 
     def __init__(self, **kwargs: Any) -> None:
