@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import os
 import sys
 import threading
 import zlib
@@ -97,6 +98,7 @@ class RunFiles:
 
         def add_checksums() -> None:
             with contextlib.suppress(OSError, MemoryError):  # Training will say why.
+                os.nice(10)  # On Linux, of this thread alone. It takes what training leaves idle.
                 for name in (name for name in found if "checksum" not in found[name]):
                     found[name]["checksum"] = _local_checksum(groups[name])
                 if not is_over.is_set():
