@@ -16,7 +16,7 @@ demo: setup
 test: setup
 	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m 'not slow'
 
-# Clusters, kills, memory and load. Needs iproute2.
+# Clusters, kills, memory, servers, real data, and other tests of 10 s or more. Needs iproute2.
 test-slow: setup
 	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m slow
 

@@ -48,6 +48,7 @@ def test_a_tower_finds_a_rate_of_two_percent_by_itself(arch, start, clicks, sche
     assert tf.sigmoid(model.wide.bias).numpy() == pytest.approx(start, abs=0.005)
 
 
+@pytest.mark.slow
 def test_large_libffm_values_are_scaled_in_the_model_and_its_export(cli, tmp_path):
     random = np.random.RandomState(0)
     ids, values = random.randint(30, size=[6000, 12]), random.randint(30, 3000, [6000, 12])

@@ -98,6 +98,7 @@ def test_help_needs_no_tensorflow():
     assert "tensorflow" not in done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_runs_without_noise_or_keras_3(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "zoo", "demo", "--samples=20000"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
@@ -123,6 +124,7 @@ def test_another_tensorflow_gets_a_plain_message(monkeypatch):
         library.kernels.__wrapped__()
 
 
+@pytest.mark.slow
 def test_export_publishes_versions_and_deltas(cli, clicks_csv, tmp_path):
     first, second, served = (tmp_path / name for name in ("first", "second", "served"))
     cli("lr train", train=clicks_csv, model_dir=first)

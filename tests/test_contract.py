@@ -38,6 +38,7 @@ CASES = {
     "skipgram": ("skipgram", {"embed_size": 16, "subsample": 0, "batch_size": 3000}, ["pair_auc"]),
     "tagger": ("tagger", SMALL | {"batch_size": 30}, ["f1"]),
 }
+QUICK = ("deepctr", "lr", "skipgram")  # One for each kind of step.
 
 
 def impressions(samples, seed):
@@ -89,7 +90,9 @@ def test_every_model_is_under_contract():
     assert {command for command, _, _ in CASES.values()} == MODELS.keys()
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=[pytest.mark.slow] * (one not in QUICK)) for one in CASES]
+)
 def test_it_learns_resumes_and_exports(name, cli, tmp_path):
     command, flags, figures = CASES[name]
     own, inputs = write_data(command, tmp_path)

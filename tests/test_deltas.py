@@ -10,6 +10,7 @@ from zoo.artifacts.export import Export
 from zoo.generated import click_log
 from zoo.serving.watcher import Watcher
 
+pytestmark = pytest.mark.slow
 LOG = click_log(6000).drop(columns="chance").assign(hour=np.arange(6000) // 100)
 FEATURES = [zoo.Feature("user_id"), zoo.Feature("ad", statistics=5), zoo.Feature("hour", dim=2)]
 SCHEMA = zoo.Schema([*FEATURES, zoo.Feature("price", "number", buckets=4)], ["click"])

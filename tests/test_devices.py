@@ -34,6 +34,7 @@ print(json.dumps(report))
 """
 
 
+@pytest.mark.slow
 def test_the_dense_part_moves_and_the_tables_stay():
     report = json.loads(subprocess.check_output([sys.executable, "-c", _TRAIN_ON_TWO_DEVICES]))
     assert max(report["gaps"]) < 1e-5

@@ -59,6 +59,7 @@ def test_histories_of_unequal_length_are_refused(model):
         model.predict(samples([[1, 2], [3]], 2).assign(kinds=[[1], [1, 2]]))
 
 
+@pytest.mark.slow
 def test_one_user_and_many_candidates_score_as_flat_samples_do(model, tmp_path):
     model.export(tmp_path / "1")
     data = samples([[3, 0, 7]] * 6 + [[]], range(7))
@@ -94,6 +95,7 @@ def test_mini_batch_aware_l2_falls_with_an_ids_count():
     np.testing.assert_allclose(embeddings(model, "id", [1, 2, 3]), before * shrunk, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_attention_beats_pooling_where_one_item_matters():
     data = one_item_matters(110_000)
     train, test = data[:100_000], data[100_000:]

@@ -83,6 +83,7 @@ def test_odd_column_names_get_legal_ones(tmp_path):
     np.testing.assert_allclose(scores, model.predict(frame)[:, 0], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_every_export_takes_empty_lists_and_batches_with_onednn_on_and_off(tmp_path):
     names = ["din", "dien", "rocket", "mmoe", "lr", "tagger", "skipgram"]
     for name in names:

@@ -19,6 +19,8 @@ from zoo.data.reader import BatchReader
 from zoo.runs.arrivals import Arrivals
 from zoo.runs.trained_files import Trained
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def follow(cli, tmp_path):

@@ -240,6 +240,7 @@ def test_a_cross_of_lists_equals_the_pairs_written_out(samples):
     np.testing.assert_allclose(declared.predict(frame), by_hand.predict(frame), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_export_scores_as_predict_does_and_holds_no_zero(tmp_path):
     frame, schema = every_kind()
     schema = schema.with_feature("tags", scale="log").replace(crosses=["user:tags:price"])

@@ -72,6 +72,7 @@ def test_pooling_and_its_gradient_equal_the_twin(seed):
 @pytest.mark.parametrize(
     ("switch", "flag"), [("ZOO_NO_AVX2", "avx2"), ("ZOO_NO_AVX512", "avx512f")]
 )
+@pytest.mark.slow
 def test_the_kernels_for_older_processors_equal_the_twin_too(switch, flag):
     if flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}, so those kernels are not tested here")

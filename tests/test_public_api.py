@@ -44,6 +44,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("imports", ["keras, zoo", "zoo, keras"])
+@pytest.mark.slow
 def test_it_lives_beside_keras_3(imports):
     program = f"""
 import {imports}, numpy as np, tensorflow as tf

@@ -143,6 +143,7 @@ def test_the_linear_scorer_takes_one_step_for_each_group():
 
 
 @pytest.mark.parametrize(("scorer", "loss"), [("linear", "ranknet"), ("deep", "lambdarank")])
+@pytest.mark.slow
 def test_it_learns_a_planted_order_and_exports_its_scores(scorer, loss, cli, tmp_path):
     train, test = (write_csv(judged(200, seed=n), tmp_path / f"{n}.csv") for n in range(2))
     flags = {"label": "grade", "group": "query", "features": "document", "epochs": 3, "valid": test}

@@ -9,6 +9,7 @@ import zoo
 from benchmarks import graphs, quality
 from tests.support import embeddings
 
+pytestmark = pytest.mark.slow
 CONFIGS = Path(__file__).parents[1] / "configs"
 
 

@@ -48,6 +48,7 @@ class Page(HTMLParser):
         return next(row[len(start) :] for row in self.rows if tuple(row[: len(start)]) == start)
 
 
+@pytest.mark.slow
 def test_two_runs_stand_side_by_side_and_text_stays_text(cli, clicks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = clicks.replace({"news": MARKUP}).rename(columns={"site": "<img>"})

@@ -27,6 +27,7 @@ def test_a_change_in_the_middle_of_a_file_is_another_run(cli, tmp_path):
     assert "the contents of its data" in cli("lr train", train=path, fails=True, **flags).err
 
 
+@pytest.mark.slow
 def test_changed_group_sizes_are_another_run(cli, tmp_path):
     (tmp_path / "a").write_text("1 1:1\n0 2:1\n" * 2)
     flags = {"train": tmp_path / "a", "model_dir": tmp_path / "run"}
@@ -35,6 +36,7 @@ def test_changed_group_sizes_are_another_run(cli, tmp_path):
         cli("rank train", fails=fails, **flags)
 
 
+@pytest.mark.slow
 def test_what_a_kill_left_is_removed_before_anything_is_written(cli, monkeypatch, tmp_path):
     run = ModelDir(shutil.copytree(STORED_RUNS / "lr", tmp_path / "run"))
     run.checkpoint(6).rename(leftover := run.checkpoint(6).with_name(".step-6.0123abcd.tmp"))
@@ -62,6 +64,7 @@ def last_words(process):
 
 
 @pytest.mark.parametrize(("flag", "size"), [("output", 1000), ("publish", 50_000)])
+@pytest.mark.slow
 def test_a_full_disk_in_an_export_is_one_line(flag, size, tmp_path):
     flags = {"model_dir": STORED_RUNS / "deepctr", flag: tmp_path / "out"}
     process = zoo_process("deepctr export", "prlimit", f"--fsize={size}", **flags)

@@ -37,6 +37,7 @@ from zoo.serving.service import Refusal, Service
 from zoo.serving.settings import ServeSettings
 from zoo.serving.watcher import Watcher
 
+pytestmark = pytest.mark.slow
 FRAME, SCHEMA = every_kind()
 SCHEMA = SCHEMA.with_feature("user", table="user").with_feature("seen", table="user")
 COLUMNS = as_request(FRAME[:5])
@@ -323,7 +324,6 @@ def test_a_version_that_is_copied_file_by_file(tmp_path):
         assert state() == expected
 
 
-@pytest.mark.slow
 def test_under_load_every_answer_is_of_one_whole_update(tmp_path):
     model, folder, done = trained(), tmp_path / "served", threading.Event()
     model.publish(folder)

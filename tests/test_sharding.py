@@ -85,6 +85,7 @@ def test_one_workers_blocks_give_the_weights_of_one_process(settings, clicks, sc
     np.testing.assert_allclose(sharded.predict(clicks), alone.predict(clicks), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_eight_workers_ftrl_blocks_do_not_overshoot(real_data, monkeypatch):
     train, test = (
         zoo.Files(real_data / f"criteo/{n}.tsv.gz", "criteo").open() for n in ("train", "test")
@@ -104,6 +105,7 @@ def test_eight_workers_ftrl_blocks_do_not_overshoot(real_data, monkeypatch):
 
 
 @pytest.mark.parametrize("loss", ["negative_sampling", "nce"])
+@pytest.mark.slow
 def test_eight_workers_skipgram_blocks_do_not_overshoot(loss):
     settings = {"embed_size": 24, "subsample": 0, "loss": loss, "store": "flat"}
     model = fit_with_workers(

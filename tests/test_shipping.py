@@ -14,6 +14,7 @@ from zoo.tasks.metrics import exact_metrics
 from zoo.tasks.scored import Scored
 
 
+@pytest.mark.slow
 def test_two_models_by_slice_equal_scikit_learn(cli, clicks, clicks_csv, schema, tmp_path):
     new = small_model(schema, learning_rate=0.01)
     old = zoo.models.LogisticRegression(schema.with_only([schema["site"]]))
@@ -50,6 +51,7 @@ def test_the_intervals_hold_the_truth_95_times_in_100():
     assert np.mean(held, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_trace_is_the_same_from_a_run_and_from_its_export(cli, tmp_path):
     frame, schema = every_kind()
     model = small_model(schema.replace(crosses=[["user", "item"]]))

@@ -198,6 +198,7 @@ def test_evaluation_equals_gensim(model, tmp_path):
     assert found["rated"]["spearman"] == pytest.approx(spearman, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_export_answers_as_the_model_does(model, tmp_path):
     model.export(tmp_path / "export")
     pairs = {"token": ["a:100", "a:100", "absent"], "context": ["b:101", "b:201", "a:100"]}
@@ -245,6 +246,7 @@ def test_the_commands(cli, text, tmp_path):
     assert json.loads(done.out)["tokens"] == 201
 
 
+@pytest.mark.slow
 def test_on_one_thread_a_resumed_run_equals_a_whole_one(text, tmp_path):
     script = """
 import sys, zoo

@@ -103,6 +103,7 @@ for store in ("tfra", "flat"):
 
 
 @needs_tfra
+@pytest.mark.slow
 def test_rows_go_to_and_from_a_tfra_variable():
     done = subprocess.run(
         [sys.executable, "-c", _WITH_TFRAS_PACKAGE], capture_output=True, text=True

@@ -64,6 +64,7 @@ def test_spans_are_seqevals_even_in_broken_tags():
         assert ours == metrics.sequence_labeling.get_entities(tags)
 
 
+@pytest.mark.slow
 def test_metrics_are_seqevals_and_long_text_is_not_cut(real_data):
     train, test = (
         open_tagged(real_data / f"resume_ner/{name}.bmes.gz") for name in ("dev", "test")
@@ -129,6 +130,7 @@ def test_words_keep_inner_punctuation_and_their_places():
     assert tokens.place(tokens.begins, each).numpy().tolist() == [1, 7, 8, 12, 14, 15, 16, 0]
 
 
+@pytest.mark.slow
 def test_a_dataframe_of_words():
     frame = pd.DataFrame(
         {
@@ -161,6 +163,7 @@ def test_the_token_is_found_whole_among_a_lines_columns(text, tmp_path):
     assert open_tagged(tmp_path / "tagged").frame["tokens"][0] == ["in", "New York", "Bonn"]
 
 
+@pytest.mark.slow
 def test_raw_text_is_cut_as_the_tagged_tokens_were(tmp_path):
     sentences = [
         "the O|U.S. B-LOC|likes O|C++ B-LANG|. O",

@@ -31,6 +31,7 @@ def table(printed):
     ("label", "metric", "chart"),
     [("price", "r2", "mean label"), ("colour", "accuracy", "precision")],
 )
+@pytest.mark.slow
 def test_it_is_compared_and_reported(label, metric, chart, cli, files, tmp_path):
     run, weak, served = (tmp_path / name for name in ("run", "weak", "served"))
     flags = SMALL | {"train": files[0], "label": label, "task": TASKS[label]}
@@ -51,6 +52,7 @@ def test_it_is_compared_and_reported(label, metric, chart, cli, files, tmp_path)
     assert f"{alone[metric]:.4f}" in page and chart in page and "ROC" not in page
 
 
+@pytest.mark.slow
 def test_mmoe_trains_and_serves_a_click_a_number_and_a_class(cli, files, tmp_path):
     flags = SMALL | {"label": "click,price,colour", "task": "price:regression,colour:multiclass"}
     run, served = tmp_path / "run", tmp_path / "served"

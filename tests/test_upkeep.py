@@ -106,6 +106,7 @@ class ShowsStatistics(zoo.Model):
 
 
 @pytest.mark.parametrize("table", ["main", "shared"])
+@pytest.mark.slow
 def test_statistics_on_paper(table, store, tmp_path):
     schema = zoo.Schema([zoo.Feature("ad", table=table, statistics=2), zoo.Feature("x")], ["y"])
     model = ShowsStatistics(schema, zoo.keras.layers.Dense(1), store=store)

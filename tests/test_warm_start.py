@@ -35,6 +35,7 @@ def trained(make, schema, frame, path):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_added_features_change_no_score_and_then_learn(name, tmp_path):
     frame, schema = every_kind()
     fewer = schema.with_only([f for f in schema.features if f.name not in ("user", "place")])

@@ -142,7 +142,7 @@ class Checkpoint:
         if not manifest.exists():
             raise DamagedError(f"{path} is not a checkpoint: it has no {MANIFEST}")
         with reading(manifest):
-            self.about: dict[str, Any] = json.loads(manifest.read_bytes())
+            self.about: Json = json.loads(manifest.read_bytes())
             version = self.about["version"]
             may_lack_one = "vocabularies" not in self.about
             stored = self.about.pop("checksum", None)
@@ -214,7 +214,7 @@ class Checkpoint:
 
 
 @functools.lru_cache(8)
-def _check_bundles(prefixes: tuple[Path, ...], identities: tuple[Any, ...]) -> None:
+def _check_bundles(prefixes: tuple[Path, ...], identities: tuple[object, ...]) -> None:
     _server_files().use_bundles(prefixes, lambda keys, rows: None)
 
 
@@ -238,7 +238,7 @@ def first_whole(paths: list[Path], *, verify: bool = True) -> Checkpoint:
     raise DamagedError("; ".join(map(str, problems)))
 
 
-def _describe(layouts: Mapping[str, list[dict[str, Any]]]) -> str:
+def _describe(layouts: Mapping[str, list[Json]]) -> str:
     parts = [part for layout in layouts.values() for part in layout]
     return (
         ", ".join("{name} {width} under {optimizer}".format(**part) for part in parts) or "nothing"

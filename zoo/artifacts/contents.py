@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.versions import PRECISIONS
 from zoo.core.errors import unknown
+from zoo.core.settings import Json
 from zoo.data.schema import Schema
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.frozen import RowFormat, Rows
@@ -25,7 +25,7 @@ class Contents:
         schema: Schema,
         embedder: Embedder,
         variables: Sequence[tf.Variable],
-        made_by: Mapping[str, Any],
+        made_by: Json,
         precision: str,
         drop_below: int,
     ) -> None:
@@ -54,7 +54,7 @@ class Contents:
             weights = np.concatenate(table.weights_in(rows), axis=1)
             yield (keys, weights) if kept.all() else (keys[kept], weights[kept])
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Json:
         return {
             "recipe": self.recipe,
             "dims": self.embedder.dims,

@@ -26,7 +26,7 @@ from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, w
 from zoo.artifacts.versions import GRAPH, PRECISIONS
 from zoo.core.errors import DamagedError, InputError
 from zoo.core.files import atomic
-from zoo.core.settings import Count, check_version
+from zoo.core.settings import Count, Json, check_version
 from zoo.embedding.frozen import RowFormat, Rows
 
 VERSION = DELTA_VERSION = 1
@@ -61,7 +61,7 @@ class Delta(NamedTuple):
     dense: list[np.ndarray]
 
 
-def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
+def write_manifest(folder: Path, entries: Mapping[str, object]) -> None:
     manifest = {**entries, "version": VERSION, "id": uuid.uuid4().hex}
     (folder / EXTRA / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
@@ -87,7 +87,7 @@ class Export:
 
     def __init__(self, path: Path) -> None:
         self.path, file = path, path / EXTRA / MANIFEST
-        self.about: dict[str, Any] = {}
+        self.about: Json = {}
         self.formats: dict[int, RowFormat] = {}
         if file.exists():
             with reading(file):

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -92,7 +91,7 @@ class LoadedExport:
         )
         return np.where(is_new, is_kept, search(table.keys.read_value(), keys)[1])
 
-    def _current(self, variable: Any) -> tf.Variable:
+    def _current(self, variable: tf.Variable) -> tf.Variable:
         return self._stand_ins.get(id(variable.handle), variable)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, locked, remove, remove_leftovers, require_local, write_text
-from zoo.core.settings import check_version
+from zoo.core.settings import Json, check_version
 from zoo.data.inputs import TAGGED_FORMATS
 
 VERSION = 1
@@ -35,7 +35,7 @@ class ModelDir:
     def has_run(self) -> bool:
         return self.record_path.exists()
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> Json:
         if not self.has_run:
             raise InputError(f"{self.path} holds no model; make one there with `train`")
         try:

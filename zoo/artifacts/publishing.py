@@ -26,7 +26,7 @@ class _Head:
 
     export: Export
     id: str
-    files: list[Any]  # The identities of its deltas.
+    files: list[object]  # The identities of its deltas.
     hashes: dict[int, Rows]
 
 
@@ -94,7 +94,7 @@ class Publisher:
             return None
 
 
-def _delta_files(export: Export) -> list[Any]:
+def _delta_files(export: Export) -> list[object]:
     return [identity(export.delta_path(number + 1)) for number in range(export.last_delta())]
 
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
@@ -23,7 +22,8 @@ from zoo.embedding.frozen import FrozenTable
 from zoo.embedding.table import HOST
 from zoo.ops.library import stock_ops
 
-Signatures = Mapping[str, tuple[Callable[..., Any], Mapping[str, tf.TensorSpec]]]
+Signature = Callable[..., Mapping[str, tf.Tensor]]
+Signatures = Mapping[str, tuple[Signature, Mapping[str, tf.TensorSpec]]]
 WARM_UP = "tf_serving_warmup_requests"
 
 
@@ -46,13 +46,13 @@ def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tens
     """For a model that takes its features by their columns' names."""
     specs = input_specs(schema.features)
 
-    def from_columns(columns: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    def from_columns(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return score(Batch.of(encode_table(columns, schema.flat_layout, schema.id_rule)))
 
     def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return from_columns(parse_examples(columns["examples"], schema))
 
-    signatures: dict[str, Any] = {
+    signatures: dict[str, tuple[Signature, Mapping[str, tf.TensorSpec]]] = {
         "serving_default": (from_columns, specs),
         "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),
     }
@@ -66,7 +66,7 @@ def write_saved_model(
     root: tf.Module,
     signatures: Signatures,
     schema: Schema,
-    manifest: Mapping[str, Any] | None = None,
+    manifest: Mapping[str, object] | None = None,
 ) -> None:
     """A signature is a function of its inputs by name, and their specs."""
     require_replaceable(path, GRAPH, "a SavedModel")
@@ -116,14 +116,14 @@ def output_names(names: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _trace(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> Any:
+def _trace(function: Signature, specs: Mapping[str, tf.TensorSpec]) -> Signature:
     columns: dict[str, str] = {}
     for column in specs:
         if (other := columns.setdefault(input_name(column), column)) != column:
             raise InputError(f"{column!r} and {other!r} get one name in an export; rename one")
     named = [tf.TensorSpec(specs[c].shape, specs[c].dtype, name) for name, c in columns.items()]
 
-    def signature(*inputs: tf.Tensor) -> Any:
+    def signature(*inputs: tf.Tensor) -> Mapping[str, tf.Tensor]:
         return function(dict(zip(specs, inputs, strict=True)))
 
     return tf.function(signature, autograph=False).get_concrete_function(*named)

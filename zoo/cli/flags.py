@@ -2,19 +2,19 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from absl import flags
 
 from zoo.cli.help import describe_commands, describe_flags
 from zoo.core.errors import InputError, unknown
-from zoo.core.settings import Settings, field_types
+from zoo.core.settings import Json, Settings, field_types
 
 _S = TypeVar("_S", bound=Settings)
 HELP_FLAGS = ("--help", "-h", "--helpfull", "--helpshort")
 
 
-def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> dict[str, Any]:
+def parse_flags(arguments: Sequence[str], groups: Sequence[type[Settings]]) -> Json:
     """The flags that were given, as text for the settings to convert."""
     values = flags.FlagValues()
     for group in groups:
@@ -55,7 +55,7 @@ def choose_command(
     program: str,
     arguments: Sequence[str],
     commands: Mapping[str, tuple[str, Sequence[type[Settings]]]],
-) -> tuple[str, dict[str, Any]] | None:
+) -> tuple[str, Json] | None:
     """The command and its flags, or None if help was asked for. Each has a summary and settings."""
     name, *rest = arguments or ["--help"]
     if name in HELP_FLAGS:

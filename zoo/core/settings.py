@@ -59,7 +59,7 @@ class Settings:
             object.__setattr__(self, name, value)
 
     @classmethod
-    def check_each(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+    def check_each(cls, values: Mapping[str, Any]) -> Json:
         """Those of `values` that are fields, each converted and checked by itself."""
         converted = {}
         for field in dataclasses.fields(cls):
@@ -88,7 +88,7 @@ class Settings:
         """Like `from_dict`, passing over the names that belong to other settings."""
         return cls(**{name: values[name] for name in cls.names() if name in values})
 
-    def to_dict(self, *, defaults: bool = True) -> dict[str, Any]:
+    def to_dict(self, *, defaults: bool = True) -> Json:
         values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {
             field.name: list(value) if isinstance(value, tuple) else value
@@ -102,7 +102,7 @@ class Settings:
         return ", ".join(f"{name}={value!r}" for name, value in given.items())
 
 
-field_types: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
+field_types: Callable[[type], Json] = functools.cache(typing.get_type_hints)
 
 
 _WANTED = {bool: "true or false", str: "text", int: "a whole number", float: "a number"}
@@ -210,7 +210,7 @@ def _config_text(path: PathLike) -> str:
         return text.decode(encoding_of(text))
 
 
-def read_config(path: PathLike) -> dict[str, Any]:
+def read_config(path: PathLike) -> Json:
     """The keys of a YAML file, less its `version`, which may be left out."""
     try:
         config = yaml.load(_config_text(path), _StrictLoader) or {}

@@ -114,7 +114,7 @@ def holds_lists(column: pd.Series) -> bool:
     return is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
 
 
-def without_views(column: Any) -> Any:
+def without_views(column: pa.Array) -> pa.Array:
     """Polars and delta-rs write text as views, which little else can compute on."""
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     is_list = isinstance(kind := column.type, pa.ListType | pa.LargeListType)
@@ -124,7 +124,7 @@ def without_views(column: Any) -> Any:
     return column
 
 
-def from_arrow(column: Any) -> Any:
+def from_arrow(column: pa.Array) -> pd.Series:
     """An array for pandas in which integers stay exact beside a null."""
     column = without_views(column)
     if pa.types.is_dictionary(column.type):

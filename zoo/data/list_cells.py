@@ -72,7 +72,7 @@ def spelled_ids(cells: tf.Tensor, feature: Feature, id_rule: int) -> tuple[np.nd
     return text_to_ids(tokens, id_rule).numpy(), tokens.numpy()
 
 
-def _is_text(cell: Any) -> bool:
+def _is_text(cell: object) -> bool:
     return isinstance(cell, str | bytes)
 
 

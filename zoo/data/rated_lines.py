@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import Iterator
-from typing import Any
 
+from zoo.core.files import DataPath, PathLike
 from zoo.data.cells import MISSING_NUMBERS
 from zoo.data.formats import dialects
 from zoo.data.plain_text import NUMBER, text_lines
@@ -12,7 +12,7 @@ from zoo.data.plain_text import NUMBER, text_lines
 log = logging.getLogger(__name__)
 
 
-def cell_lines(path: Any) -> Iterator[tuple[int, list[str]]]:
+def cell_lines(path: DataPath | PathLike) -> Iterator[tuple[int, list[str]]]:
     """Each filled line's number and cells, which tabs, semicolons, commas or spaces part."""
     lines = list(text_lines(path))
     usual = (one for one in "\t;," if 2 * sum(one in line for _, line in lines) > len(lines))
@@ -34,7 +34,7 @@ def number_in(cell: str) -> float | None:
     return float(cell) if re.fullmatch(NUMBER, cell, re.ASCII) else None
 
 
-def is_header(path: Any, line: int, cells: list[str]) -> bool:
+def is_header(path: DataPath | PathLike, line: int, cells: list[str]) -> bool:
     """Of a first row, which has a word where the others have their number."""
     word = cells[-1].lower()
     if re.search(r"^#|\d|^[+-]?inf", word) or word in MISSING_NUMBERS or len(cells) < 2:

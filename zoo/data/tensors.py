@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -19,7 +19,8 @@ from zoo.ops.library import marked
 from zoo.ops.list_text import may_split, split_lists
 from zoo.ops.lists import IdLists, concat_lists
 
-Columns = Mapping[str, Any]  # Of dense, ragged or sparse tensors.
+Column: TypeAlias = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
+Columns = Mapping[str, Column]
 
 
 def encode_columns(columns: Columns, schema: Schema) -> Batch:
@@ -83,17 +84,17 @@ def checked(value: tf.Tensor, holds: tf.Tensor, column: str | tf.Tensor, cause: 
         return tf.identity(value)
 
 
-def _num_rows(column: Any) -> tf.Tensor:
+def _num_rows(column: Column) -> tf.Tensor:
     return column.nrows(tf.int32) if isinstance(column, tf.RaggedTensor) else tf.shape(column)[0]
 
 
-def _scalars(name: str, column: Any) -> tf.Tensor:
+def _scalars(name: str, column: Column) -> tf.Tensor:
     if isinstance(column, tf.Tensor) and column.shape[1:].as_list() in ([], [1]):
         return column if column.shape.rank == 1 else column[:, 0]
     raise InputError(f"column {name!r} holds lists; give it `kind: ids` or `kind: vector`")
 
 
-def _ragged(column: Any, feature: Feature, syntax: ListSyntax) -> tf.RaggedTensor:
+def _ragged(column: Column, feature: Feature, syntax: ListSyntax) -> tf.RaggedTensor:
     if isinstance(column, tf.SparseTensor):
         column = tf.RaggedTensor.from_sparse(column)
     if column.shape.rank == 1 and column.dtype == tf.string:
@@ -173,7 +174,7 @@ def _floats(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.strings.to_number(tf.where(missing, "nan", text), tf.float64), tf.float32)
 
 
-def _numbers(column: Any, feature: Feature, syntax: ListSyntax) -> tf.Tensor:
+def _numbers(column: Column, feature: Feature, syntax: ListSyntax) -> tf.Tensor:
     if not feature.is_list:
         return _floats(_scalars(feature.name, column))[:, None]
     if isinstance(column, tf.Tensor) and column.shape[1:] == [feature.width]:

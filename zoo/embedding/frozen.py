@@ -1,7 +1,7 @@
 """The twin of a Table's pull: a read-only copy that stock TensorFlow ops can search."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -53,7 +53,7 @@ def resizable(array: np.ndarray) -> tf.Variable:
     return tf.Variable(array, trainable=False, shape=[None, *array.shape[1:]])
 
 
-def search(known: tf.Tensor, keys: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def search(known: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Where the keys are, or else the last row; and whether they were found."""
     last = tf.size(known, tf.int64) - 1
     at = tf.searchsorted(known[None], keys[None], out_type=tf.int64)[0]

@@ -136,7 +136,7 @@ class LinearEmbedder(Embedder):
         pull = tf.math.divide_no_nan(new - old, rate) * before[:, :1]
         return after - before + tf.pad(pull, [(0, 0), (2, 0)])
 
-    def sample_inputs(self, batch: Batch, blocks: Sequence[Block]) -> dict[str, Any]:
+    def sample_inputs(self, batch: Batch, blocks: Sequence[Block]) -> dict[str, tf.Tensor]:
         """A batch as the ops on linear samples take it."""
         ids, offsets, values = zip(*(block.lists for block in blocks), strict=True)
         names = [feature.vocabulary_name for block in blocks for feature in block.features]

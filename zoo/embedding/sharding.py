@@ -55,12 +55,12 @@ def at_once(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
 class Route:
     """Which server owns each key. A server's own Table hashes the key another way."""
 
-    def __init__(self, keys: Any, servers: int) -> None:
+    def __init__(self, keys: tf.Tensor, servers: int) -> None:
         self._servers = servers
         self._owners = tf.cast(mix(mix(keys)) % servers, tf.int32)
         self._places = tf.dynamic_partition(tf.range(tf.size(keys)), self._owners, servers)
 
-    def split(self, *columns: Any) -> list[tuple[tf.Tensor, ...]]:
+    def split(self, *columns: tf.Tensor) -> list[tuple[tf.Tensor, ...]]:
         """For each server, its share of each column."""
         return [tuple(tf.gather(one, places) for one in columns) for places in self._places]
 
@@ -83,13 +83,17 @@ class ShardedTable(Table):
     def shards(self) -> list[Table]:
         return self._shards
 
-    def _read(self, keys: Any, read: Callable[[Table, Any], Sequence[Any]]) -> list[tf.Tensor]:
+    def _read(
+        self, keys: tf.Tensor, read: Callable[[Table, tf.Tensor], Sequence[tf.Tensor]]
+    ) -> list[tf.Tensor]:
         keys = tf.convert_to_tensor(keys, tf.int64)
         route = Route(keys, len(self.shards))
         found = [read(one, own) for one, (own,) in zip(self.shards, route.split(keys), strict=True)]
         return [route.join(shares) for shares in zip(*found, strict=True)]
 
-    def _shares(self, keys: Any, *columns: Any) -> Iterator[tuple[Table, Any]]:
+    def _shares(
+        self, keys: tf.Tensor, *columns: tf.Tensor
+    ) -> Iterator[tuple[Table, tuple[tf.Tensor, ...]]]:
         keys = tf.convert_to_tensor(keys, tf.int64)
         return zip(self.shards, Route(keys, len(self.shards)).split(keys, *columns), strict=True)
 
@@ -110,11 +114,15 @@ class ShardedTable(Table):
         for shard, own in self._shares(*uses, state):
             shard.push_state(Uses(*own[:3]), own[3], step)
 
-    def add_counts(self, uses: Uses, counts: tf.Tensor, half_lives: tf.Tensor, step: Any) -> None:
+    def add_counts(
+        self, uses: Uses, counts: tf.Tensor, half_lives: tf.Tensor, step: tf.Tensor
+    ) -> None:
         for shard, own in self._shares(*uses, counts, half_lives):
             shard.add_counts(Uses(*own[:3]), own[3], own[4], step)
 
-    def merge(self, uses: Uses, changes: Any, seen: Any, step: Any, *scalars: Any) -> None:
+    def merge(
+        self, uses: Uses, changes: tf.Tensor, seen: tf.Tensor, step: tf.Tensor, *scalars: tf.Tensor
+    ) -> None:
         for shard, own in self._shares(*uses, changes, seen):
             kernels().zoo_merge_changes(shard.handle, *own[:3], step, *own[3:], *scalars)
 
@@ -122,7 +130,7 @@ class ShardedTable(Table):
         for shard, (own,) in self._shares(keys):
             shard.erase(own)
 
-    def write_chunk(self, keys: Any, rows: Any) -> None:
+    def write_chunk(self, keys: tf.Tensor, rows: tf.Tensor) -> None:
         for shard, own in self._shares(keys, rows):
             shard.write_chunk(*own)
 
@@ -167,9 +175,9 @@ class BlockCopy:
     def merge(
         self,
         changes: tf.Tensor,
-        overlaps: Any = 0,
-        rate: Any = 1,
-        curvature: Any = 0,
+        overlaps: tf.Tensor = 0,
+        rate: tf.Tensor = 1,
+        curvature: tf.Tensor = 0,
         unpenalised: int = -1,
     ) -> None:
         """As ops/core/merging.h says. Without a `curvature`, the changes are simply added."""

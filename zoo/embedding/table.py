@@ -5,13 +5,14 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core.display import table
 from zoo.core.runtime import one_ahead, without_native_logs
+from zoo.core.settings import Json
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
 
@@ -167,7 +168,9 @@ class Table:
     def push_state(self, uses: Uses, state: tf.Tensor, step: tf.Tensor) -> None:
         kernels().zoo_push_state(self.handle, *uses, step, state)
 
-    def add_counts(self, uses: Uses, counts: tf.Tensor, half_lives: tf.Tensor, step: Any) -> None:
+    def add_counts(
+        self, uses: Uses, counts: tf.Tensor, half_lives: tf.Tensor, step: tf.Tensor
+    ) -> None:
         """To rows of two counts and the step that they are decayed to."""
         now = tf.cast(step - 1, tf.float32)
         kernels().zoo_add_counts(self.handle, *uses, step, counts, half_lives, now)
@@ -234,7 +237,7 @@ class Table:
             chunk = slice(start, start + _WRITE_ROWS)
             self.write_chunk(keys[chunk], rows[chunk].view(np.int32))
 
-    def write_chunk(self, keys: Any, rows: Any) -> None:
+    def write_chunk(self, keys: tf.Tensor, rows: tf.Tensor) -> None:
         """As `partition` gave them."""
         with plain_errors():
             kernels().zoo_write_rows(self.handle, keys, tf.bitcast(rows, tf.float32))
@@ -247,7 +250,7 @@ class Table:
         pairs = zip(self._starts, self.parts, strict=True)
         return [rows.view(np.float32)[:, start : start + part.width] for start, part in pairs]
 
-    def layout(self) -> list[dict[str, Any]]:
+    def layout(self) -> list[Json]:
         """What must agree for stored rows to fit this table."""
         return [
             {"name": p.name, "width": p.width, "optimizer": p.optimizer.name} for p in self.parts

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.core.errors import InputError, within
+from zoo.core.settings import Json
 from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
 from zoo.embedding.clock import EventClock
@@ -53,7 +54,7 @@ class Upkeep:
         self._last_step = 0
         self.restore({})
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Json:
         tallies = self._tallies.copy()
         tallies[:, 0] += self._refused_uses()
         named = [dict(zip(TALLIES, row, strict=True)) for row in tallies.tolist()]
@@ -75,7 +76,7 @@ class Upkeep:
         """For when rows were written other than by a step."""
         self._unadmitted: dict[int, np.ndarray] = {}  # Each vocabulary's rows, less its admissions.
 
-    def _refused_uses(self) -> Any:
+    def _refused_uses(self) -> np.ndarray | int:
         tables = [table for dim, table in self._tables.items() if dim != STATISTICS]
         return sum(table.admissions()[:, 1] for table in tables if self.is_active)
 
@@ -153,5 +154,5 @@ class Upkeep:
         if dim != STATISTICS:
             self._tallies[:, TALLIES.index(cause)] += self._count(vocabularies)
 
-    def _count(self, vocabularies: np.ndarray) -> Any:
+    def _count(self, vocabularies: np.ndarray) -> np.ndarray:
         return np.bincount(vocabularies, minlength=len(self._names))

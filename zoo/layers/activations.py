@@ -1,7 +1,5 @@
 """Activations with weights of their own."""
 
-from typing import Any
-
 import tensorflow as tf
 import tf_keras as keras
 
@@ -20,7 +18,7 @@ class Dice(keras.layers.Layer):
         hidden = zoo.layers.Dice()(zoo.layers.SharedDense(64)(features))
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.normalize = keras.layers.BatchNormalization(
             momentum=0.9, epsilon=1e-8, center=False, scale=False

@@ -1,7 +1,6 @@
 """The local activation unit of DIN (Zhou et al., 2018)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
@@ -36,7 +35,7 @@ class LocalActivation(keras.layers.Layer):
         activation: str = "sigmoid",
         *,
         softmax: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         if activation not in ("sigmoid", "prelu"):

@@ -1,7 +1,5 @@
 """A linear-chain conditional random field (Lafferty et al., 2001) over ragged sentences."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
@@ -26,7 +24,7 @@ class CRF(keras.layers.Layer):
         best = crf.viterbi(emissions, offsets)  # [tokens]
     """
 
-    def __init__(self, allowed: np.ndarray, **kwargs: Any) -> None:
+    def __init__(self, allowed: np.ndarray, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self._allowed = allowed
         self._start = np.where(np.arange(len(allowed)), _NEVER, 0).astype(np.float32)

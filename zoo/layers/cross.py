@@ -1,7 +1,5 @@
 """The cross network of DCN V2 (Wang et al., 2021)."""
 
-from typing import Any
-
 import tensorflow as tf
 import tf_keras as keras
 
@@ -22,7 +20,7 @@ class CrossNetwork(keras.layers.Layer):
         crossed = zoo.layers.CrossNetwork(2, rank=64)(features)
     """
 
-    def __init__(self, depth: int, rank: int = 0, **kwargs: Any) -> None:
+    def __init__(self, depth: int, rank: int = 0, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.depth, self.rank = depth, rank
         self.down = [SharedDense(rank) for _ in range(depth if rank else 0)]

@@ -26,7 +26,7 @@ class SharedDense(keras.layers.Layer):
         hidden = zoo.layers.SharedDense(64)([features, interest])
     """
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
+    def __init__(self, units: int, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.units = units
         self.kernel: tf.Variable | None = None
@@ -78,7 +78,7 @@ class MLP(keras.layers.Layer):
         *,
         dropout: float = 0.0,
         batch_norm: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         self.stack: list[keras.layers.Layer] = []

@@ -2,7 +2,6 @@
 reach it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
@@ -37,7 +36,7 @@ def scan(
 
     given = by_step(inputs).split(tf.gather(inputs, items), reaching)
 
-    def advance(at: tf.Tensor, state: tf.Tensor, states: tf.TensorArray) -> tuple[Any, ...]:
+    def advance(at: tf.Tensor, state: tf.Tensor, states: tf.TensorArray) -> tuple[tf.Tensor, ...]:
         own = tf.ensure_shape(given.read(at), [None, inputs.shape[1]])
         state = step(state[: reaching[at]], own)
         return at + 1, state, states.write(at, state)
@@ -66,7 +65,7 @@ class GRU(keras.layers.Layer):
         states = zoo.layers.GRU(32)(history.keys, history.offsets)  # [items, 32]
     """
 
-    def __init__(self, units: int, *, backwards: bool = False, **kwargs: Any) -> None:
+    def __init__(self, units: int, *, backwards: bool = False, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.units, self.backwards = units, backwards
 
@@ -78,7 +77,11 @@ class GRU(keras.layers.Layer):
         self.bias = self.add_weight("bias", [3 * self.units], initializer="zeros")
 
     def call(
-        self, inputs: tf.Tensor, offsets: tf.Tensor, gates: Any = None, shared: Any = None
+        self,
+        inputs: tf.Tensor,
+        offsets: tf.Tensor,
+        gates: tf.Tensor | None = None,
+        shared: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """The state after each item, [items, units].
 

@@ -1,7 +1,6 @@
 """The linear part of Wide & Deep."""
 
 import itertools
-from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
@@ -23,7 +22,7 @@ class Wide(keras.layers.Layer):
         logits = deep_logits + zoo.layers.Wide()(features)
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.kernel: tf.Variable | None = None
 

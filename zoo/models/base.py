@@ -54,9 +54,10 @@ from zoo.solvers.batches import BatchSolver, Samples
 from zoo.solvers.compiled import Custom
 from zoo.solvers.gradient import GradientSolver
 from zoo.solvers.settings import CoreSettings, ModelSettings
-from zoo.tasks.base import BaseTask, ClassWeights, Outputs
+from zoo.tasks.base import BaseTask, ClassWeights, KerasLoss, Outputs
 from zoo.tasks.choice import require_binary, task_for, with_chosen_tasks
 
+Metrics = Sequence[keras.metrics.Metric | str] | None
 _ALONE = (
     "TF_CONFIG describes a cluster, but `fit` trains in this process alone; a script joins one "
     "through `zoo.main(MyModel)`"
@@ -244,10 +245,10 @@ class Model(RowModel):
 
     def compile(
         self,
-        optimizer: Any = None,
-        loss: Any = None,
-        metrics: Any = None,
-        weighted_metrics: Any = None,
+        optimizer: keras.optimizers.Optimizer | str | None = None,
+        loss: KerasLoss | str | None = None,
+        metrics: Metrics = None,
+        weighted_metrics: Metrics = None,
         run_eagerly: bool = False,
         *,
         loss_weights: compiling.LossWeights = None,

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from zoo.embedding.table import VOCABULARY
 _CHUNK = 1 << 16
 
 
-def weight_frames(embedder: LinearEmbedder, schema: Schema, data: Any) -> Iterator[pd.DataFrame]:
+def weight_frames(embedder: LinearEmbedder, schema: Schema, data: object) -> Iterator[pd.DataFrame]:
     """The weights other than 0, the largest first, in chunks. `data` spells the hashed ids."""
     found = []
     for some_keys, rows in embedder.table.scan():
@@ -58,7 +57,7 @@ def _own_spelling(schema: Schema) -> dict[int, str]:
     return spelling
 
 
-def _spelling_in(data: Any, schema: Schema, wanted: pd.Index) -> dict[int, str]:
+def _spelling_in(data: object, schema: Schema, wanted: pd.Index) -> dict[int, str]:
     source = open_source(data)
     features: list[Feature] = [f for f in schema.features if f.holds_ids and source.keeps(f.name)]
     reader = BatchReader(source, schema.inputs(schema.features), _CHUNK, [f.name for f in features])

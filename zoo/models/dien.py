@@ -5,8 +5,6 @@ history ─ GRU ─ interests ─┬──────────────�
    auxiliary loss             candidate
 """
 
-from typing import Any
-
 import tensorflow as tf
 import tf_keras as keras
 
@@ -38,7 +36,7 @@ class DIEN(DIN):
 class InterestEvolution(keras.layers.Layer):
     """The first GRU runs once for a history, however many samples share it."""
 
-    def __init__(self, auxiliary_weight: float, **kwargs: Any) -> None:
+    def __init__(self, auxiliary_weight: float, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.auxiliary_weight = auxiliary_weight
 

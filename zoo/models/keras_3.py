@@ -11,11 +11,11 @@ from zoo.core.errors import InputError
 _PACKAGES = ("optimizers", "metrics", "callbacks", "layers", "optimizers.schedules")
 
 
-def is_keras_3(value: Any) -> bool:
+def is_keras_3(value: object) -> bool:
     return any(kind.__module__.startswith("keras.") for kind in type(value).__mro__)
 
 
-def refuse_keras_3(values: Any) -> None:
+def refuse_keras_3(values: object) -> None:
     for value in filter(is_keras_3, tf.nest.flatten(values)):
         stock = next(one for one in type(value).__mro__ if one.__module__.startswith("keras."))
         homes = (one for one in _PACKAGES if f".{one.rpartition('.')[2]}." in stock.__module__)

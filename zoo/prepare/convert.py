@@ -5,7 +5,6 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,7 @@ _PART, _GROUP, _KEPT = "\0part", "\0group", "\0kept "  # No column of a user's i
 _CHUNK_SAMPLES = 1 << 14
 
 
-def convert(settings: ConvertSettings) -> dict[str, Any]:
+def convert(settings: ConvertSettings) -> Json:
     """Returns what was written, for each part."""
     settings.check_output(*(files for _, files in settings.joins()))
     plan = Plan(settings)

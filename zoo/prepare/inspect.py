@@ -1,11 +1,11 @@
 """`zoo data inspect`: what a model would make of some files, before any is trained."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from zoo.core.settings import Json
 from zoo.data.batch import Batch
 from zoo.data.cells import to_ids
 from zoo.data.feature import Feature
@@ -41,7 +41,7 @@ class _Tally:
                 hashes = hashes[hashes < self._least_hashes[-1]]
             self._least_hashes = np.union1d(self._least_hashes, hashes)[:_SKETCHED_IDS]
 
-    def figures(self, samples: int) -> dict[str, Any]:
+    def figures(self, samples: int) -> Json:
         found = {"kind": self.feature.kind, "missing": round(self._missing / samples, 4)}
         if self.feature.holds_ids:
             kept = len(self._least_hashes)
@@ -58,7 +58,7 @@ class _Tally:
         return found
 
 
-def inspect(settings: InspectSettings) -> dict[str, Any]:
+def inspect(settings: InspectSettings) -> Json:
     source = settings.files(settings.input, settings.format, "bad_rows").open()
     schema = _schema(source, settings).flattened()
     tallies = [_Tally(feature) for feature in schema.flat_layout.features]
@@ -135,7 +135,7 @@ def _columns(batch: Batch, schema: Schema) -> list[Column]:
     return columns
 
 
-def as_text(report: dict[str, Any]) -> str:
+def as_text(report: Json) -> str:
     lines = [f"{report['samples']:,} samples in the format {report['format']}"]
     lines += [f"label {name!r}: {rate:.2%} positive" for name, rate in report["label_rate"].items()]
     rows = [

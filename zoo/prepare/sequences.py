@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 
 from zoo.core.errors import InputError, within
 from zoo.core.files import SCHEMA_FILE, atomic
+from zoo.core.settings import Json
 from zoo.data import cells
 from zoo.data.feature import Feature
 from zoo.data.formats.parquet import schema_metadata
@@ -30,7 +30,7 @@ _TEST_SHARE = 0.1
 _ROW_GROUP_IDS = 1 << 18
 
 
-def sequences(settings: SequenceSettings) -> dict[str, Any]:
+def sequences(settings: SequenceSettings) -> Json:
     """Returns the number of samples in each part."""
     settings.check_output(settings.items)
     raw, times, labels = _read_events(settings)

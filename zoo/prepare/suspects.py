@@ -1,11 +1,12 @@
 """What the first samples say of a column: a row number, a leak, or shared within a group."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from zoo.core.settings import Json
 from zoo.data.feature import Feature
 from zoo.ops.crosses import mix
 from zoo.tasks.metrics import auc
@@ -62,11 +63,11 @@ def _leak(codes: np.ndarray, labels: np.ndarray) -> str | None:
     return None
 
 
-def compression_gain(columns: Sequence[Column], keys: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def compression_gain(columns: Sequence[Column], keys: Mapping[str, np.ndarray]) -> Json:
     """For the best of the `keys`: flat values over those left once a group's repeats are shared."""
     hashes, total = [one.by_sample() for one in columns], sum(len(one.values) for one in columns)
 
-    def gain(key: np.ndarray, order: Any) -> float:
+    def gain(key: np.ndarray, order: np.ndarray | slice) -> float:
         continues, spared = np.diff(key[order]) == 0, 0
         for column, own in zip(columns, hashes, strict=True):
             repeats = continues & (np.diff(own[order]) == 0)

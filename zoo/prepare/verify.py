@@ -1,16 +1,16 @@
 """`zoo data verify`: reads all of an indexed corpus, and names the first fault."""
 
 from pathlib import Path
-from typing import Any
 
 from zoo.core.errors import InputError
 from zoo.core.files import find_files
+from zoo.core.settings import Json
 from zoo.data.corpus.indexed import Corpus, corpus_files
 from zoo.data.corpus.writer import is_corpus
 from zoo.prepare.settings import VerifySettings
 
 
-def verify(settings: VerifySettings) -> dict[str, Any]:
+def verify(settings: VerifySettings) -> Json:
     named = [
         corpus_files(one)[0] if corpus_files(one)[0].exists() else one for one in settings.input
     ]
@@ -21,7 +21,7 @@ def verify(settings: VerifySettings) -> dict[str, Any]:
     return {str(index): _describe(Corpus(index, settings.vocabulary)) for index in indexes}
 
 
-def _describe(corpus: Corpus) -> dict[str, Any]:
+def _describe(corpus: Corpus) -> Json:
     return {
         "records": corpus.records,
         "tokens": corpus.size,

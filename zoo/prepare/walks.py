@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from zoo.core.errors import InputError, unknown
 from zoo.core.files import find_files
+from zoo.core.settings import Json
 from zoo.data.corpus.writer import Chunk, write_corpus
 from zoo.data.plain_text import new_file
 from zoo.ops.library import kernels, plain_errors
@@ -42,7 +43,7 @@ class _Graph:
         weights = [np.ones(len(e.ends[0])) if e.weights is None else e.weights for e in found]
         self.weights = np.concatenate(weights * 2)
 
-    def handle(self, by_type: bool) -> Any:
+    def handle(self, by_type: bool) -> object:
         types, used = len(self.type_names) if by_type else 1, self.weights > 0
         targets = self.targets[used]
         lists = self.sources[used].astype(np.int64) * types + self.types[targets] * by_type
@@ -65,7 +66,7 @@ def _metapath(settings: WalkSettings, type_names: list[str]) -> list[int]:
     return [type_names.index(name) for name in path]
 
 
-def walks(settings: WalkSettings) -> dict[str, Any]:
+def walks(settings: WalkSettings) -> Json:
     graph = _Graph(settings)
     metapath = _metapath(settings, graph.type_names)
     starts = np.flatnonzero(graph.types == metapath[0] if metapath else graph.types >= 0)

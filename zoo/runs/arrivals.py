@@ -7,10 +7,10 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from zoo.core.errors import InputError
 from zoo.core.files import is_hidden
+from zoo.core.settings import Json
 from zoo.runs.trained_files import Trained, TrainedFiles
 from zoo.runs.whole_files import is_blank, is_open_for_writing, unfinished
 
@@ -25,7 +25,7 @@ class Arrivals:
         folders: Sequence[str],
         format: str | None,
         settle_seconds: float,
-        done: dict[str, Any],
+        done: Json,
     ) -> None:
         for folder in folders:
             if not Path(folder).is_dir():

@@ -9,7 +9,7 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError
@@ -56,7 +56,9 @@ class RunFiles:
     """All that a run reads. Its checksum is taken beside the training, which need not wait for it,
     and is taken again only if a file has been touched since."""
 
-    def __init__(self, run: ModelDir, data: Sequence[str], others: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, run: ModelDir, data: Sequence[str], others: Sequence[str | None] = ()
+    ) -> None:
         """`others` are files that only a run's start needs, such as vectors. They may be gone."""
         found = find_files(data) if data else []
         self._run, self._groups = run, dict[str, Sequence[DataPath]]()

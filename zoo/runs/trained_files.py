@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from zoo.core.files import identity
+from zoo.core.settings import Json
 from zoo.runs.run_files import checksum, stream_checksum
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Trained(NamedTuple):
 class TrainedFiles:
     """It keeps `done`, which a checkpoint holds, up to date as the files move, go and return."""
 
-    def __init__(self, done: dict[str, Any], path: Callable[[str], Path]) -> None:
+    def __init__(self, done: Json, path: Callable[[str], Path]) -> None:
         self._done, self._path = done, path
         self._names: dict[Hashable, str] = {}  # By a sign of the file; one that has gone, if any.
 
@@ -118,7 +119,7 @@ def _signs(name: str, file: Trained) -> Iterator[Hashable]:
 
 
 @functools.lru_cache(1)
-def _described(path: Path, identity: Any) -> Trained:
+def _described(path: Path, identity: object) -> Trained:
     status = path.stat()
     try:
         with _unpacked(path) as stream:

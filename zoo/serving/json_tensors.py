@@ -11,13 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.errors import InputError
+from zoo.core.settings import Json
 from zoo.data.feature import ListSyntax
 from zoo.data.list_cells import split_texts
 from zoo.data.plain_text import NUMBER
 from zoo.serving.service import require_inputs
 
 
-def parse_body(body: bytes) -> dict[str, Any]:
+def parse_body(body: bytes) -> Json:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -33,7 +34,7 @@ def read_inputs(
     syntaxes: Mapping[str, ListSyntax],
     require_size: Callable[[str, int], None],
 ) -> dict[str, np.ndarray]:
-    def named(value: Any) -> dict[str, Any]:
+    def named(value: Any) -> Json:
         """A signature with one input needs no name for it."""
         if len(specs) == 1 and (not isinstance(value, dict) or "b64" in value):
             return dict.fromkeys(specs, value)
@@ -100,7 +101,7 @@ def _array(
         raise InputError(f"input {name!r}: {error}") from None
 
 
-def _text(value: Any) -> bytes:
+def _text(value: object) -> bytes:
     if isinstance(value, str):
         return value.encode()
     if value is None or value != value:  # Python's JSON has NaN.
@@ -112,7 +113,7 @@ def _text(value: Any) -> bytes:
     raise InputError(f"{value!r:.40} is not an id; send text, or an integer with all its digits")
 
 
-def _float(value: Any) -> float:
+def _float(value: object) -> float:
     if value is None:
         return np.nan
     if not isinstance(value, int | float) or abs(value) > np.finfo(np.float32).max:
@@ -120,7 +121,7 @@ def _float(value: Any) -> float:
     return value
 
 
-def _integer(value: Any) -> int:
+def _integer(value: object) -> int:
     if type(value) is not int or not -(2**31) <= value < 2**31:
         raise InputError(f"{value!r:.40} is not an integer")
     return value

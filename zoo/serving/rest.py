@@ -1,10 +1,10 @@
 """TensorFlow Serving's REST routes, health and metrics, on aiohttp."""
 
 import asyncio
-from typing import Any
 
 import prometheus_client as prometheus
 from aiohttp import StreamReader, web
+from aiohttp.typedefs import Handler
 from google.protobuf.json_format import MessageToDict
 
 from zoo.serving.json_tensors import parse_body, read_inputs, write_outputs
@@ -29,7 +29,7 @@ def rest_app(service: Service) -> web.Application:
 
 
 @web.middleware
-async def _json_errors(request: web.Request, handler: Any) -> web.StreamResponse:
+async def _json_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Refusal as refusal:

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import Message
 from tensorflow_serving.apis import (
     get_model_metadata_pb2,
     get_model_status_pb2,
@@ -49,7 +50,7 @@ def rpc_server(service: Service) -> grpc.Server:
 
 def _with_status(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
     @functools.wraps(method)
-    def answer(self: Any, request: Any, context: Any) -> Any:
+    def answer(self: Any, request: Message, context: grpc.ServicerContext) -> Message:
         try:
             return method(self, request)
         except Refusal as refusal:
@@ -65,22 +66,22 @@ class _Methods(
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    def _served(self, spec: Any) -> Served:
+    def _served(self, spec: Message) -> Served:
         if spec.version_label:
             raise Refusal(404, "versions have no labels here")
         return self._service.find(
             spec.name, spec.version.value if spec.HasField("version") else None
         )
 
-    def _spec(self, served: Served) -> dict[str, Any]:
+    def _spec(self, served: Served) -> dict[str, object]:
         return {"name": self._service.name, "version": {"value": served.version}}
 
     @_with_status
-    def Predict(self, request: Any) -> Any:
+    def Predict(self, request: Message) -> Message:
         with self._service.counted("grpc"):
             return self._service.in_turn(self._answer, request).result()
 
-    def _answer(self, request: Any) -> Any:
+    def _answer(self, request: Message) -> Message:
         served = self._served(request.model_spec)
         signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
         specs = specs_for(served, signature)
@@ -98,7 +99,7 @@ class _Methods(
             _fill(response.outputs[name], outputs[name])
         return response
 
-    def _array(self, name: str, proto: Any, wanted: tf.DType) -> np.ndarray:
+    def _array(self, name: str, proto: Message, wanted: tf.DType) -> np.ndarray:
         shape = [dim.size for dim in proto.tensor_shape.dim]
         if proto.dtype not in [one.as_datatype_enum for one in _TAKEN.get(wanted, [wanted])]:
             raise InputError(f"input {name!r} must be of the type {wanted.name}")
@@ -118,7 +119,7 @@ class _Methods(
         )
 
     @_with_status
-    def GetModelMetadata(self, request: Any) -> Any:
+    def GetModelMetadata(self, request: Message) -> Message:
         served = self._served(request.model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=self._spec(served))
         signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=served.signature_defs)
@@ -126,12 +127,12 @@ class _Methods(
         return response
 
     @_with_status
-    def GetModelStatus(self, request: Any) -> Any:
+    def GetModelStatus(self, request: Message) -> Message:
         entry = {"version": self._served(request.model_spec).version, "state": "AVAILABLE"}
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=[entry])
 
 
-def _fill(proto: Any, array: np.ndarray) -> None:
+def _fill(proto: Message, array: np.ndarray) -> None:
     """In the typed fields, where TensorFlow Serving's clients look, and not as raw bytes."""
     proto.dtype = tf.as_dtype(array.dtype).as_datatype_enum
     for size in array.shape:

@@ -5,11 +5,11 @@ import contextlib
 import logging
 import signal
 from collections.abc import Callable
-from typing import Any
 
 from aiohttp import web
 
 from zoo.core.errors import InputError
+from zoo.core.settings import Json
 from zoo.serving.rest import rest_app
 from zoo.serving.rpc import rpc_server
 from zoo.serving.service import Service
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5
 
 
-def serve(settings: ServeSettings, on_ready: Callable[[dict[str, Any]], None]) -> None:
+def serve(settings: ServeSettings, on_ready: Callable[[Json], None]) -> None:
     asyncio.run(_serve(Service(settings), settings, on_ready))
 
 
 async def _serve(
-    service: Service, settings: ServeSettings, on_ready: Callable[[dict[str, Any]], None]
+    service: Service, settings: ServeSettings, on_ready: Callable[[Json], None]
 ) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     rpc, stopping = rpc_server(service), asyncio.Event()

@@ -26,11 +26,11 @@ class Served(NamedTuple):
     version: int
     model: LoadedExport
     signature_defs: dict[str, Any]
-    identity: Any  # Of its files but the deltas, which tells when any is added or replaced.
+    identity: object  # Of its files but the deltas, which tells when any is added or replaced.
 
 
 class _Refused(NamedTuple):
-    files: Any  # As they were.
+    files: object  # As they were.
     cause: str
     at: float
 
@@ -42,7 +42,7 @@ class Watcher:
         self._folder, self._on_refusal = folder, on_refusal
         self._refused: dict[int | str, _Refused] = {}  # By version, or as "delta".
         self._has_garbage = False
-        self._last_applied: Any = None  # The identity of its last delta.
+        self._last_applied: object = None  # The identity of its last delta.
         self._served: Served | None = None
         self._follow_versions()
         if not self._served:  # Nothing is whole. The newest may still do, as a bare SavedModel.
@@ -86,7 +86,7 @@ class Watcher:
         for stale in self._refused.keys() - {*tried}:
             del self._refused[stale]
 
-    def _attempt(self, kind: int | str, files: Any, update: Callable[[], None]) -> bool:
+    def _attempt(self, kind: int | str, files: object, update: Callable[[], None]) -> bool:
         """What was refused is tried again once its files change, and now and then anyway."""
         earlier = self._refused.get(kind)
         if earlier and earlier.files == files and time.monotonic() < earlier.at + _RETRY_SECONDS:
@@ -143,7 +143,7 @@ def _describe(served: Served) -> str:
     return f"version {served.version}" + f", delta {served.model.delta}" * bool(served.model.delta)
 
 
-def _files_of(path: Path) -> list[Any]:
+def _files_of(path: Path) -> list[object]:
     below = [one for folder in ("variables", EXTRA) for one in sorted(path.glob(f"{folder}/*"))]
     return [identity(one) for one in (path / GRAPH, *below)]
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import tf_keras as keras
 
+from zoo.core.settings import Json
+
 _HOMES = {
     "losses": keras.losses,
     "optimizers": keras.optimizers,
@@ -31,7 +33,7 @@ class Compiled:
     loss: Any = None
     loss_weights: tuple[float, ...] | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {name: _described(one) for name, one in vars(self).items() if one is not None}
 
     @classmethod

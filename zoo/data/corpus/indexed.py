@@ -23,7 +23,7 @@ import numpy as np
 
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike
-from zoo.core.settings import check_version
+from zoo.core.settings import Json, check_version
 from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
 
 VERSION = 1
@@ -119,7 +119,7 @@ class Corpus:
             self._refuse(self.data, self.records, cause)
         return end // self._width, int(longest)
 
-    def _read_sidecar(self) -> dict[str, Any]:
+    def _read_sidecar(self) -> Json:
         if not self._sidecar.exists():
             return {}
         try:

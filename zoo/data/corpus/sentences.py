@@ -59,7 +59,7 @@ def _sources(patterns: Any, vocabulary: PathLike | None) -> list[Any]:
     return [*corpora, *(path for path in paths if path not in indexes)]
 
 
-def token_bytes(token: Any) -> bytes:
+def token_bytes(token: object) -> bytes:
     if isinstance(token, bool) or not isinstance(token, str | bytes | numbers.Integral):
         raise InputError(f"a token is text or an integer, not {token!r:.40}")
     try:

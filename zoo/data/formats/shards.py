@@ -29,7 +29,7 @@ from zoo.ops.lists import shaped_lists
 _BLOCKS_IN_ORDER = 32
 
 
-def _storage(feature: Feature) -> tuple[Any, ...]:
+def _storage(feature: Feature) -> tuple[object, ...]:
     """What a shard fixes about a feature. Its scale, combiner, dim and table are still free."""
     width = None if feature.holds_ids else feature.width
     return feature.holds_ids, feature.is_list, width, bool(feature.weights)
@@ -40,7 +40,7 @@ class ShardSource(Source):
         self.name, self.files = self.name_for(paths), [ShardFile(path) for path in paths]
         self.stored, self.kept = self.files[0].schema, self.files[0].keep
 
-        def shape(file: ShardFile) -> Any:
+        def shape(file: ShardFile) -> object:
             features = [(f.name, f.table, _storage(f)) for f in file.schema.features]
             return (
                 file.schema.columns,

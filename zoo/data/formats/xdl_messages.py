@@ -50,7 +50,7 @@ def _is_packed(head: bytes) -> bool:
         return False
 
 
-def read_groups(path: Path) -> Iterator[tuple[int, Any]]:
+def read_groups(path: Path) -> Iterator[tuple[int, message.Message]]:
     """Each record's number, from 1, and its message."""
     with path.open("rb") as file:
         packed = _is_packed(file.read(_CHUNK))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from google.protobuf.message import Message
 
 from zoo.core.errors import InputError, within
 from zoo.data.batch import Batch
@@ -35,7 +36,7 @@ class _Window:
         self.places: list[str] = []
         self.bytes = 0
 
-    def add(self, group: Any, group_id: int, place: str) -> None:
+    def add(self, group: Message, group_id: int, place: str) -> None:
         tables = [
             [self._line(line, depth) for line in table.lines]
             for depth, table in enumerate(group.tables)
@@ -65,7 +66,7 @@ class _Window:
         self.places += [place] * len(samples)
         self.bytes += group.ByteSize()
 
-    def _line(self, line: Any, depth: int) -> Line:
+    def _line(self, line: Message, depth: int) -> Line:
         cells: Line = {}
         table = f"table_{depth}" if depth else MAIN
         for feature in line.features:

@@ -72,7 +72,7 @@ class Cluster:
         traced = tf.function(dataset, autograph=False)
         return iter(self._coordinator.create_per_worker_dataset(traced))
 
-    def schedule(self, function: Any, *arguments: Any) -> futures.Future:
+    def schedule(self, function: Callable[..., tf.Tensor], *arguments: object) -> futures.Future:
         """Runs on the first worker that is free, and again if that one is lost."""
         with plain_errors():
             remote = self._coordinator.schedule(function, arguments)

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 from zoo.core.errors import InputError
 from zoo.core.remote import SCHEMES
@@ -99,7 +99,7 @@ class _Supervisor:
         log.info("[launch] %s is process %d", role, process.pid)
 
     def watch(self, chief: Role) -> int:
-        def pass_on(number: int, frame: Any) -> None:
+        def pass_on(number: int, frame: object) -> None:
             self._signal = number
             for process in (one for one, role in self._running.items() if role == chief):
                 os.kill(process.pid, signal.SIGINT if number == signal.SIGINT else signal.SIGTERM)

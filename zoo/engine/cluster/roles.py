@@ -2,9 +2,10 @@
 
 import json
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zoo.core.errors import InputError
+from zoo.core.settings import Json
 
 CHIEF, WORKER, SERVER = "chief", "worker", "ps"
 
@@ -64,7 +65,7 @@ def find_role() -> Role | None:
     return role
 
 
-def _require_alone(config: dict[str, Any]) -> None:
+def _require_alone(config: Json) -> None:
     """Or each of several tasks would train by itself, into one model_dir."""
     task = config.get("task") or {}
     if int(task.get("index", 0)) or _job(task.get("type") or CHIEF) not in (CHIEF, WORKER):
