@@ -93,6 +93,12 @@ def test_classes_go_by_name_with_the_metrics_of_scikit_learn(tmp_path):
         model_of("price", "regression").load_weights(tmp_path / "saved")
 
 
+def test_a_task_finds_its_label_in_another_letter_case():
+    frame = TRAIN.rename(columns=str.upper)
+    schema = zoo.Schema.infer(frame, ["click", "price"], task={"price": "regression"})
+    assert [(one.name, one.task) for one in schema.targets] == [("PRICE", "regression")]
+
+
 def test_class_weights_go_by_name():
     model = fitted(model_of("colour", "multiclass"), class_weight={"red": 0}, epochs=1)
     assert model.predict(TEST)[:, 2].mean() < 0.05

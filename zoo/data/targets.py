@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from zoo.core.errors import InputError, listed, unknown, within
 from zoo.core.settings import Json, Settings, setting
+from zoo.data.names import as_spelled
 
 TOP_GRADE, MOST_CLASSES = 30, 1000
 # By the kind of label: what is said of a cell that is none. ops/core/fields.cc says the same.
@@ -86,7 +87,8 @@ def task_names(tasks: Tasks) -> tuple[str, ...]:
 
 def with_tasks(targets: Sequence[Target], tasks: Tasks) -> tuple[Target, ...]:
     """`tasks` is one for all the labels, one for each in turn, or some by their labels."""
-    pairs, labels = _pairs(tasks), [target.name for target in targets]
+    labels = [target.name for target in targets]
+    pairs = [(as_spelled(label, labels), task) for label, task in _pairs(tasks)]
     if pairs and not any(label for label, _ in pairs) and len(pairs) in (1, len(labels)):
         pairs = [(label, pairs[at % len(pairs)][1]) for at, label in enumerate(labels)]
     for label in (label for label, _ in pairs if label not in labels):
