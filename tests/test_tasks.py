@@ -161,6 +161,20 @@ def test_a_loss_of_the_wrong_shape_is_refused(task):
         fitted(model_of("price", task()))
 
 
+class Plain(zoo.Model):
+    def __init__(self, schema, **settings):
+        super().__init__(schema, **settings)
+        self.logits = zoo.layers.SharedDense(self.task.width)  # A name that users give a head.
+
+    def call(self, features):
+        return self.logits(features)
+
+
+def test_an_own_model_takes_any_task():
+    schema = zoo.Schema.infer(TRAIN, "colour", features=["item"], task="multiclass")
+    assert evaluated(fitted(Plain(schema, learning_rate=0.02)))["accuracy"] > 0.8
+
+
 def test_a_model_that_ignores_the_width_is_told_of_it():
     schema = zoo.Schema.infer(TRAIN, "colour", features=["item"], task="multiclass")
     model = zoo.Model(schema, zoo.keras.Sequential([zoo.keras.layers.Dense(1)]))

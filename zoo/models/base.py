@@ -203,7 +203,7 @@ class Model(RowModel):
         is_head = isinstance(last, keras.layers.Dense) and last.use_bias
         return wide[:1] or heads or ([last.bias] if is_head else [])
 
-    def logits(
+    def pulled_logits(
         self,
         batch: Batch,
         pulled: Pulled,
@@ -226,7 +226,7 @@ class Model(RowModel):
         with tf.device(HOST):
             pulled = self.embedder.pull(batch, self.schema, training=False)
         with tf.device(self.dense_device):
-            return self.logits(batch, pulled, None, notes)
+            return self.pulled_logits(batch, pulled, None, notes)
 
     def mean_loss(self, batch: Batch, logits: tf.Tensor) -> tf.Tensor:
         samples = tf.cast(tf.maximum(batch.size, 1), tf.float32)
@@ -501,7 +501,9 @@ class Model(RowModel):
         """
 
         def forward(frozen: Mapping[int, FrozenTable], batch: Batch) -> tf.Tensor:
-            return self.logits(batch, self.embedder.pull(batch, self.schema, False, frozen), None)
+            return self.pulled_logits(
+                batch, self.embedder.pull(batch, self.schema, False, frozen), None
+            )
 
         contents = self._contents(precision, drop_below)
         export_model(

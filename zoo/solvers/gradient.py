@@ -63,7 +63,7 @@ class GradientSolver(BatchSolver):
             objective = Objective(functools.partial(model.task.summed_loss, batch), batch.weights)
             with tf.GradientTape() as tape:
                 tape.watch(pulled.rows)
-                logits = model.logits(batch, pulled, objective)
+                logits = model.pulled_logits(batch, pulled, objective)
                 loss = model.mean_loss(batch, logits)
                 total = sum((share * one for one in objective.added), loss)
             # Rows take the gradient of the summed loss, and dense weights that of the mean.

@@ -64,7 +64,9 @@ class OnlineSolver(BatchSolver):
                 rate = tf.convert_to_tensor(model.optimizer.learning_rate)
                 learned = self.embedder.learn(batch, model.schema, self._loss, rate)
             else:
-                logits = model.logits(batch, self.embedder.pull(batch, model.schema, False), None)
+                logits = model.pulled_logits(
+                    batch, self.embedder.pull(batch, model.schema, False), None
+                )
                 learned = Learned(logits, model.mean_loss(batch, logits), tf.constant(0.0))
         return self.result(batch, *learned)
 
