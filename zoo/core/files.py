@@ -14,10 +14,9 @@ from pathlib import Path
 
 from zoo.core.errors import InputError
 from zoo.core.lakes import current_files
-from zoo.core.remote import SCHEMES, RemoteFile, list_remote
+from zoo.core.remote import SCHEMES, DataPath, list_remote
 
 PathLike = str | os.PathLike[str]
-DataPath = Path | RemoteFile
 SCHEMA_FILE = "_schema.yaml"  # It marks a folder that `zoo data` wrote.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 

@@ -14,9 +14,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from zoo.core.errors import InputError
-from zoo.core.remote import RemoteFile, list_remote
+from zoo.core.remote import DataPath, list_remote
 
-DataPath = Path | RemoteFile
 _LOG = "_delta_log"
 _OTHER_KINDS = {".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 _REWRITE = "write its current rows out as plain Parquet"

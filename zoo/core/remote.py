@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,6 +29,9 @@ class RemoteFile:
 
     def __str__(self) -> str:
         return self.uri
+
+
+DataPath = Path | RemoteFile
 
 
 def list_remote(uri: str) -> list[tuple[RemoteFile, list[str]]]:

@@ -195,6 +195,11 @@ class Schema(Settings):
         """Whether its model is given raw text to cut into tokens, rather than columns."""
         return bool(self.entities)
 
+    @property
+    def has_statistics(self) -> bool:
+        """Whether a feature counts its ids' shows and clicks."""
+        return any(feature.statistics for feature in self.features)
+
     def with_only(self, features: Sequence[Feature]) -> "Schema":
         """A copy with these features, and the crosses that need no other."""
         names = {feature.name for feature in features}

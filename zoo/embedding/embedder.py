@@ -57,7 +57,7 @@ class Embedder:
         )
         limits = {name: limited.get(name) for name in self.dims}
         layouts = {width: parts(width) for width in sorted({*self.dims.values()})}
-        if any(feature.statistics for feature in schema.features):
+        if schema.has_statistics:
             layouts[STATISTICS] = [statistics.PART]
         self.tables = {
             width: new_table(

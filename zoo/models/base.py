@@ -360,7 +360,7 @@ class Model(RowModel):
         epochs = usual if epochs is None else epochs
         if batch_size is None:
             batch_size = self.solver.default_batch_size(size, self.executor.workers)
-        if epochs - initial_epoch > 1 and any(f.statistics for f in self.schema.features):
+        if epochs - initial_epoch > 1 and self.schema.has_statistics:
             raise InputError("in a second epoch, `statistics` would hold each sample's own label")
         factors = self.task.class_factors(class_weight) if class_weight else ()
         samples = Samples(data.source, batch_size, data.weight, factors)

@@ -1,6 +1,5 @@
 """A linear model's update for each sample, or each group. A batch is only a block of work."""
 
-import math
 import warnings
 
 import numpy as np
@@ -49,9 +48,7 @@ class OnlineSolver(BatchSolver):
 
     def default_epochs(self, samples: int | None) -> int:
         """One pass over a small set leaves the weights well short of their optimum."""
-        if any(feature.statistics for feature in self.model.schema.features):
-            return 1
-        return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), self._most_epochs)
+        return self.model.task.epochs_to_see(_SAMPLES_WANTED, samples, self._most_epochs)
 
     def start_at(self, logits: np.ndarray) -> None:
         intercept = Vocabulary(self.embedder, INTERCEPT.name)

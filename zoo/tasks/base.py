@@ -49,6 +49,12 @@ class BaseTask:
     def default_epochs(self, samples: int | None) -> int:
         return 1
 
+    def epochs_to_see(self, wanted: int, samples: int | None, most: int) -> int:
+        """Enough passes over a small set for `wanted` samples. Statistics allow only one."""
+        if self.schema.has_statistics:
+            return 1
+        return min(math.ceil(wanted / (samples or wanted)), most)
+
     def check_data(self, source: Source) -> None:
         """Refuses, before training, data that does not suit the task."""
 

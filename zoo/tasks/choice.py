@@ -30,8 +30,7 @@ def with_chosen_tasks(schema: Schema, tasks: Tasks, regression: Json) -> Schema:
         return target.replace(kind=own.kind, options=own.options)
 
     schema = schema.replace(targets=tuple(map(completed, schema.targets)))
-    counts_clicks = any(feature.statistics for feature in schema.features)
-    if counts_clicks and any(one.kind != "binary" for one in schema.label_targets[:1]):
+    if schema.has_statistics and any(one.kind != "binary" for one in schema.label_targets[:1]):
         raise InputError("`statistics` count clicks, so the first label's --task must be binary")
     return schema
 

@@ -1,6 +1,5 @@
 """The order of a group's samples, by their grades. ops/rank_loss.py has the two losses."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,9 +28,7 @@ class Ranking(Binary):
         self.schema, self.target, self.loss_name = schema, schema.label_targets[0], loss_name
 
     def default_epochs(self, samples: int | None) -> int:
-        if any(feature.statistics for feature in self.schema.features):
-            return 1
-        return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), _MOST_EPOCHS)
+        return self.epochs_to_see(_SAMPLES_WANTED, samples, _MOST_EPOCHS)
 
     def use_loss(self, loss: KerasLoss | None, factors: Sequence[float] | None) -> None:
         if loss or factors:

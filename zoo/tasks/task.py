@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -126,9 +125,7 @@ class Task(BaseTask):
 
     def default_epochs(self, samples: int | None) -> int:
         """One pass over a small set is too few steps."""
-        if any(feature.statistics for feature in self.schema.features):
-            return 1
-        return min(math.ceil(_SAMPLES_WANTED / (samples or _SAMPLES_WANTED)), _MOST_EPOCHS)
+        return self.epochs_to_see(_SAMPLES_WANTED, samples, _MOST_EPOCHS)
 
     def use_loss(self, loss: KerasLoss | None, factors: Sequence[float] | None) -> None:
         self._keras_loss, self._factor = loss, factors[0] if factors else 1
