@@ -15,6 +15,7 @@ from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Schema
 from zoo.data.tensors import checked
 from zoo.embedding.blocks import EMBEDDING, Block, salt_of
+from zoo.ops.library import using_twins
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
 
@@ -172,15 +173,31 @@ class Features:
 
     @functools.cached_property
     def embeddings(self) -> list[Piece]:
-        pieces = []
+        return [self._pooled(block) for block in self.blocks]
+
+    def _pooled(self, block: Block) -> Piece:
+        combiners = [Combiner(f.combiner if f.is_list else "sum", f.width) for f in block.features]
+        pooled = pool(block.rows[EMBEDDING], block.lists, combiners, block.table.num_rows)
+        return Piece(block.table, pooled, self._columns_of(block))
+
+    def _columns_of(self, block: Block) -> list[int]:
+        return [column for f in block.features for column in self._columns[f.name, True]]
+
+    @functools.cached_property
+    def _lookups(self) -> tuple[list[tuple[Block, list[int]]], list[Piece]]:
+        """`embeddings`, for the fused ops, which read a sample's own single id from its row as it
+        was pulled: the blocks of those ids with their columns, and the others' pieces."""
+        if using_twins():
+            return [], self.embeddings
+        lookups, pieces = [], []
         for block in self.blocks:
-            combiners = [
-                Combiner(f.combiner if f.is_list else "sum", f.width) for f in block.features
-            ]
-            pooled = pool(block.rows[EMBEDDING], block.lists, combiners, block.table.num_rows)
-            columns = [column for f in block.features for column in self._columns[f.name, True]]
-            pieces.append(Piece(block.table, pooled, columns))
-        return pieces
+            is_plain = block.table.row_of is None and not block.lists.weighted
+            singles = {f for f in block.features if is_plain and not f.is_list and f.width == 1}
+            if own := block.select(singles.__contains__):
+                lookups.append((own, self._columns_of(own)))
+            if rest := block.select(({*block.features} - singles).__contains__):
+                pieces.append(self._pooled(rest))
+        return lookups, pieces
 
     @functools.cached_property
     def numbers(self) -> list[Piece]:

@@ -4,7 +4,9 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.embedding.blocks import EMBEDDING
 from zoo.layers.features import Features
+from zoo.ops.pool import add_up
 
 
 class FactorizationMachine(keras.layers.Layer):
@@ -36,7 +38,12 @@ class FactorizationMachine(keras.layers.Layer):
 
     def call(self, features: Features) -> tf.Tensor:
         dim, sums, squares = features.dim, [], []
-        for table, values, columns in features.embeddings:
+        lookups, pooled = features._lookups
+        for block, _ in lookups:
+            rows, shape = block.rows[EMBEDDING], (len(block.features), block.table.num_rows)
+            sums.append((block.table, add_up(rows, block.lists, *shape)))
+            squares.append((block.table, add_up(tf.square(rows), block.lists, *shape)))
+        for table, values, columns in pooled:
             # On a CPU, this product is several times faster than a sum over a middle axis.
             add_fields = np.tile(np.eye(dim, dtype=np.float32), [len(columns) // dim, 1])
             sums.append((table, tf.matmul(values, add_fields)))

@@ -9,7 +9,7 @@ from zoo.core.errors import InputError
 from zoo.data.batch import SampleTable
 from zoo.embedding.blocks import WIDE
 from zoo.layers.features import Features, name_axis, rows_of
-from zoo.ops.pool import Combiner, pool
+from zoo.ops.pool import add_up
 
 
 class Wide(keras.layers.Layer):
@@ -45,8 +45,6 @@ def wide_terms(features: Features) -> list[tuple[SampleTable, tf.Tensor]]:
     for block in features.blocks:
         if WIDE not in block.rows:
             raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
-        sums = [Combiner("sum")] * len(block.features)
-        by_feature = pool(block.rows[WIDE], block.lists, sums, block.table.num_rows)
-        by_feature = tf.reshape(by_feature, [-1, len(sums), block.rows[WIDE].shape[1]])
-        terms.append((block.table, tf.reduce_sum(by_feature, axis=1)))
+        total = add_up(block.rows[WIDE], block.lists, len(block.features), block.table.num_rows)
+        terms.append((block.table, total))
     return terms

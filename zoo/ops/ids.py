@@ -43,10 +43,14 @@ def text_to_ids(text: tf.Tensor, rule: int = ID_RULE) -> tf.Tensor:
 
 def _plainly_spelled(text: tf.Tensor) -> tf.Tensor:
     at = tf.where(tf.strings.regex_full_match(text, _RESPELLED))
-    values = _without_exponents(tf.gather_nd(text, at))
-    for pattern, rewrite in _RESPELLINGS.items():
-        values = tf.strings.regex_replace(values, pattern, rewrite)
-    return tf.tensor_scatter_nd_update(text, at, values)
+
+    def respelled() -> tf.Tensor:
+        values = _without_exponents(tf.gather_nd(text, at))
+        for pattern, rewrite in _RESPELLINGS.items():
+            values = tf.strings.regex_replace(values, pattern, rewrite)
+        return tf.tensor_scatter_nd_update(text, at, values)
+
+    return tf.cond(tf.size(at) > 0, respelled, lambda: text)  # Most requests have no such text.
 
 
 def _without_exponents(text: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ namespace zoo {
 namespace {
 
 using simd::AddScaled, simd::At, simd::Dot, simd::ForVectors, simd::kLanes, simd::Product;
-using Buffer = std::vector<float, simd::LineAligned<float>>;
+using simd::Buffer;
 
 constexpr int64_t kMaxTasks = 32, kMinPairsPerTask = 512;
 
@@ -124,14 +124,14 @@ class Attention::GradientWorker : Worker {
       : Worker(unit),
         out_(gradients),
         product_transposed_(Transposed(in.product_kernel, dim)),
-        product_sum_(in.product_kernel.size()),
-        head_sum_(in.head.size()),
-        zeros_(*std::max_element(widths.begin(), widths.end())) {
+        product_sum_(in.product_kernel.size(), 0.f),
+        head_sum_(in.head.size(), 0.f),
+        zeros_(*std::max_element(widths.begin(), widths.end()), 0.f) {
     for (int l = 0; l < depth; ++l) {
       transposed_.push_back(Transposed(in.layers[l].kernel, widths[l]));
-      kernel_sums_.emplace_back(in.layers[l].kernel.size());
-      bias_sums_.emplace_back(widths[l + 1]);
-      slope_sums_.emplace_back(widths[l + 1]);
+      kernel_sums_.emplace_back(in.layers[l].kernel.size(), 0.f);
+      bias_sums_.emplace_back(widths[l + 1], 0.f);
+      slope_sums_.emplace_back(widths[l + 1], 0.f);
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <sstream>
 #include <stdexcept>
@@ -58,6 +59,23 @@ inline void SerialFor(int64_t count, const Task& task) {
 }
 
 inline int64_t CeilDiv(int64_t total, int64_t step) { return (total + step - 1) / step; }
+
+// A loop rather than memcpy, whose call costs more than copying a short row.
+inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
+  int i = 0;
+  for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
+  for (const int floats : {4, 2, 1}) {
+    if (count & floats) std::memcpy(to + i, from + i, floats * sizeof(float)), i += floats;
+  }
+}
+
+inline void AddFloats(const float* __restrict from, int count, float* __restrict to) {
+  int i = 0;
+  for (; i + 8 <= count; i += 8) {
+    for (int j = 0; j < 8; ++j) to[i + j] += from[i + j];
+  }
+  for (; i < count; ++i) to[i] += from[i];
+}
 
 // The splitmix64 finaliser: a bijection that spreads neighbouring integers far apart.
 inline uint64_t Mix(uint64_t x) {

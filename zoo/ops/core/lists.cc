@@ -23,6 +23,16 @@ const Lists& Lists::Checked() const {
   return *this;
 }
 
+bool Lists::IsSingle(int64_t feature) const {
+  const int32_t* own = of(feature);
+  if (own[rows] - own[0] != rows) return false;
+  int others = 0;
+  Vectorized([&] {
+    for (int64_t i = 0; i < rows; ++i) others |= own[i + 1] - own[i] != 1;
+  });
+  return !others;
+}
+
 TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets,
                        const std::vector<int>& single)
     : offsets_(offsets), starts_(offsets.size() - 1) {

@@ -16,6 +16,8 @@ struct Lists {
   const Lists& Checked() const;
   // The rows + 1 offsets of one feature.
   const int32_t* of(int64_t feature) const { return offsets.data() + feature * rows; }
+  // Whether each of a feature's lists has exactly one value, so that a loop needs no offsets.
+  bool IsSingle(int64_t feature) const;
 
   Span<const int32_t> offsets;
   int64_t features, rows, values;

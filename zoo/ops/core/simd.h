@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <vector>
 
 #include "zoo/ops/core/base.h"
 
@@ -113,28 +114,30 @@ struct Strided {
 };
 
 // c[m, n] = start + a[m, k] @ b[k, n], where n is a multiple of kLanes. Row i of `start` is at
-// start + i * start_down: a step of 0 gives a bias, and start = c adds to c.
+// start + i * start_down: a step of 0 gives a bias, and start = c adds to c. No start is zeros.
 struct Product {
   Strided a;
   const float* b;
   float* c;
   int64_t m, k, n;
-  const float* start;
-  int64_t start_down;
+  const float* start = nullptr;
+  int64_t start_down = 0;
 
   // Enough sums stay in registers to keep both multiply-add units busy.
   template <int kCount = kLanes>
   void Run() const {
-    if (kCount > kLanes && n <= kCount) return Run<kLanes>();
+    if (kCount > kLanes && n < kCount) return Run<kLanes>();
     for (int64_t column = 0, left; (left = CeilDiv(n - column, kCount)) > 0;) {
       if constexpr (kCount == kLanes) {
         column += left == 1  ? Stripe<kCount, 8, 1>(0, column)
                   : left % 2 ? Stripe<kCount, 4, 3>(0, column)
                              : Stripe<kCount, 6, 2>(0, column);
       } else {
-        column += left == 5  ? Stripe<kCount, 4, 5>(0, column)
-                  : left % 2 ? Stripe<kCount, 8, 3>(0, column)
-                             : Stripe<kCount, 8, 2>(0, column);
+        column += left == 1  ? Stripe<kCount, 8, 1>(0, column)
+                  : left == 2 ? Stripe<kCount, 8, 2>(0, column)
+                  : left == 5  ? Stripe<kCount, 4, 5>(0, column)
+                  : left % 4 ? Stripe<kCount, 8, 3>(0, column)
+                             : Stripe<kCount, 6, 4>(0, column);
       }
     }
   }
@@ -149,16 +152,18 @@ struct Product {
 
   template <int kCount, int kRows, int kVectors>
   void Tile(int64_t row, int64_t column) const {
-    typename Of<kCount>::Floats sums[kRows * kVectors];
+    typename Of<kCount>::Floats sums[kRows * kVectors] = {};
     const Product p = *this;  // A local copy cannot alias the output.
     // A last vector that would pass the end overlaps the one before it, which has the same sums.
     const int64_t last = std::min<int64_t>((kVectors - 1) * kCount, p.n - column - kCount);
     const auto place = [=](int i) {
       return kCount > kLanes && i % kVectors == kVectors - 1 ? last : i % kVectors * kCount;
     };
+    if (p.start) {
 #pragma GCC unroll 24
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = At<kCount>(p.start + (row + i / kVectors) * p.start_down + column + place(i));
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        sums[i] = At<kCount>(p.start + (row + i / kVectors) * p.start_down + column + place(i));
+      }
     }
     const float *left = p.a.data + row * p.a.down, *right = p.b + column;
     for (int64_t step = 0; step < p.k; ++step, left += p.a.across, right += p.n) {
@@ -174,7 +179,28 @@ struct Product {
   }
 };
 
-// Memory that starts on a cache line, so that a wide vector does not lie across two.
+// sum[:size] = row(0) + ... + row(count - 1), added up in registers.
+template <int kCount, class Row>
+inline void SumRows(int64_t count, const Row& row, int64_t size, float* sum) {
+  const auto stripe = [&](int64_t column, auto n, auto vectors) {
+    constexpr int kVectors = vectors;
+    typename Of<n>::Floats sums[kVectors] = {};
+    for (int64_t i = 0; i < count; ++i) {
+      const float* from = row(i) + column;
+#pragma GCC unroll 8
+      for (int j = 0; j < kVectors; ++j) sums[j] += At<n>(from + j * n);
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < kVectors; ++j) At<n>(sum + column + j * n) = sums[j];
+  };
+  int64_t done = 0;
+  for (; done + 8 * kCount <= size; done += 8 * kCount) stripe(done, Lanes<kCount>(), Lanes<8>());
+  for (; done + 2 * kCount <= size; done += 2 * kCount) stripe(done, Lanes<kCount>(), Lanes<2>());
+  ForVectors<kCount>(size - done, [&](int64_t i, auto n) { stripe(done + i, n, Lanes<1>()); });
+}
+
+// Memory that starts on a cache line, so that a wide vector does not lie across two. A vector of it
+// is not zeroed unless it is given a value.
 template <class T>
 struct LineAligned : std::allocator<T> {
   template <class Other>
@@ -183,7 +209,40 @@ struct LineAligned : std::allocator<T> {
   };
   T* allocate(size_t size) { return static_cast<T*>(operator new(size * sizeof(T), kLine)); }
   void deallocate(T* memory, size_t) { operator delete(memory, kLine); }
+  void construct(T*) {}
+  void construct(T* at, const T& value) { *at = value; }
   static constexpr std::align_val_t kLine{64};
 };
+
+using Buffer = std::vector<float, LineAligned<float>>;
+
+inline int64_t Padded(int64_t size) { return CeilDiv(size, kLanes) * kLanes; }
+
+inline void CopyPadded(const float* from, int64_t size, float* to) {
+  if (size % kLanes) At(to + size / kLanes * kLanes) = Floats{};
+  CopyFloats(from, size, to);
+}
+
+// [count, Padded(width)]: the `chosen` rows of a matrix, or its first ones.
+inline Buffer PaddedRows(const float* matrix, int64_t width, int64_t count,
+                         const int32_t* chosen = nullptr) {
+  Buffer rows(count * Padded(width));
+  for (int64_t i = 0; i < count; ++i) {
+    CopyPadded(matrix + (chosen ? chosen[i] : i) * width, width, &rows[i * Padded(width)]);
+  }
+  return rows;
+}
+
+// [Padded(width), Padded(count)]: the same rows, as columns.
+inline Buffer PaddedTranspose(const float* matrix, int64_t width, int64_t count,
+                              const int32_t* chosen = nullptr) {
+  const int64_t stride = Padded(count);
+  Buffer columns(Padded(width) * stride, 0.f);
+  for (int64_t i = 0; i < count; ++i) {
+    const float* row = matrix + (chosen ? chosen[i] : i) * width;
+    for (int64_t j = 0; j < width; ++j) columns[j * stride + i] = row[j];
+  }
+  return columns;
+}
 
 }  // namespace zoo::simd

@@ -33,15 +33,6 @@ inline void CountUse(float* row, int32_t vocabulary, int32_t count, int64_t step
   for (int i = 0; i < kHeaderWords; ++i) std::memcpy(row + i, &words[i], sizeof(uint32_t));
 }
 
-// A loop rather than memcpy, whose call costs more than copying a short row.
-inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
-  int i = 0;
-  for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
-  for (const int floats : {4, 2, 1}) {
-    if (count & floats) std::memcpy(to + i, from + i, floats * sizeof(float)), i += floats;
-  }
-}
-
 // The Table holds the partition's lock around every call. Row pointers last until the next call.
 class Store {
  public:

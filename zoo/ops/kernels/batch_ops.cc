@@ -1,7 +1,5 @@
-// Stateless ops on a Batch: its id lists, and the layers over them.
-#include "zoo/ops/core/attention.h"
+// Stateless ops on a Batch: taking, deduping and pooling its id lists.
 #include "zoo/ops/core/dedupe.h"
-#include "zoo/ops/core/dice.h"
 #include "zoo/ops/core/lists.h"
 #include "zoo/ops/core/pool.h"
 #include "zoo/ops/core/share.h"
@@ -103,7 +101,7 @@ ZOO_OP(Dedupe)
 
 // Pooling and its gradient share their first five inputs and their attributes.
 struct Pooling {
-  Pooling(tf::OpKernelConstruction* setup) {
+  Pooling(tf::OpKernelConstruction* setup) : added(Attr<bool>(setup, "added")) {
     const auto names = Attr<std::vector<std::string>>(setup, "combiners");
     const auto lengths = Attr<std::vector<int>>(setup, "lengths");
     Require(names.size() == lengths.size(), "each combiner needs a length");
@@ -117,9 +115,10 @@ struct Pooling {
     const auto index = call.In<int32_t>(1);
     const Lists lists(call.In<int32_t>(2), combiners.size(), call.Scalar<int32_t>(4), index.size());
     return Pooler(lists, index, call.In<float>(3), combiners, call.tensor(0).dim_size(0),
-                  call.tensor(0).dim_size(1));
+                  call.tensor(0).dim_size(1), added);
   }
 
+  bool added;
   std::vector<Combiner> combiners;
 };
 
@@ -131,7 +130,8 @@ struct Pooling {
       .Input("weights: float")         \
       .Input("num_rows: int32")        \
       .Attr("combiners: list(string)") \
-      .Attr("lengths: list(int)")
+      .Attr("lengths: list(int)") \
+ .Attr("added: bool = false")
 
 struct Pool : Pooling {
   void Run(const Call& call) const {
@@ -156,123 +156,6 @@ struct PoolGrad : Pooling {
 };
 
 ZOO_POOLING_OP(PoolGrad).Input("gradient: float").Output("table_gradient: float");
-
-// The attention and its gradient share their inputs, which start with the differentiable ones.
-struct Attending {
-  Attending(tf::OpKernelConstruction* setup)
-      : floats(Attr<int>(setup, "N")),
-        options{Attr<bool>(setup, "prelu"), Attr<bool>(setup, "softmax")} {
-    Require(floats % 3 == 2, "each layer needs a kernel, a bias and slopes");
-  }
-
-  static constexpr int kHeadBias = 4;
-
-  template <class Float, class Get>
-  AttentionTensors<Float> Gather(const Get& get) const {
-    AttentionTensors<Float> tensors{get(0), get(1), get(2), get(3), {}};
-    for (int i = kHeadBias + 1; i < floats; i += 3) {
-      tensors.layers.push_back({get(i), get(i + 1), get(i + 2)});
-    }
-    return tensors;
-  }
-
-  Attention AttentionFor(const Call& call) const {
-    call.In<float>(1, 2);
-    const auto offsets = call.In<int32_t>(floats);
-    const Lists histories(offsets, 1, offsets.size() - 1, call.tensor(1).dim_size(0));
-    const auto input = [&](int i) { return call.In<float>(i, call.tensor(i).dims()); };
-    return Attention(Gather<const float>(input), call.tensor(1).dim_size(1), histories,
-                     call.In<int32_t>(floats + 1), call.Scalar<float>(kHeadBias), options);
-  }
-
-  int floats;
-  Attention::Options options;
-};
-
-#define ZOO_ATTENDING_OP(Op)      \
-  ZOO_OP(Op)                      \
-      .Input("floats: N * float") \
-      .Input("offsets: int32")    \
-      .Input("row_of: int32")     \
-      .Attr("N: int >= 8")        \
-      .Attr("prelu: bool")        \
-      .Attr("softmax: bool")
-
-struct Attend : Attending {
-  void Run(const Call& call) const {
-    const Attention attention = AttentionFor(call);
-    const auto pooled = call.OutLike<float>(0, call.tensor(0));
-    attention.Forward(pooled.data(), call.Out<float>(1, {attention.pairs()}).data(),
-                      call.parallel());
-  }
-};
-
-ZOO_ATTENDING_OP(Attend).Output("pooled: float").Output("weights: float");
-
-struct AttendGrad : Attending {
-  void Run(const Call& call) const {
-    const Attention attention = AttentionFor(call);
-    const auto upstream = call.In<float>(floats + 2, 2);
-    Require(upstream.size() == call.tensor(0).NumElements(),
-            "the gradient must be like the queries");
-    const auto gradients =
-        Gather<float>([&](int i) { return call.OutLike<float>(i, call.tensor(i)); });
-    call.Out<float>(kHeadBias, {})[0] =
-        attention.Backward(upstream.data(), gradients, call.parallel());
-  }
-};
-
-ZOO_ATTENDING_OP(AttendGrad).Input("gradient: float").Output("gradients: N * float");
-
-// Dice and its gradient share their first two inputs.
-struct Dicing {
-  Dicing(tf::OpKernelConstruction* setup) : epsilon(Attr<float>(setup, "epsilon")) {}
-
-  BatchDice DiceFor(const Call& call) const {
-    const auto inputs = call.In<float>(0, 2), slopes = call.In<float>(1);
-    Require(call.tensor(0).dim_size(1) == slopes.size(), "Dice needs a slope a column");
-    return {inputs, slopes, epsilon};
-  }
-
-  float epsilon;
-};
-
-#define ZOO_DICING_OP(Op) \
-  ZOO_OP(Op).Input("inputs: float").Input("slopes: float").Attr("epsilon: float")
-
-struct Dice : Dicing {
-  void Run(const Call& call) const {
-    const auto out = [&](int i, int like) {
-      return call.OutLike<float>(i, call.tensor(like)).data();
-    };
-    DiceFor(call).Forward(out(0, 0), out(1, 0), out(2, 1), out(3, 1));
-  }
-};
-
-ZOO_DICING_OP(Dice)
-    .Output("outputs: float")
-    .Output("gates: float")
-    .Output("means: float")
-    .Output("variances: float");
-
-struct DiceGrad : Dicing {
-  void Run(const Call& call) const {
-    const auto in = [&](int i, int like) {
-      Require(call.tensor(i).shape() == call.tensor(like).shape(), "Dice's tensors do not fit");
-      return call.tensor(i).flat<float>().data();
-    };
-    const auto out = [&](int i) { return call.OutLike<float>(i, call.tensor(i)).data(); };
-    DiceFor(call).Backward(in(2, 0), in(3, 1), in(4, 1), in(5, 0), out(0), out(1));
-  }
-};
-
-ZOO_DICING_OP(DiceGrad)
-    .Input("gates: float")
-    .Input("means: float")
-    .Input("variances: float")
-    .Input("gradient: float")
-    .Output("input_gradient: float")
-    .Output("slope_gradient: float");
 
 }  // namespace
 }  // namespace zoo
