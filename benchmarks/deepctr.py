@@ -87,6 +87,34 @@ def run_zoo(
     return steady_fit(model, source, BATCH, batch_size=BATCH)
 
 
+def run_default(samples: int) -> Figures:
+    """DeepFM as a user gets it who sets nothing."""
+    from zoo.data.inputs import open_source
+
+    frame = generate(samples, 1)
+    model = zoo.models.DeepCTR(zoo.Schema.infer(frame, "label"))
+    return steady_fit(model, open_source(frame), _default_batch(samples))
+
+
+def _default_batch(samples: int) -> int:
+    model = zoo.models.DeepCTR(zoo.Schema((zoo.Feature("id"),), ("label",)))
+    return model.task.default_batch_size(samples)
+
+
+def run_tfra_deepfm(samples: int, tables: int) -> Figures:
+    """The same model and batch size. The numbers' buckets are found beforehand, untimed."""
+    from benchmarks import stock
+
+    frame, batch = generate(samples, 1), _default_batch(samples)
+    ids, numbers, labels = _arrays(frame)
+    buckets = [pd.qcut(frame[name], 16, labels=False, duplicates="drop") for name in NUMBERS]
+    inputs = *np.split(ids, tables, axis=1), np.stack(buckets, 1) + 16 * np.arange(13), numbers
+    sizes = frame[IDS].nunique().to_numpy().reshape(tables, -1).sum(axis=1)
+    model = stock.DeepFM(DIM, [int(1.2 * size) for size in sizes], 16 * 13, TOWERS[""])
+    batches = stock.ready_batches((inputs, labels), batch)
+    return steady_fit(stock.compiled(model, tfra=True, rule="adagrad"), batches, batch)
+
+
 def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     numbers = (np.log1p(frame[NUMBERS].to_numpy(np.float32)) - 2) / 1.5
     return (

@@ -78,7 +78,10 @@ def ratio(results: Rounds, ours: str, *peers: str) -> float:
 
 
 def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
-    """Times one `fit` from its fifth step on, which leaves tracing out of a short run."""
+    """Times one `fit` from its fifth step on, which leaves tracing out of a short run.
+
+    The rows that zoo still holds in its caches at the end are written to TFRA within that time.
+    """
     import tf_keras as keras
 
     marks: list[tuple[int, float, float]] = []
@@ -92,6 +95,10 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
     callbacks = [keras.callbacks.LambdaCallback(on_batch_end=mark)]
     history = model.fit(data, verbose=0, callbacks=callbacks, **options)
     samples, seconds, busy = np.subtract(marks[-1], marks[4])
+    began = time.perf_counter(), time.process_time()
+    for table in getattr(model, "tables", ()):
+        table.write_back()
+    seconds, busy = seconds + time.perf_counter() - began[0], busy + time.process_time() - began[1]
     loss = float(history.history["loss"][-1])
     return {"samples_per_s": samples / seconds, "cores": busy / seconds, "loss": loss}
 

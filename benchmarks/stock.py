@@ -36,8 +36,9 @@ def tower(units: Sequence[int]) -> keras.Sequential:
     return keras.Sequential([*hidden, keras.layers.Dense(1)])
 
 
-def compiled(model: keras.Model, *, tfra: bool) -> keras.Model:
-    optimizer = keras.optimizers.legacy.Adam()  # The fused one, which is the faster.
+def compiled(model: keras.Model, *, tfra: bool, rule: str = "adam") -> keras.Model:
+    fused = keras.optimizers.legacy  # These are the faster.
+    optimizer = fused.Adam() if rule == "adam" else fused.Adagrad(0.05)
     if tfra:
         optimizer = dynamic_embedding().DynamicEmbeddingOptimizer(optimizer)
     model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
@@ -51,6 +52,34 @@ def ready_batches(data: Any, batch_size: int) -> tf.data.Dataset:
     for _ in dataset:
         pass
     return dataset
+
+
+class DeepFM(keras.Model):
+    """Tuned: an id's wide weight is one more column of its row, so that it costs no lookup."""
+
+    def __init__(
+        self, dim: int, capacities: Sequence[int], buckets: int, units: Sequence[int]
+    ) -> None:
+        super().__init__()
+        self.dim, self.tower, self.slopes = dim, tower(units), keras.layers.Dense(1)
+        self.lookups = [
+            *(tfra_embedding(f"table_{i}", dim + 1, size) for i, size in enumerate(capacities)),
+            keras.layers.Embedding(buckets, dim + 1),
+        ]
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        *ids, numbers = inputs
+        pairs = zip(self.lookups, ids, strict=True)
+        flat = [
+            tf.reshape(find(some), [-1, some.shape[1] * (self.dim + 1)]) for find, some in pairs
+        ]
+        rows = tf.concat(flat, 1)
+        # On a CPU, a product is faster than a sum over a middle axis, or than cutting the rows up.
+        add_fields = tf.tile(tf.eye(self.dim + 1), [rows.shape[1] // (self.dim + 1), 1])
+        sums, wide = tf.split(tf.matmul(rows, add_fields), [self.dim, 1], axis=1)
+        squares = tf.matmul(tf.square(rows), 1 - add_fields[:, -1:])
+        fm = (tf.reduce_sum(tf.square(sums), 1, keepdims=True) - squares) / 2
+        return self.tower(tf.concat([rows, numbers], 1)) + fm + wide + self.slopes(numbers)
 
 
 class PooledModel(keras.Model):

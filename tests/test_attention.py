@@ -20,8 +20,9 @@ def random_inputs(seed, dim, units, samples, prelu, softmax):
     row_of = np.r_[0, random.randint(11, size=samples)][:samples].astype(np.int32)
     sizes = list(zip([dim, *units], units, strict=False))
     layers = [UnitLayer(normal(*size), normal(size[1]), normal(size[1])) for size in sizes]
-    layers[0] = layers[0]._replace(bias=normal(samples, units[0]))
-    unit = Unit(layers, normal(*sizes[0]), normal(units[-1]), normal(), prelu, softmax)
+    unit = Unit(
+        layers, normal(*sizes[0]), normal(*sizes[0]), normal(units[-1]), normal(), prelu, softmax
+    )
     return normal(samples, dim), normal(offsets[-1], dim), offsets, row_of, unit
 
 

@@ -74,7 +74,8 @@ def test_compression_loses_nothing(seed):
         (10, "MMoE", {"experts": 2, "expert_units": [3]}),
     ],
 )
-def test_compressed_and_flat_batches_train_alike(seed, model, settings):
+def test_compressed_and_flat_batches_train_alike(seed, model, settings, monkeypatch):
+    monkeypatch.setattr("zoo.solvers.adapting._ITEMS_WORTH_SHARING", 0)
     frame, schema = random_samples(seed)
     if model in ("ESMM", "MMoE"):
         frame, schema = frame.assign(z=frame["y"] * (frame.index % 2)), schema.replace(labels="y,z")
@@ -84,13 +85,39 @@ def test_compressed_and_flat_batches_train_alike(seed, model, settings):
     results = []
     for compress in (True, False):
         one = getattr(zoo.models, model)(schema, compress=compress, **settings)
-        assert (len(one.schema.layouts) > 1) == compress
         history = one.fit(frame, batch_size=14, shuffle=False, verbose=0).history
+        assert not one.trains_flat
         *dense, keys, rows = one.get_weights()
         results.append([history["loss"], *dense, rows[:, 3:].view(np.float32), one.predict(frame)])
         results[-1] += [keys % 1000, rows[:, :3]]
     for compressed, flat in zip(*results, strict=True):
         np.testing.assert_allclose(compressed, flat, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("items", "trains_flat"), [(3, True), (20, False)])
+def test_a_users_samples_stay_together_only_if_they_share_long_lists(items, trains_flat, tmp_path):
+    user = np.arange(600) // 6
+    frame = pd.DataFrame({"user": user, "likes": [np.arange(items) + one for one in user]})
+    frame = frame.assign(ad=frame.index % 7, y=frame.index % 2)
+    shared = zoo.Feature("user", table="user"), zoo.Feature("likes", "ids", "user")
+    schema = zoo.Schema([zoo.Feature("ad"), *shared], ["y"])
+    default, flat = (zoo.models.DeepCTR(schema, compress=one) for one in (True, False))
+    for model in (default, flat):
+        model.fit(frame, verbose=0)
+    assert np.array_equal(default.predict(frame), flat.predict(frame)) == trains_flat
+    default.save(tmp_path / "saved")
+    assert zoo.load(tmp_path / "saved").trains_flat == trains_flat
+
+
+def test_a_model_that_trained_flat_can_rank(grouped, tmp_path):
+    schema = zoo.Schema([zoo.Feature("ad"), zoo.Feature("user", table="user")], ["click"])
+    model = zoo.models.DeepCTR(schema, compress=False)
+    model.fit(grouped, verbose=0)
+    model.export(tmp_path / "export")
+    rank = tf.saved_model.load(str(tmp_path / "export")).signatures["rank"]
+    scores = rank(user=tf.constant(["3"]), ad=tf.constant(["a", "b"]))["score"]
+    expected = model.predict({"user": [3, 3], "ad": ["a", "b"]})[:, 0]
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
 
 
 def test_a_cut_group_has_its_row_in_both_batches():

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import zoo
 from tests.support import id_lists
+from zoo.data.numbers import bucket_numbers, scale_numbers
 from zoo.layers import Dice
+from zoo.ops.add_up import add_up
 from zoo.ops.dedupe import dedupe
 from zoo.ops.library import kernels, stock_ops
 from zoo.ops.lists import take_lists
@@ -69,6 +72,38 @@ def test_pooling_and_its_gradient_equal_the_twin(seed):
     assert_twins_agree(value_and_gradient, 1e-4)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_added_rows_and_their_gradient_equal_the_twin(seed):
+    random = np.random.RandomState(seed)
+    dim, rows = [1, 3, 8, 16, 27][seed % 5], [1, 1500][seed % 2]
+    singles = id_lists([[one] for one in np.sort(random.randint(10, 40, 3 * rows))])
+    lists = [random_lists(random, 2, rows, 12, weighted=seed >= 5), singles]
+    lists = [one._replace(values=tf.cast(one.values, tf.int32)) for one in lists]
+    table = tf.constant(random.normal(size=(45, dim)), tf.float32)
+    upstream = [tf.constant(random.normal(size=(rows, dim)), tf.float32) for _ in range(2)]
+
+    def values_and_gradient():
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            sums = add_up(table, lists, [2, 3], rows, squares=True)
+        return *sums, tf.convert_to_tensor(tape.gradient(sums, table, upstream))
+
+    assert_twins_agree(values_and_gradient, 1e-3)
+
+
+def test_scaled_numbers_and_buckets_equal_the_twin():
+    features = [
+        zoo.Feature("a", "number", scale="log", center=1.0, spread=0.1, buckets=(-1.0, 0.0, 2.0)),
+        zoo.Feature("b", "number", scale="standard", center=-3.0, spread=2.0, buckets=(0.5,)),
+        zoo.Feature("c", "number", scale="none", buckets=(0.0, 1.0)),
+    ]
+    special = [np.nan, 0, -0.0, -1, 2, 0.5, 1e30, -1e30]
+    values = np.r_[special, np.random.RandomState(0).normal(0, 3, 700)]
+    numbers = tf.constant(np.tile(values[:, None], 3), tf.float32)
+    assert_twins_agree(lambda: scale_numbers(numbers, features), 1e-5)
+    assert_twins_agree(lambda: bucket_numbers(numbers, features))
+
+
 @pytest.mark.parametrize(
     ("switch", "flag"), [("ZOO_NO_AVX2", "avx2"), ("ZOO_NO_AVX512", "avx512f")]
 )
@@ -77,7 +112,10 @@ def test_the_kernels_for_older_processors_equal_the_twin_too(switch, flag):
     if flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}, so those kernels are not tested here")
     files = [__file__, *(Path(__file__).with_name(f"test_{n}.py") for n in ("attention", "tower"))]
-    chosen = "pooling_and_its_gradient or dice_its or (values_and_gradients and units0) or tower_its"
+    chosen = (
+        "pooling_and_its_gradient or dice_its or (values_and_gradients and units0) or tower_its"
+    )
+    chosen += " or added_rows or scaled_numbers"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     done = subprocess.run(command, env=os.environ | {switch: "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout

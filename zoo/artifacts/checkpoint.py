@@ -72,6 +72,7 @@ class _Manifest(msgspec.Struct):
     tables: dict[str, _Table]
     compiled: Json = {}
     weight_scale: float = 1
+    trains_flat: bool = False
     notes: Json | None = None
     vocabularies: dict[str, dict[str, Count]] = {}
     clock: _Clock | None = None

@@ -12,6 +12,7 @@ from zoo.data import cells
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
+from zoo.ops.library import kernels, using_twins
 from zoo.ops.lists import IdLists
 
 DEFAULT_BUCKETS = 16
@@ -78,16 +79,21 @@ def signed_log(numbers: tf.Tensor) -> tf.Tensor:
 def scale_numbers(numbers: tf.Tensor, features: Sequence[Feature]) -> tf.Tensor:
     """[rows, numbers], ready for a dense layer. A missing number becomes 0, which is the mean."""
     columns = [feature for feature in features for _ in range(feature.width)]
-    if any(logs := [feature.scale == "log" for feature in columns]):
+    logs = [feature.scale == "log" for feature in columns]
+    scaled = [feature.kind == "number" and feature.scale != "none" for feature in columns]
+    pairs = list(zip(columns, scaled, strict=True))
+    centers = [(feature.center or 0.0) if on else 0.0 for feature, on in pairs]
+    spreads = [(feature.spread or 1.0) if on else 1.0 for feature, on in pairs]
+    limits = np.where(scaled, _CLIP, np.inf).astype(np.float32)
+    if not using_twins():
+        rules = np.column_stack([logs, centers, spreads, limits]).astype(np.float32)
+        (ready := kernels().zoo_scale_numbers(numbers, rules)).set_shape([None, len(columns)])
+        return ready
+    if any(logs):
         logarithms = signed_log(numbers)
         numbers = logarithms if all(logs) else tf.where(logs, logarithms, numbers)
-    scaled = [feature.kind == "number" and feature.scale != "none" for feature in columns]
     missing = tf.math.is_nan(numbers)
     if any(scaled):
-        pairs = list(zip(columns, scaled, strict=True))
-        centers = [(feature.center or 0.0) if on else 0.0 for feature, on in pairs]
-        spreads = [(feature.spread or 1.0) if on else 1.0 for feature, on in pairs]
-        limits = tf.constant([_CLIP if on else np.inf for on in scaled])
         numbers = tf.maximum(tf.minimum((numbers - centers) / spreads, limits), -limits)
     return tf.where(missing, 0.0, numbers)
 
@@ -96,9 +102,14 @@ def bucket_numbers(numbers: tf.Tensor, features: Sequence[Feature]) -> IdLists:
     """One id per row and feature: how many of its boundaries the number reaches."""
     boundaries = [f.buckets if isinstance(f.buckets, tuple) else () for f in features]
     most = max(1, *map(len, boundaries))
-    padded = [[*some, *[np.inf] * (most - len(some))] for some in boundaries]
-    by_feature = tf.transpose(numbers)
-    buckets = tf.searchsorted(tf.constant(padded, tf.float32), by_feature, "right", tf.int64)
+    padded = tf.constant(
+        [[*some, *[np.inf] * (most - len(some))] for some in boundaries], tf.float32
+    )
     missing = tf.constant(MISSING_BUCKET, tf.int64)
-    ids = tf.reshape(tf.where(tf.math.is_nan(by_feature), missing, buckets), [-1])
+    if using_twins():
+        by_feature = tf.transpose(numbers)
+        buckets = tf.searchsorted(padded, by_feature, "right", tf.int64)
+        ids = tf.reshape(tf.where(tf.math.is_nan(by_feature), missing, buckets), [-1])
+    else:
+        (ids := kernels().zoo_bucket(numbers, padded, missing)).set_shape([None])
     return IdLists(ids, tf.range(tf.size(ids) + 1), tf.zeros([0]))

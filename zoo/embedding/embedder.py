@@ -116,7 +116,7 @@ class Embedder:
         for dim, table in self.tables.items():
             if dim == STATISTICS:
                 continue
-            blocks, uses = self.locate(self._of_width(all_blocks, dim))
+            blocks, uses = self.locate(self.of_width(all_blocks, dim))
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)
@@ -135,7 +135,7 @@ class Embedder:
             )
         return Pulled(batch, statistics.with_statistics(schema), reading, [], {}, {})
 
-    def _of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
+    def of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
         chosen = [block.select(lambda f: self.dims[f.vocabulary_name] == dim) for block in blocks]
         return [block for block in chosen if block]
 

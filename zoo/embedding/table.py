@@ -3,6 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.display import table
-from zoo.core.runtime import one_ahead, without_native_logs
+from zoo.core.runtime import compute_threads, one_ahead, without_native_logs
 from zoo.core.settings import Json
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
@@ -63,6 +64,10 @@ class Admission(NamedTuple):
     filter_bytes: int
 
 
+def _room_for(rows: int) -> int:
+    return max(rows * 5 // 4, 256)
+
+
 class Table:
     """Rows that come into being when first pushed to. A row is 4-byte words:
 
@@ -94,12 +99,10 @@ class Table:
             tf.init_scope() if device else nullcontext(),
             tf.device(device or HOST),
             plain_errors(),
+            without_native_logs(),  # TFRA announces each hash table.
         ):
             self.handle = kernels().zoo_create_table(
-                [
-                    self._new_hash_table(expected_rows // partitions)
-                    for _ in range(partitions - flat)
-                ],
+                [self._new_hash_table(0) for _ in range(partitions - flat)],
                 flat_partitions=flat,
                 widths=[part.width for part in parts],
                 init_scales=[part.init_scale for part in parts],
@@ -111,6 +114,20 @@ class Table:
                 admit_probabilities=self.admission.probabilities,
                 filter_bytes=self.admission.filter_bytes,
             )
+            if expected_rows:
+                self.reserve(expected_rows)
+
+    def reserve(self, rows: int) -> None:
+        """Makes room in a table that is still empty, so that no step stalls while it grows."""
+        each = rows // self.partitions
+
+        def in_one(partition: int) -> None:
+            with tf.device(self.device):
+                made = [self._new_hash_table(each)] if self.store == "tfra" else []
+                kernels().zoo_reserve(self.handle, partition, each, _room_for(each), made)
+
+        with without_native_logs(), ThreadPoolExecutor(compute_threads()) as threads:
+            list(threads.map(in_one, range(self.partitions)))
 
     def _lay_out(self, parts: Sequence[Part], store: str, admission: Admission | None) -> None:
         self.parts, self.store = tuple(parts), store
@@ -129,14 +146,13 @@ class Table:
         return self.shards[0] is not self
 
     def _new_hash_table(self, rows: int) -> tf.Tensor:
-        with without_native_logs():  # TFRA announces each one.
-            return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
-                shared_name=f"zoo_{uuid.uuid4().hex}",
-                key_dtype=tf.int64,
-                value_dtype=tf.float32,
-                value_shape=[self.words],
-                init_size=max(rows * 5 // 4, 256),
-            )
+        return tfra_kernels().tfra_cuckoo_hash_table_of_tensors(
+            shared_name=f"zoo_{uuid.uuid4().hex}",
+            key_dtype=tf.int64,
+            value_dtype=tf.float32,
+            value_shape=[self.words],
+            init_size=_room_for(rows),
+        )
 
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         """Each part's weights, [keys, width]. It never inserts.
@@ -211,6 +227,11 @@ class Table:
         parts = ([p.name, p.width, p.optimizer.name, 4 * p.words] for p in self.parts)
         return table(["part", "width", "optimizer", "bytes a row"], parts, caption)
 
+    def write_back(self) -> None:
+        """Brings TFRA's tables up to date with their caches, on all threads."""
+        for shard in self.shards:
+            kernels().zoo_write_back(shard.handle)
+
     def partition(self, number: int) -> tuple[tf.Tensor, tf.Tensor]:
         """Its keys, and their rows as int32."""
         keys, rows = kernels().zoo_scan_partition(self.handle, number)
@@ -225,6 +246,7 @@ class Table:
                 rows = rows[:, :words] if words else rows
             return self._view(keys), self._view(rows).view(np.uint32)
 
+        self.write_back()
         return one_ahead(read, range(self.partitions))
 
     def _view(self, tensor: tf.Tensor) -> np.ndarray:

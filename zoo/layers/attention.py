@@ -59,8 +59,8 @@ class LocalActivation(keras.layers.Layer):
     def call(self, query: tf.Tensor, history: History) -> tuple[tf.Tensor, tf.RaggedTensor]:
         of_query, of_key, of_product = tf.split(self.kernels[0], 3)
         kernels = [of_key, *self.kernels[1:]]
-        biases = [tf.matmul(query, of_query) + self.biases[0], *self.biases[1:]]
-        layers = list(map(UnitLayer, kernels, biases, self.slopes))
-        unit = Unit(layers, of_product, self.head[:, 0], self.head_bias, self.prelu, self.softmax)
+        layers = list(map(UnitLayer, kernels, self.biases, self.slopes))
+        head = self.head[:, 0], self.head_bias
+        unit = Unit(layers, of_query, of_product, *head, self.prelu, self.softmax)
         pooled, weights = attend(query, history.keys, history.offsets, history.row_of, unit)
         return pooled, tf.RaggedTensor.from_row_lengths(weights, history.lengths, validate=False)

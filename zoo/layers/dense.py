@@ -155,7 +155,10 @@ def _fields(part: Features | tf.Tensor) -> list[tower.Fields]:
         return [tower.Fields(part, range(part.shape[1]))]
     lookups, pooled = part._lookups
     return [
-        *(tower.Fields(b.rows[EMBEDDING], columns, *b.lists[:2]) for b, columns in lookups),
+        *(tower.Fields(b.rows[EMBEDDING], part._columns_of(b), *b.lists[:2]) for b in lookups),
         *(tower.Fields(p.values, p.columns, p.table.row_of) for p in pooled),
-        *(tower.Fields(p.values, p.columns, p.table.row_of, is_constant=True) for p in part.numbers),
+        *(
+            tower.Fields(p.values, p.columns, p.table.row_of, is_constant=True)
+            for p in part.numbers
+        ),
     ]

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Schema
 from zoo.data.tensors import checked
 from zoo.embedding.blocks import EMBEDDING, Block, salt_of
+from zoo.ops.add_up import add_up
 from zoo.ops.library import using_twins
 from zoo.ops.lists import runs
 from zoo.ops.pool import Combiner, pool
@@ -184,9 +185,9 @@ class Features:
         return [column for f in block.features for column in self._columns[f.name, True]]
 
     @functools.cached_property
-    def _lookups(self) -> tuple[list[tuple[Block, list[int]]], list[Piece]]:
+    def _lookups(self) -> tuple[list[Block], list[Piece]]:
         """`embeddings`, for the fused ops, which read a sample's own single id from its row as it
-        was pulled: the blocks of those ids with their columns, and the others' pieces."""
+        was pulled: the blocks of those ids, and the others' pieces."""
         if using_twins():
             return [], self.embeddings
         lookups, pieces = [], []
@@ -194,7 +195,7 @@ class Features:
             is_plain = block.table.row_of is None and not block.lists.weighted
             singles = {f for f in block.features if is_plain and not f.is_list and f.width == 1}
             if own := block.select(singles.__contains__):
-                lookups.append((own, self._columns_of(own)))
+                lookups.append(own)
             if rest := block.select(({*block.features} - singles).__contains__):
                 pieces.append(self._pooled(rest))
         return lookups, pieces
@@ -240,6 +241,22 @@ class Features:
         if not by_start:
             return tf.zeros([self.num_samples, 0])
         return tf.concat([by_start[start] for start in sorted(by_start)], axis=1)
+
+
+def added_up(
+    blocks: Sequence[Block], part: str, *, squares: bool = False
+) -> Iterator[tuple[SampleTable, list[tf.Tensor]]]:
+    """`add_up` on a part of the rows, once for the blocks of each sample table and Table."""
+    alike: dict[tuple[int, int], list[Block]] = {}
+    for block in blocks:
+        alike.setdefault((id(block.table), id(block.rows[part])), []).append(block)
+    for some in alike.values():
+        table, lists, sizes = (
+            some[0].table,
+            [b.lists for b in some],
+            [len(b.features) for b in some],
+        )
+        yield table, add_up(some[0].rows[part], lists, sizes, table.num_rows, squares=squares)
 
 
 def name_axis(weight: tf.Variable, axis: int, names: Sequence[str]) -> None:

@@ -5,8 +5,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.embedding.blocks import EMBEDDING
-from zoo.layers.features import Features
-from zoo.ops.pool import add_up
+from zoo.layers.features import Features, added_up
 
 
 class FactorizationMachine(keras.layers.Layer):
@@ -39,10 +38,9 @@ class FactorizationMachine(keras.layers.Layer):
     def call(self, features: Features) -> tf.Tensor:
         dim, sums, squares = features.dim, [], []
         lookups, pooled = features._lookups
-        for block, _ in lookups:
-            rows, shape = block.rows[EMBEDDING], (len(block.features), block.table.num_rows)
-            sums.append((block.table, add_up(rows, block.lists, *shape)))
-            squares.append((block.table, add_up(tf.square(rows), block.lists, *shape)))
+        for table, (own_sums, own_squares) in added_up(lookups, EMBEDDING, squares=True):
+            sums.append((table, own_sums))
+            squares.append((table, own_squares))
         for table, values, columns in pooled:
             # On a CPU, this product is several times faster than a sum over a middle axis.
             add_fields = np.tile(np.eye(dim, dtype=np.float32), [len(columns) // dim, 1])

@@ -8,8 +8,7 @@ import tf_keras as keras
 from zoo.core.errors import InputError
 from zoo.data.batch import SampleTable
 from zoo.embedding.blocks import WIDE
-from zoo.layers.features import Features, name_axis, rows_of
-from zoo.ops.pool import add_up
+from zoo.layers.features import Features, added_up, name_axis, rows_of
 
 
 class Wide(keras.layers.Layer):
@@ -41,10 +40,6 @@ class Wide(keras.layers.Layer):
 
 def wide_terms(features: Features) -> list[tuple[SampleTable, tf.Tensor]]:
     """For `features.total`: the sums of the ids' wide weights, each times the id's own weight."""
-    terms = []
-    for block in features.blocks:
-        if WIDE not in block.rows:
-            raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
-        total = add_up(block.rows[WIDE], block.lists, len(block.features), block.table.num_rows)
-        terms.append((block.table, total))
-    return terms
+    if any(WIDE not in block.rows for block in features.blocks):
+        raise InputError("Wide needs wide weights: pass wide=True to zoo.Model.__init__")
+    return [(table, sums) for table, (sums,) in added_up(features.blocks, WIDE)]

@@ -115,7 +115,7 @@ class Model(RowModel):
         refuse_keras_3([tower])
         self.settings = self.Settings.from_dict(settings)
         schema = self.checked_schema(schema, self.settings, settings.get("task"))
-        self.schema = schema if self.settings.compress else schema.flattened()
+        self.schema = schema
         self.tower = tower
         self.dense_device, self.traced = find_device(device), TracedSteps(self.settings.seed)
         self.embedder = self.make_embedder(schema, wide)

@@ -46,6 +46,7 @@ class RowModel(keras.Model):
     exact_metrics: tuple[str, ...] = ()
     compiled = Compiled()
     weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
+    trains_flat = False  # Whether its shared tables are not worth their cost; likewise.
     loaded_optimizer: OptimizerState | None = None  # Until training needs it.
 
     @property

@@ -25,6 +25,7 @@ _LOSSY_SUFFIXES = (".h5", ".hdf5", ".keras")
 class Storable(Trainable, Protocol):
     compiled: Compiled
     weight_scale: float
+    trains_flat: bool
     loaded_optimizer: OptimizerState | None
     _is_compiled: bool
 
@@ -60,6 +61,7 @@ def write_model(model: Storable, path: PathLike, notes: Json | None) -> None:
         "optimizer": optimizer.kind,
         "compiled": model.compiled.to_dict(),
         "weight_scale": model.weight_scale,
+        "trains_flat": model.trains_flat,
         "bookmark": state and state.bookmark(),
         "notes": notes,
         **embedder.upkeep.state(),
@@ -114,6 +116,7 @@ def restore_progress(model: Storable, checkpoint: Checkpoint) -> None:
     model.embedder.steps.assign(about["steps"])
     model.embedder.upkeep.restore(about)
     model.weight_scale = about.get("weight_scale", 1.0)
+    model.trains_flat = about.get("trains_flat", False)
     compiled = Compiled.from_dict(about.get("compiled", {}))
     if not model._is_compiled:
         model.compiled = compiled

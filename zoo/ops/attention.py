@@ -12,18 +12,19 @@ _LANES = 8  # The kernel works on widths that are multiples of this.
 
 class UnitLayer(NamedTuple):
     kernel: tf.Tensor  # [inputs, units]; in the first layer, the key's part
-    bias: tf.Tensor  # [units]; in the first layer [samples, units], with the query's part
+    bias: tf.Tensor  # [units]
     slopes: tf.Tensor  # [units], for PReLU
 
 
 class Unit(NamedTuple):
     """The weight of a key k for a query q, with f a sigmoid or PReLU:
 
-    h = f(k @ kernel + (q * k) @ product_kernel + bias), then h = f(h @ kernel + bias) for each
-    further layer, and the weight is h · head + head_bias.
+    h = f(q @ query_kernel + k @ kernel + (q * k) @ product_kernel + bias), then
+    h = f(h @ kernel + bias) for each further layer, and the weight is h · head + head_bias.
     """
 
     layers: Sequence[UnitLayer]
+    query_kernel: tf.Tensor
     product_kernel: tf.Tensor
     head: tf.Tensor
     head_bias: tf.Tensor
@@ -43,12 +44,17 @@ def attend(
         return _attend_twin(queries, keys, offsets, row_of, unit)
     floats = [_padded(queries, 1), _padded(keys, 1), _padded(unit.product_kernel, 0, 1)]
     floats += [_padded(unit.head, 0), unit.head_bias]
-    for kernel, bias, slopes in unit.layers:
+    first = unit.layers[0]._replace(bias=_query_terms(queries, unit))
+    for kernel, bias, slopes in (first, *unit.layers[1:]):
         floats += [_padded(kernel, 0, 1), _padded(bias, bias.shape.rank - 1), _padded(slopes, 0)]
     pooled, weights = kernels().zoo_attend(floats, offsets, row_of, unit.prelu, unit.softmax)
     pooled.set_shape(floats[0].shape)
     weights.set_shape([None])
     return pooled[:, : queries.shape[1]], tf.stop_gradient(weights)
+
+
+def _query_terms(queries: tf.Tensor, unit: Unit) -> tf.Tensor:
+    return tf.matmul(queries, unit.query_kernel) + unit.layers[0].bias
 
 
 def _padded(values: tf.Tensor, *axes: int) -> tf.Tensor:
@@ -89,7 +95,8 @@ def _attend_to_many(
     item = pair + tf.gather(starts + lengths - ends, sample)
     key, first = tf.gather(keys, item), unit.layers[0]
     sums = tf.matmul(tf.gather(queries, sample) * key, unit.product_kernel)
-    sums += tf.gather(tf.matmul(keys, first.kernel), item) + tf.gather(first.bias, sample)
+    sums += tf.gather(tf.matmul(keys, first.kernel), item)
+    sums += tf.gather(_query_terms(queries, unit), sample)
     weights = _scores(sums, unit)
     if unit.softmax:
         largest = tf.math.unsorted_segment_max(tf.stop_gradient(weights), sample, samples)
@@ -99,13 +106,13 @@ def _attend_to_many(
 
 
 def _attend_to_one(queries: tf.Tensor, keys: tf.Tensor, unit: Unit) -> tuple[tf.Tensor, tf.Tensor]:
-    """One user's candidates all have the same keys, so nothing needs gathering."""
+    """One user's candidates all have the same keys, so one product gives all the first sums."""
     first, (dim, units) = unit.layers[0], unit.product_kernel.shape
     samples, length = tf.shape(queries)[0], tf.shape(keys)[0]
     of_query = tf.transpose(keys)[:, :, None] * unit.product_kernel[:, None]
+    of_query += unit.query_kernel[:, None]
     sums = tf.matmul(queries, tf.reshape(of_query, [dim, length * units]))
-    sums = tf.nn.bias_add(sums, tf.reshape(tf.matmul(keys, first.kernel), [-1]))
-    sums = tf.reshape(sums, [samples, length, units]) + first.bias[:, None]
+    sums = tf.nn.bias_add(sums, tf.reshape(tf.matmul(keys, first.kernel) + first.bias, [-1]))
     weights = tf.reshape(_scores(tf.reshape(sums, [-1, units]), unit), [samples, length])
     weights = tf.nn.softmax(weights) if unit.softmax else weights
     return tf.matmul(weights, keys), tf.reshape(weights, [-1])

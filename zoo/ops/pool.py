@@ -37,19 +37,9 @@ def pool(
     return pooled
 
 
-def add_up(table: tf.Tensor, lists: IdLists, features: int, num_rows: tf.Tensor) -> tf.Tensor:
-    """Σwx over all the features' lists together. Returns [num_rows, dim]."""
-    if using_twins():
-        by_feature = pool(table, lists, [Combiner("sum")] * features, num_rows)
-        return tf.reduce_sum(tf.reshape(by_feature, [-1, features, table.shape[1]]), axis=1)
-    total = kernels().zoo_pool(table, *lists, num_rows, ["sum"] * features, [1] * features, True)
-    total.set_shape([None, table.shape[1]])
-    return total
-
-
 @tf.RegisterGradient("ZooPool")
 def _pool_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
-    attributes = {name: op.get_attr(name) for name in ("combiners", "lengths", "added")}
+    attributes = {name: op.get_attr(name) for name in ("combiners", "lengths")}
     table_gradient = kernels().zoo_pool_grad(*op.inputs, gradient, **attributes)
     table_gradient.set_shape(op.inputs[0].shape)
     return [table_gradient, None, None, None, None]

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from zoo.core.errors import NotLearningWarning, listed
 from zoo.data import cells
-from zoo.data.feature import Feature
+from zoo.data.feature import MAIN, Feature
 from zoo.data.list_cells import with_whole_items
 from zoo.data.schema import Schema
 from zoo.data.source import Source
@@ -24,12 +24,14 @@ _USUAL_WEIGHTS = (0.5, 10)  # A mean sample weight outside these is scaled to 1.
 _LARGE_VALUE, _HUGE_VALUE = 2, 100
 # A tower finds a higher base rate by itself, and its embeddings learn faster for the climb.
 RARE_WITH_TOWER, RARE_WITHOUT_TOWER = 0.005, 0.05
+_ITEMS_WORTH_SHARING = 16
 
 
 class Adaptations(NamedTuple):
     values: Literal["scale", "warn", "keep"] = "scale"  # Large ones, as the weights of ids.
     weights: bool = True
     rare: float = RARE_WITH_TOWER  # A label below this rate has its bias start there.
+    sharing: bool = True  # Whether it trains flat on data that `shares_little`.
 
 
 def adapted_schema(schema: Schema, source: Source, adapts: Adaptations) -> Schema:
@@ -56,6 +58,21 @@ def with_adaptations(schema: Schema, adapted: Schema) -> Schema:
     changes = {f.name: {name: vars(f)[name] for name in names} for f in adapted.features}
     features = [f.replace(**changes.get(f.name, {})) for f in schema.features]
     return schema.replace(features=features, id_rule=adapted.id_rule)
+
+
+def shares_little(schema: Schema, source: Source) -> bool:
+    """Whether the shared tables have no long lists. The fused layers take each distinct id once as
+    it is, so sharing the rest saves nothing, and shuffling a user's samples together costs AUC."""
+    shared = [feature for feature in schema.features if feature.table != MAIN]
+    if not (shared and source.can_peek) or source.is_batched:
+        return False
+    items = sum(f.width for f in shared if f.kind == "vector")
+    lists = [f for f in shared if f.is_list and f.holds_ids]
+    if lists and (window := source.first_window(schema.inputs(lists))):
+        items += len(window.tables[0].lists.values) / max(int(window.size), 1)
+    if items < _ITEMS_WORTH_SHARING:
+        log.info("The shared tables have no long lists, so training shuffles sample by sample.")
+    return items < _ITEMS_WORTH_SHARING
 
 
 def warn_of_large_values(schema: Schema, source: Source) -> str:

@@ -2,6 +2,8 @@
 
 import abc
 import functools
+import logging
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -16,6 +18,7 @@ from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order, Position
+from zoo.embedding import sizing
 from zoo.embedding.embedder import Pulled
 from zoo.engine.cluster.batches import BatchJobs
 from zoo.engine.cluster.coordinator import Cluster
@@ -28,6 +31,8 @@ from zoo.engine.trainable import Trainable
 from zoo.layers.features import Objective
 from zoo.solvers import adapting
 from zoo.solvers.compiled import Compiled
+
+log = logging.getLogger(__name__)
 
 
 class Samples(NamedTuple):
@@ -42,6 +47,7 @@ class Network(Trainable, Protocol):
 
     dense_device: str
     weight_scale: float
+    trains_flat: bool
     traced: TracedSteps
     _train_counter: tf.Variable  # The TensorBoard callback's step.
 
@@ -60,6 +66,7 @@ class BatchSolver(Solver[Samples]):
 
     adapts = adapting.Adaptations()
     longest_run: int | None = None  # As `Batching` has it.
+    flat_is_faster_from = math.inf  # Rows. It matters where a step does little but find them.
 
     def __init__(self, model: Network) -> None:
         self.model, self._unscaled = model, ""
@@ -107,9 +114,25 @@ class BatchSolver(Solver[Samples]):
         )
         batching = batching._replace(longest_run=self.longest_run or batching.longest_run)
         schema = model.schema.replace(weight=data.weight or model.schema.weight)
+        if not model.steps and self.adapts.sharing and not batching.whole_groups:
+            model.trains_flat = model.settings.compress and adapting.shares_little(schema, source)
+        if model.trains_flat or not model.settings.compress:
+            schema = schema.flattened()
         self.reader = BatchReader(source, schema, data.batch_size, (), batching)
         self._scale_weights()
+        if not (model.steps or model.settings.expected_rows or upkeep.is_active):
+            self._make_room(source)
         model.start_rows(source)
+
+    def _make_room(self, source: Source) -> None:
+        embedder, chosen = self.model.embedder, self.model.settings
+        table = next(iter(embedder.tables.values()), None)
+        if table is None or table.store != "tfra" or table.is_sharded or embedder.num_rows:
+            return
+        rows = sizing.expected_rows(embedder, self.model.schema, source)
+        sizing.make_room(embedder, rows)
+        if not chosen.store and (total := sum(rows.values())) >= self.flat_is_faster_from:
+            log.info("With about %s ids, --store=flat would train much faster.", f"{total:,}")
 
     def _sampled(self) -> tuple[np.ndarray, np.ndarray]:
         return adapting.sampled_labels(

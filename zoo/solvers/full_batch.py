@@ -42,7 +42,9 @@ class FullBatchSolver(OnlineSolver):
         if self.embedder.upkeep.is_active or len(self.embedder.tables) > 1:
             raise InputError("admission, expiry and statistics need a solver such as ftrl")
         # It takes any scale, and a given penalty fixes its objective.
-        self.adapts = Adaptations("keep", chosen.l1 is None and chosen.l2 is None, rare=0)
+        self.adapts = Adaptations(
+            "keep", chosen.l1 is None and chosen.l2 is None, rare=0, sharing=False
+        )
         self._search: QuasiNewton | None = None
         self._restored: Mapping[str, np.ndarray] = {}
         self._unstored = False

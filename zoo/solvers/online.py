@@ -23,14 +23,16 @@ _SAMPLES_WANTED = 100_000
 
 
 class OnlineSolver(BatchSolver):
-    longest_run = 16
+    longest_run, flat_is_faster_from = 16, 10_000_000
 
     def __init__(self, model: Network, loss: str = "logistic", most_epochs: int = 3) -> None:
         super().__init__(model)
         assert isinstance(model.embedder, LinearEmbedder)
         self.embedder, self._loss, self._most_epochs = model.embedder, loss, most_epochs
         # A linear model's weights are read as they stand, so its values stay as given.
-        self.adapts = Adaptations("warn", rare=RARE_WITHOUT_TOWER * self.embedder.intercept)
+        self.adapts = Adaptations(
+            "warn", rare=RARE_WITHOUT_TOWER * self.embedder.intercept, sharing=False
+        )
 
     def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
         if given.loss or given.loss_weights:

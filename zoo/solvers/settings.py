@@ -59,10 +59,12 @@ class CommonSettings(StoreSettings):
 class CoreSettings(TaskSettings, RowLimits, CommonSettings):
     """What every model of labelled samples has."""
 
-    compress: bool = setting(True, "Compute shared tables once; false treats samples as flat.")
+    compress: bool = setting(
+        True, "Train on shared tables where that is faster; false treats all samples as flat."
+    )
     expected_rows: int = setting(
         0,
-        "Distinct ids to make room for in TFRA's tables beforehand. They still grow past it.",
+        "Distinct ids to make room for; by default estimated from the data. Tables grow past it.",
         minimum=0,
     )
     negative_rate: float = setting(

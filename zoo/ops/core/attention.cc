@@ -14,7 +14,7 @@ namespace {
 using simd::AddScaled, simd::At, simd::Dot, simd::ForVectors, simd::kLanes, simd::Product;
 using simd::Buffer;
 
-constexpr int64_t kMaxTasks = 32, kMinPairsPerTask = 512;
+constexpr int64_t kMaxTasks = 256, kMinPairsPerTask = 1024;
 
 Buffer Transposed(Span<const float> matrix, int64_t rows) {
   Buffer transposed(matrix.size());
@@ -70,11 +70,9 @@ class Attention::Worker {
           .Run<kWide>();
       Activate<kWide>(l, result, Room(outputs[l], length * units));
     }
-    weights.resize(length);
-    for (int64_t i = 0; i < length; ++i) {
-      weights[i] =
-          unit.head_bias_ + Dot(Inputs(depth) + i * widths[depth], in.head.data(), widths[depth]);
-    }
+    weights.resize(length + kLanes, 0.f);
+    simd::Dots(Inputs(depth), length, in.head.data(), widths[depth], weights.data());
+    for (int64_t i = 0; i < length; ++i) weights[i] += unit.head_bias_;
     if (unit.options_.softmax) Softmax();
   }
 
@@ -110,10 +108,11 @@ class Attention::Worker {
   }
 
   void Softmax() {
-    const float largest = *std::max_element(weights.begin(), weights.end());
-    float total = 0;
-    for (float& weight : weights) total += weight = std::exp(weight - largest);
-    for (float& weight : weights) weight /= total;
+    float* own = weights.data();
+    const float largest = *std::max_element(own, own + length);
+    for (int64_t i = 0; i < length; i += kLanes) At(own + i) = simd::Exp(At(own + i) - largest);
+    const float total = std::accumulate(own, own + length, 0.f);
+    for (int64_t i = 0; i < length; ++i) own[i] /= total;
   }
 };
 
@@ -125,8 +124,7 @@ class Attention::GradientWorker : Worker {
         out_(gradients),
         product_transposed_(Transposed(in.product_kernel, dim)),
         product_sum_(in.product_kernel.size(), 0.f),
-        head_sum_(in.head.size(), 0.f),
-        zeros_(*std::max_element(widths.begin(), widths.end()), 0.f) {
+        head_sum_(in.head.size(), 0.f) {
     for (int l = 0; l < depth; ++l) {
       transposed_.push_back(Transposed(in.layers[l].kernel, widths[l]));
       kernel_sums_.emplace_back(in.layers[l].kernel.size(), 0.f);
@@ -147,14 +145,7 @@ class Attention::GradientWorker : Worker {
       float *sum = kernel_sums_[l].data(), *below = Room(below_, length * inputs);
       Product{{Inputs(l), 1, inputs}, flow_.data(), sum, inputs, length, units, sum, units}
           .Run<kWide>();
-      Product{{flow_.data(), units, 1},
-              transposed_[l].data(),
-              below,
-              length,
-              units,
-              inputs,
-              zeros_.data(),
-              0}
+      Product{{flow_.data(), units, 1}, transposed_[l].data(), below, length, units, inputs}
           .Run<kWide>();
       std::swap(flow_, below_);
     }
@@ -179,9 +170,10 @@ class Attention::GradientWorker : Worker {
   template <int kWide>
   void ThroughWeights(const float* upstream, float* key_gradient) {
     const int64_t units = widths[depth];
-    float *scores = Room(below_, length), *flow = Room(flow_, length * units), expected = 0;
+    float *scores = Room(below_, length + kLanes), *flow = Room(flow_, length * units),
+          expected = 0;
+    simd::Dots(keys, length, upstream, dim, scores);
     for (int64_t i = 0; i < length; ++i) {
-      scores[i] = Dot(upstream, keys + i * dim, dim);
       expected += weights[i] * scores[i];
       AddScaled<kWide>(key_gradient + i * dim, upstream, weights[i], dim);
     }
@@ -224,8 +216,7 @@ class Attention::GradientWorker : Worker {
   void ThroughFirstKernel(float* query_gradient, float* key_gradient) {
     const int64_t units = widths[1];
     float* matrix = first_kernel.data();  // Its forward value is not needed any more.
-    Product{{keys, 1, dim}, flow_.data(), matrix, dim, length, units, zeros_.data(), 0}
-        .Run<kWide>();
+    Product{{keys, 1, dim}, flow_.data(), matrix, dim, length, units}.Run<kWide>();
     AddScaled<kWide>(kernel_sums_[0].data(), matrix, 1, dim * units);
     for (int64_t d = 0; d < dim; ++d) {
       query_gradient[d] = Dot(matrix + d * units, &in.product_kernel[d * units], units);
@@ -242,7 +233,7 @@ class Attention::GradientWorker : Worker {
   }
 
   const AttentionTensors<float>& out_;
-  Buffer product_transposed_, product_sum_, head_sum_, zeros_;
+  Buffer product_transposed_, product_sum_, head_sum_;
   std::vector<Buffer> transposed_, kernel_sums_, bias_sums_, slope_sums_;
   float head_bias_sum_ = 0;
   Buffer flow_, below_;  // The gradient at the current layer, and room for the next one's.

@@ -62,6 +62,7 @@ inline int64_t CeilDiv(int64_t total, int64_t step) { return (total + step - 1) 
 
 // A loop rather than memcpy, whose call costs more than copying a short row.
 inline void CopyFloats(const float* __restrict from, int count, float* __restrict to) {
+  if (count == 16) return void(std::memcpy(to, from, 16 * sizeof(float)));
   int i = 0;
   for (; i + 8 <= count; i += 8) std::memcpy(to + i, from + i, 8 * sizeof(float));
   for (const int floats : {4, 2, 1}) {
@@ -70,11 +71,10 @@ inline void CopyFloats(const float* __restrict from, int count, float* __restric
 }
 
 inline void AddFloats(const float* __restrict from, int count, float* __restrict to) {
-  int i = 0;
-  for (; i + 8 <= count; i += 8) {
-    for (int j = 0; j < 8; ++j) to[i + j] += from[i + j];
-  }
-  for (; i < count; ++i) to[i] += from[i];
+  const auto add = [=](int size) {
+    for (int i = 0; i < size; ++i) to[i] += from[i];
+  };
+  count == 16 ? add(16) : add(count);
 }
 
 // The splitmix64 finaliser: a bijection that spreads neighbouring integers far apart.

@@ -4,10 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "zoo/ops/core/flat_store.h"
 #include "zoo/ops/core/key_filter.h"
-#include "zoo/ops/core/key_index.h"
-#include "zoo/ops/core/pages.h"
-#include "zoo/ops/core/store.h"
 
 namespace zoo {
 
@@ -15,9 +13,9 @@ class HashTable {
  public:
   virtual ~HashTable() = default;
 
-  // `rows` is [keys, words]. An absent key reads as zeros.
-  virtual void Read(Span<const int64_t> keys, float* rows) = 0;
-  virtual void Write(Span<const int64_t> keys, const float* rows) = 0;
+  // Each key has a row. An absent key reads as zeros.
+  virtual void Read(Span<const int64_t> keys, float* const* rows) = 0;
+  virtual void Write(Span<const int64_t> keys, const float* const* rows) = 0;
   virtual void Erase(Span<const int64_t> keys) = 0;
   virtual void Clear() = 0;
   virtual int64_t size() const = 0;
@@ -30,6 +28,7 @@ class CachedStore : public Store {
  public:
   static constexpr int64_t kCacheBytes = 2 << 20, kFewestRows = 2048;
   // From there the cache grows with the table, up to a quarter of its rows or this size.
+  // If it is told how many rows will come, it starts with room for them, up to that size too.
   static constexpr int64_t kShareOfTable = 4, kMostCacheBytes = 16 << 20;
 
   CachedStore(std::unique_ptr<HashTable> table, int words);
@@ -38,35 +37,40 @@ class CachedStore : public Store {
   void Open(Span<const int64_t> keys, float** rows) override;
   void Erase(Span<const int64_t> keys) override;
   void Clear() override;
-  int64_t size() const override { return table_->size() + unwritten_; }
+  int64_t size() const override { return stored_ + unwritten_; }
 
+  // The memory that the cache will take while the table grows to so many rows.
+  Span<char> Reserve(int64_t rows);
   // The hash table, brought up to date.
   HashTable& Flushed();
   // Takes all of its keys, to rid the filter of the erased ones once those are many.
   void Refilter(Span<const int64_t> keys);
 
  private:
-  struct Use {
-    bool absent = false;   // From the hash table.
-    bool changed = false;  // Newer than the hash table's row.
-    bool again = false;    // Found again since it was read, or since the last eviction.
+  // It follows each row in the cache, and starts as zeros.
+  struct __attribute__((may_alias)) Use {
+    bool loaded;
+    bool absent;   // From the hash table.
+    bool changed;  // Newer than the hash table's row.
+    bool again;    // Found again since it was read, or since the last eviction.
   };
 
-  float* Row(int64_t slot) const { return rows_.as<float>() + slot * words_; }
-  // Fills `loaded_`. Returns the first slot that it had to read.
-  int32_t Load(Span<const int64_t> keys);
-  void ReadFrom(int32_t first_slot);
+  Use& UseOf(float* row) const { return *reinterpret_cast<Use*>(row + words_); }
+  int64_t CapacityFor(int64_t wanted) const;
+  // Calls again(use) for the rows that were there already.
+  template <class Again>
+  void Load(Span<const int64_t> keys, float** rows, const Again& again);
+  void Read(const std::vector<float*>& rows);
   void Evict();
-  void WriteBack(std::vector<int32_t> slots);
+  template <class Wanted>
+  void WriteBack(const Wanted& is_wanted);
 
   std::unique_ptr<HashTable> table_;
-  const int64_t words_;
+  int64_t words_;
   int64_t capacity_;
   KeyFilter written_;
-  KeyIndex index_;  // Key -> slot.
-  Pages rows_;
-  std::vector<Use> uses_;
-  std::vector<int32_t> loaded_;  // The slots of the last keys asked for.
+  FlatStore cache_;
+  int64_t stored_ = 0;  // Asking the hash table is slow.
   int64_t unwritten_ = 0, erased_ = 0;
 };
 

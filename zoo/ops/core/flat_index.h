@@ -60,6 +60,12 @@ class FlatIndex {
   // The row must be there.
   void Erase(uint32_t hash, uint32_t row);
 
+  // Erases all, and keeps the memory.
+  void Empty() {
+    std::memset(buckets_.as<char>(), 0, sizeof(Bucket) * kBuckets * segments_.size());
+    for (Segment& segment : segments_) segment.size = 0;
+  }
+
   // Lets another thread guess while this index takes up to `keys` more. The view reads buckets that
   // may be changing, so a guess is right only if its row turns out to hold the key.
   class View {

@@ -3,14 +3,26 @@
 namespace zoo {
 
 void FlatStore::Find(Span<const int64_t> keys, const float** rows) {
+  recent_.resize(keys.size());
   const auto self = [this](int64_t) { return this; };
-  Look<false>(keys, self, [&](int64_t i, auto&, uint32_t number) { rows[i] = Row(number); });
+  Look<false>(keys, self,
+              [&](int64_t i, auto&, uint32_t number) { rows[i] = Row(recent_[i] = number); });
 }
 
 void FlatStore::Open(Span<const int64_t> keys, float** rows) {
   MakeRoom(keys.size());
+  if (int64_t(recent_.size()) != keys.size()) recent_.assign(keys.size(), FlatIndex::kNone);
+  std::vector<int64_t> others(keys.size());
+  std::vector<int32_t> places(keys.size());
+  int64_t count = 0;
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    others[count] = keys[i], places[count] = i, rows[i] = Row(recent_[i]);
+    count += (recent_[i] == FlatIndex::kNone) | (KeyOf(rows[i]) != keys[i]);
+  }
   const auto self = [this](int64_t) { return this; };
-  Look<true>(keys, self, [&](int64_t i, auto&, uint32_t number) { rows[i] = Row(number); });
+  Look<true>({others.data(), count}, self, [&](int64_t i, auto&, uint32_t number) {
+    rows[places[i]] = Row(recent_[places[i]] = number);
+  });
 }
 
 void FlatStore::OpenNumbered(Span<const int64_t> keys, uint32_t* numbers) {
@@ -20,6 +32,7 @@ void FlatStore::OpenNumbered(Span<const int64_t> keys, uint32_t* numbers) {
 }
 
 void FlatStore::Erase(Span<const int64_t> keys) {
+  recent_.clear();
   for (int64_t key : keys) {
     const uint32_t hash = HashOf(key), number = Search(key, hash);
     if (number == FlatIndex::kNone) continue;
@@ -33,7 +46,7 @@ void FlatStore::Clear() {
   index_ = FlatIndex();
   arena_ = Pages();
   used_ = 0;
-  free_ = {};
+  free_ = recent_ = {};
   MakeRoom(0);
 }
 
@@ -41,6 +54,11 @@ void FlatStore::MakeRoom(int64_t keys) {
   const int64_t rows = used_ + keys;
   Require(rows < UINT32_MAX, "a partition of the flat store is full");
   arena_.Reserve(BytesOf(rows));
+}
+
+Span<char> FlatStore::Reserve(int64_t keys) {
+  MakeRoom(keys);
+  return {arena_.as<char>(), int64_t(BytesOf(used_ + keys))};
 }
 
 std::array<Span<char>, 2> FlatStore::NextPages() {

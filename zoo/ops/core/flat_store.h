@@ -22,6 +22,10 @@ class FlatStore final : public Store {
   void Clear() override;
   int64_t size() const override { return used_ - free_.size(); }
 
+  // Erases the rows that `keeps(row)` refuses, and closes the gaps. None may have been erased.
+  template <class Keeps>
+  void KeepOnly(const Keeps& keeps);
+
   // Copies out every key and row.
   void Export(int64_t* keys, float* rows) const;
 
@@ -32,6 +36,8 @@ class FlatStore final : public Store {
   void OpenNumbered(Span<const int64_t> keys, uint32_t* numbers);
   // Until that many keys have been inserted, no row moves.
   void MakeRoom(int64_t keys);
+  // Likewise, and returns the memory that their rows will take.
+  Span<char> Reserve(int64_t keys);
   // The memory that the rows and the index will grow into next.
   std::array<Span<char>, 2> NextPages();
 
@@ -78,12 +84,29 @@ class FlatStore final : public Store {
     return number;
   }
 
-  const int64_t words_;
+  int64_t words_;
   Pages arena_;  // Row 0 stays blank, and answers for absent keys.
   FlatIndex index_;
   int64_t used_ = 0;
   std::vector<uint32_t> free_;
+  std::vector<uint32_t> recent_;  // What the last call found. A push follows a pull of its keys.
 };
+
+template <class Keeps>
+void FlatStore::KeepOnly(const Keeps& keeps) {
+  const int64_t before = std::exchange(used_, 0);
+  for (int64_t number = 1; number <= before; ++number) {
+    if (!keeps(Row(number)) || ++used_ == number) continue;
+    CopyFloats(Row(number) - kKeyWords, stride(), Row(used_) - kKeyWords);
+  }
+  std::fill(Row(used_ + 1) - kKeyWords, Row(before + 1) - kKeyWords, 0.f);
+  recent_.clear();
+  index_.Empty();
+  for (int64_t number = 1; number <= used_; ++number) {
+    __builtin_prefetch(index_.Home(HashOf(Key(std::min(number + 16, used_)))));
+    index_.Insert(HashOf(Key(number)), number);
+  }
+}
 
 // A key costs two cache misses, its bucket and then its row. Both are fetched ahead, in bursts.
 template <bool kInserts, class StoreOf, class Found>

@@ -10,9 +10,13 @@ namespace zoo {
 // Never misses a key that was added, and claims a few in a hundred of the others.
 class KeyFilter {
  public:
+  explicit KeyFilter(int64_t expected_keys = 0) {
+    while (first_words_ * kKeysPerWord < size_t(expected_keys)) first_words_ *= 2;
+  }
+
   void Add(int64_t key) {
     if (room_ == 0) {  // A full level stays as it is, and a larger one takes over.
-      levels_.emplace_back(levels_.empty() ? kFirstWords : levels_.back().size() * kGrowth);
+      levels_.emplace_back(levels_.empty() ? first_words_ : levels_.back().size() * kGrowth);
       room_ = levels_.back().size() * kKeysPerWord;
     }
     --room_;
@@ -32,7 +36,7 @@ class KeyFilter {
   }
 
  private:
-  static constexpr size_t kFirstWords = 1 << 12, kGrowth = 4, kKeysPerWord = 6;
+  static constexpr size_t kGrowth = 4, kKeysPerWord = 6;
 
   // All of a key's bits lie in one word, so that a level costs one cache miss.
   static size_t Word(uint64_t hash, const std::vector<uint64_t>& level) {
@@ -44,6 +48,7 @@ class KeyFilter {
   }
 
   std::vector<std::vector<uint64_t>> levels_;
+  size_t first_words_ = 1 << 12;
   int64_t room_ = 0;
 };
 

@@ -1,6 +1,8 @@
 // The offsets of a sample table's id lists, and gathering rows of them.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "zoo/ops/core/base.h"
@@ -23,6 +25,9 @@ struct Lists {
   int64_t features, rows, values;
 };
 
+// The least and the greatest of some values.
+std::pair<int32_t, int32_t> Bounds(Span<const int32_t> values);
+
 // Chosen rows of Lists. It checks only the offsets that it reads, as the source may be far larger.
 class TakenLists {
  public:
@@ -35,18 +40,32 @@ class TakenLists {
 
   template <class T>
   void Gather(const T* source, T* taken) const {
-    const int64_t lists = starts_.size();
-    for (int64_t list = 0; list < lists; ++list) {
-      if (list + kLookAhead < lists) __builtin_prefetch(source + starts_[list + kLookAhead]);
-      const T* from = source + starts_[list];
-      for (int32_t left = offsets_[list + 1] - offsets_[list]; left > 0; --left) *taken++ = *from++;
+    const int64_t rows = rising_.size();
+    for (size_t feature = 0; feature < firsts_.size(); ++feature) {
+      const int32_t *offsets = &offsets_[feature * rows], *starts = &starts_[feature * rows];
+      T* to = taken + offsets[0];
+      if (firsts_[feature] >= 0) {
+        for (const Place one : rising_) to[one.at] = source[firsts_[feature] + one.row];
+        continue;
+      }
+      for (int64_t i = 0; i < rows; ++i) {
+        __builtin_prefetch(source + starts[std::min(i + kLookAhead, rows - 1)]);
+        const T* from = source + starts[i];
+        for (int32_t left = offsets[i + 1] - offsets[i]; left > 0; --left) *to++ = *from++;
+      }
     }
   }
 
  private:
   static constexpr int kLookAhead = 32;
+  struct Place {
+    int32_t row, at;
+  };
+
   Span<int32_t> offsets_;
-  std::vector<int32_t> starts_;
+  std::unique_ptr<int32_t[]> starts_;  // Of each list in the source, or else:
+  std::vector<int64_t> firsts_;        // of a feature with one id in every row; -1 for the others.
+  std::vector<Place> rising_;          // Roughly: in that order, memory is read faster.
 };
 
 }  // namespace zoo

@@ -40,7 +40,7 @@ Combiner Combiner::Named(const std::string& name, int length) {
 }
 
 Pooler::Pooler(const Lists& lists, Span<const int32_t> index, Span<const float> weights,
-               Span<const Combiner> combiners, int64_t table_rows, int64_t dim, bool added)
+               Span<const Combiner> combiners, int64_t table_rows, int64_t dim)
     : lists_(lists.Checked()),
       index_(index),
       weights_(weights),
@@ -53,20 +53,10 @@ Pooler::Pooler(const Lists& lists, Span<const int32_t> index, Span<const float> 
           " weights for ", index.size(), " ids");
   Require(dim > 0 && dim <= 1 << 20, "cannot pool rows of ", dim, " floats");
   for (int feature = 0; feature < lists.features; ++feature) {
-    columns_.push_back(added ? 0 : width_);
-    width_ = std::max(width_, columns_.back() + combiners[feature].length * dim);
+    columns_.push_back(width() + combiners[feature].length * dim);
     const int32_t begin = lists.of(feature)[0], end = lists.of(feature)[lists.rows];
-    is_single_.push_back(weights.empty() && lists.IsSingle(feature));
     if (begin == end) continue;
-    int32_t first = index[begin], last = first;
-    Vectorized([&] {
-      int32_t low = first, high = last;
-      for (int32_t i = begin; i < end; ++i) {
-        low = std::min(low, index[i]);
-        high = std::max(high, index[i]);
-      }
-      first = low, last = high;
-    });
+    const auto [first, last] = Bounds(index.subspan(begin, end - begin));
     Require(first >= 0 && last < table_rows, "the index points outside the ", table_rows, " rows");
     reaches_.push_back({first, last, {feature}});
   }
@@ -85,27 +75,20 @@ inline float Pooler::Scale(Combiner::Kind kind, int32_t begin, int32_t end) cons
   return 1 / (kind == Combiner::kMean ? total : std::sqrt(total));
 }
 
-// Calls visit(offset in the table, offset in the output, factor) for each id of some rows.
+// Calls visit(offset in the table, offset in the output, factor) for each id of one list.
 template <class Visit>
-inline void Pooler::ForEachTerm(int feature, int64_t first_row, int64_t end_row,
-                                const Visit& visit) const {
+inline void Pooler::ForEachTerm(int feature, int64_t row, const Visit& visit) const {
   const Combiner combiner = combiners_[feature];
-  const int32_t *offsets = lists_.of(feature), *index = index_.data();
-  const int64_t dim = dim_, width = width_, column = columns_[feature];
-  if (is_single_[feature]) {
-    index += offsets[0];
-    for (int64_t row = first_row; row < end_row; ++row) visit(index[row] * dim, row * width + column, 1.f);
-    return;
+  const int32_t begin = lists_.of(feature)[row];
+  int32_t end = lists_.of(feature)[row + 1];
+  int64_t output = row * width() + columns_[feature], stride = 0;
+  if (combiner.kind == Combiner::kConcat) {
+    end = begin + std::min(end - begin, combiner.length);
+    stride = dim_;
   }
-  const bool is_concat = combiner.kind == Combiner::kConcat;
-  for (int64_t row = first_row; row < end_row; ++row) {
-    const int32_t begin = offsets[row], length = offsets[row + 1] - begin;
-    const int32_t end = begin + (is_concat ? std::min(length, combiner.length) : length);
-    const float scale = Scale(combiner.kind, begin, end);
-    int64_t output = row * width + column;
-    for (int32_t i = begin; i < end; ++i, output += is_concat * dim) {
-      visit(index[i] * dim, output, weights_.empty() ? scale : scale * weights_[i]);
-    }
+  const float scale = Scale(combiner.kind, begin, end);
+  for (int32_t i = begin; i < end; ++i, output += stride) {
+    visit(index_[i] * dim_, output, weights_.empty() ? scale : scale * weights_[i]);
   }
 }
 
@@ -115,9 +98,11 @@ void Pooler::Forward(const float* table, float* pooled, const ParallelFor& paral
     std::fill(pooled + begin * width(), pooled + end * width(), 0.f);
     WithDim(dim_, [&](auto dim) {
       for (int feature = 0; feature < lists_.features; ++feature) {
-        ForEachTerm(feature, begin, end, [&](int64_t source, int64_t output, float factor) {
-          AddScaled(pooled + output, table + source, factor, dim);
-        });
+        for (int64_t row = begin; row < end; ++row) {
+          ForEachTerm(feature, row, [&](int64_t source, int64_t output, float factor) {
+            AddScaled(pooled + output, table + source, factor, dim);
+          });
+        }
       }
     });
   });
@@ -141,17 +126,19 @@ std::vector<Pooler::Reach> Pooler::IndependentFeatures() const {
 
 void Pooler::Backward(const float* pooled_gradient, float* table_gradient,
                       const ParallelFor& parallel) const {
-  // A feature's gradients lie a whole output row apart.
-  const int64_t ahead = 12 * width_, last = lists_.rows * width_ - 1;
+  constexpr int64_t kLookAhead = 12;  // A feature's gradients lie a whole output row apart.
   std::fill_n(table_gradient, table_rows_ * dim_, 0.f);
   const std::vector<Reach> groups = IndependentFeatures();
   parallel(groups.size(), [&](int64_t group) {
     WithDim(dim_, [&](auto dim) {
       for (int feature : groups[group].features) {
-        ForEachTerm(feature, 0, lists_.rows, [&](int64_t source, int64_t output, float factor) {
-          __builtin_prefetch(pooled_gradient + std::min(output + ahead, last));
-          AddScaled(table_gradient + source, pooled_gradient + output, factor, dim);
-        });
+        for (int64_t row = 0; row < lists_.rows; ++row) {
+          const int64_t ahead = std::min(row + kLookAhead, lists_.rows - 1);
+          __builtin_prefetch(pooled_gradient + ahead * width() + columns_[feature]);
+          ForEachTerm(feature, row, [&](int64_t source, int64_t output, float factor) {
+            AddScaled(table_gradient + source, pooled_gradient + output, factor, dim);
+          });
+        }
       }
     });
   });

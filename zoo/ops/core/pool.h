@@ -19,12 +19,12 @@ struct Combiner {
 class Pooler {
  public:
   // `index` points each value of `lists` at one of `table_rows` rows of `dim` floats.
-  // `weights` is parallel to it, or empty. The features stand side by side, unless they are `added`.
+  // `weights` is parallel to it, or empty.
   Pooler(const Lists& lists, Span<const int32_t> index, Span<const float> weights,
-         Span<const Combiner> combiners, int64_t table_rows, int64_t dim, bool added = false);
+         Span<const Combiner> combiners, int64_t table_rows, int64_t dim);
 
-  // Floats in one output row.
-  int64_t width() const { return width_; }
+  // Floats in one output row: the features side by side.
+  int64_t width() const { return columns_.back(); }
 
   void Forward(const float* table, float* pooled, const ParallelFor& parallel) const;
   // The sums do not depend on the number of threads.
@@ -40,15 +40,14 @@ class Pooler {
   std::vector<Reach> IndependentFeatures() const;
   float Scale(Combiner::Kind kind, int32_t begin, int32_t end) const;
   template <class Visit>
-  void ForEachTerm(int feature, int64_t first_row, int64_t end_row, const Visit& visit) const;
+  void ForEachTerm(int feature, int64_t row, const Visit& visit) const;
 
   Lists lists_;
   Span<const int32_t> index_;
   Span<const float> weights_;
   Span<const Combiner> combiners_;
-  int64_t table_rows_, dim_, width_ = 0;
-  std::vector<int64_t> columns_;
-  std::vector<bool> is_single_;  // Whether a feature has one unweighted id in every row.
+  int64_t table_rows_, dim_;
+  std::vector<int64_t> columns_{0};
   std::vector<Reach> reaches_;  // One per feature that has values.
 };
 

@@ -90,21 +90,39 @@ inline Floats Totals(const Floats (&vectors)[6]) {
          Shuffle<4, 5, 6, 7, 12, 13, 14, 15>(low, high);
 }
 
-// Within a few units in the last place. exp(-x) = 2^n * exp(r), with |r| <= ln(2) / 2.
+// dots[i] = row i of a [rows, size] matrix, times `vector`. It may write kLanes floats too many.
+inline void Dots(const float* matrix, int64_t rows, const float* vector, int64_t size,
+                 float* dots) {
+  for (int64_t first = 0; first < rows; first += 6) {
+    Floats sums[6] = {};
+    for (int64_t j = 0; j < size; j += kLanes) {
+      for (int i = 0; i < 6; ++i)
+        sums[i] += At(matrix + std::min(first + i, rows - 1) * size + j) * At(vector + j);
+    }
+    At(dots + first) = Totals(sums);
+  }
+}
+
+// Within a few units in the last place, for |x| < 80. exp(x) = 2^n * exp(r), with |r| <= ln(2) / 2.
 template <int kCount = kLanes>
-inline typename Of<kCount>::Floats Sigmoid(const typename Of<kCount>::Floats& x) {
+inline typename Of<kCount>::Floats Exp(const typename Of<kCount>::Floats& x) {
   using Floats = typename Of<kCount>::Floats;
   using Integers = typename Of<kCount>::Integers;
   constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
   const Floats lowest = Floats{} - 80, highest = -lowest;
-  Floats r = -x;
+  Floats r = x;
   r = lowest > r ? lowest : r, r = highest < r ? highest : r;  // A NaN stays one.
   const Floats shifted = r * 1.44269504f + kRounder, n = shifted - kRounder;
   r = r - n * 0.693359375f + n * 2.12194440e-4f;
   const Floats square = r * r;  // Terms in pairs wait less for each other than one long chain.
   const Floats high = (1.f / 24 + r * (1.f / 120)) + square * (1.f / 720);
   const Floats series = (1 + r) + square * ((0.5f + r * (1.f / 6)) + square * high);
-  return 1 / (1 + series * Floats((Integers(shifted) + 127) << 23));
+  return series * Floats((Integers(shifted) + 127) << 23);
+}
+
+template <int kCount = kLanes>
+inline typename Of<kCount>::Floats Sigmoid(const typename Of<kCount>::Floats& x) {
+  return 1 / (1 + Exp<kCount>(-x));
 }
 
 // A matrix whose element (i, j) is data[i * down + j * across]. Swapping the two transposes it.
@@ -133,11 +151,11 @@ struct Product {
                   : left % 2 ? Stripe<kCount, 4, 3>(0, column)
                              : Stripe<kCount, 6, 2>(0, column);
       } else {
-        column += left == 1  ? Stripe<kCount, 8, 1>(0, column)
+        column += left == 1   ? Stripe<kCount, 8, 1>(0, column)
                   : left == 2 ? Stripe<kCount, 8, 2>(0, column)
-                  : left == 5  ? Stripe<kCount, 4, 5>(0, column)
-                  : left % 4 ? Stripe<kCount, 8, 3>(0, column)
-                             : Stripe<kCount, 6, 4>(0, column);
+                  : left == 5 ? Stripe<kCount, 4, 5>(0, column)
+                  : left % 4  ? Stripe<kCount, 8, 3>(0, column)
+                              : Stripe<kCount, 6, 4>(0, column);
       }
     }
   }
@@ -207,11 +225,20 @@ struct LineAligned : std::allocator<T> {
   struct rebind {
     using other = LineAligned<Other>;
   };
-  T* allocate(size_t size) { return static_cast<T*>(operator new(size * sizeof(T), kLine)); }
-  void deallocate(T* memory, size_t) { operator delete(memory, kLine); }
+  // By hand, as the aligned `new` leaves slivers in the heap that make every later call slow.
+  T* allocate(size_t size) {
+    char* whole = static_cast<char*>(operator new(size * sizeof(T) + kLine));
+    const char skipped = kLine - reinterpret_cast<uintptr_t>(whole) % kLine;
+    whole[skipped - 1] = skipped;
+    return reinterpret_cast<T*>(whole + skipped);
+  }
+  void deallocate(T* memory, size_t) {
+    char* start = reinterpret_cast<char*>(memory);
+    operator delete(start - start[-1]);
+  }
   void construct(T*) {}
   void construct(T* at, const T& value) { *at = value; }
-  static constexpr std::align_val_t kLine{64};
+  static constexpr int kLine = 64;
 };
 
 using Buffer = std::vector<float, LineAligned<float>>;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMaxWidth = 1 << 16;
 constexpr int64_t kLookAhead = 8;
-constexpr int64_t kKeysAtOnce = 1024;  // Their rows stay in the CPU's cache.
+constexpr int64_t kKeysAtOnce = 2048;  // Their rows stay in the CPU's cache.
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 inline void Prefetch(const float* start, int count) {

@@ -15,15 +15,15 @@ class MapTable : public HashTable {
  public:
   explicit MapTable(int words) : words_(words) {}
 
-  void Read(Span<const int64_t> keys, float* rows) override {
+  void Read(Span<const int64_t> keys, float* const* rows) override {
     for (int64_t key : keys) {
       const auto found = rows_.find(key);
-      rows = found == rows_.end() ? std::fill_n(rows, words_, 0.f)
-                                  : std::copy_n(found->second.begin(), words_, rows);
+      found == rows_.end() ? std::fill_n(*rows++, words_, 0.f)
+                           : std::copy_n(found->second.begin(), words_, *rows++);
     }
   }
-  void Write(Span<const int64_t> keys, const float* rows) override {
-    for (int64_t key : keys) rows_[key].assign(rows, rows + words_), rows += words_;
+  void Write(Span<const int64_t> keys, const float* const* rows) override {
+    for (int64_t key : keys) rows_[key].assign(*rows, *rows + words_), ++rows;
   }
   void Erase(Span<const int64_t> keys) override {
     for (int64_t key : keys) rows_.erase(key);

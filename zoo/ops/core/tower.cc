@@ -1,7 +1,6 @@
 #include "zoo/ops/core/tower.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 namespace zoo {
@@ -15,7 +14,8 @@ constexpr int64_t kProjectedAtOnce = 256;
 template <int kWide>
 void Activate(Activation activation, float* values, int64_t size) {
   const auto each = [=](auto function) {
-    ForVectors<kWide>(size, [=](int64_t i, auto n) { At<n>(values + i) = function(At<n>(values + i), n); });
+    ForVectors<kWide>(
+        size, [=](int64_t i, auto n) { At<n>(values + i) = function(At<n>(values + i), n); });
   };
   switch (activation) {
     case Activation::kLinear:
@@ -41,10 +41,10 @@ class Tower::ForwardPass {
     parallel(distinct.size(), [&](int64_t i) { distinct[i] = tower.DistinctOf(tower.fields_[i]); });
     std::vector<std::pair<int, int64_t>> stretches;
     for (size_t i = 0; i < distinct.size(); ++i) {
-      const Field& field = tower.fields_[i];
+      const TowerField& field = tower.fields_[i];
       const int64_t rows = distinct[i].rows.size(), width = tower.MatrixOf(field).width;
-      constexpr int kTraffic = 5;  // Storing or fetching a product costs this many multiply-adds.
-      if (rows * (width + kTraffic) >= tower.samples_ * (width - kTraffic)) {
+      constexpr int kStore = 16, kFetch = 4;  // What a product's traffic costs, in multiply-adds.
+      if (rows * (width + kStore) >= tower.samples_ * (width - kFetch)) {
         gathered_.push_back(&field);
         columns_.insert(columns_.end(), field.columns, field.columns + width);
         continue;
@@ -63,6 +63,12 @@ class Tower::ForwardPass {
 
   template <int kWide>
   void Run(int64_t first, int64_t samples, float* outputs, float* kept) const {
+    for (const TowerField* field : gathered_) {
+      const Matrix& matrix = tower_.MatrixOf(*field);
+      for (int32_t t = field->Begin(first), end = field->Begin(first + samples); t < end; ++t) {
+        __builtin_prefetch(matrix.row(field->Row(t)), 0, 2);
+      }
+    }
     float* sums = kept + tower_.KeptAt(0, first);
     AddProjected<kWide>(first, samples, sums);
     const Buffer gathered = Gather(first, samples);
@@ -72,7 +78,8 @@ class Tower::ForwardPass {
       const int64_t units = tower_.Units(l), steps = kernels_[l].size() / units;
       float* own = kept + tower_.KeptAt(l, first);
       const float* start = l ? biases_[l].data() : sums;
-      Product{{inputs, width, 1}, kernels_[l].data(), own, samples, steps, units, start, l ? 0 : units}
+      Product{{inputs, width, 1}, kernels_[l].data(), own, samples, steps, units, start,
+              l ? 0 : units}
           .Run<kWide>();
       Activate<kWide>(tower_.activation_, own, samples * units);
       Mask(tower_.layers_[l], first, samples, own, units);
@@ -86,7 +93,7 @@ class Tower::ForwardPass {
 
  private:
   struct Projected {
-    const Field* field;
+    const TowerField* field;
     Distinct distinct;
     Buffer products;  // [distinct rows, units]
   };
@@ -105,33 +112,47 @@ class Tower::ForwardPass {
   void Project(Projected& one, int64_t first) const {
     const Matrix &matrix = tower_.MatrixOf(*one.field), &whole = tower_.layers_[0].kernel;
     const int64_t rows = std::min<int64_t>(kProjectedAtOnce, one.distinct.rows.size() - first);
-    const Buffer kernel = simd::PaddedRows(whole.data, whole.width, matrix.width, one.field->columns);
+    const Buffer kernel =
+        simd::PaddedRows(whole.data, whole.width, matrix.width, one.field->columns);
     const Buffer inputs =
         simd::PaddedRows(matrix.data, matrix.width, rows, &one.distinct.rows[first]);
     Product{{inputs.data(), simd::Padded(matrix.width), 1},
-            kernel.data(), &one.products[first * units_], rows, matrix.width, units_}
+            kernel.data(),
+            &one.products[first * units_],
+            rows,
+            matrix.width,
+            units_}
         .Run<kWide>();
   }
 
   template <int kWide>
   void AddProjected(int64_t first, int64_t samples, float* sums) const {
-    std::vector<const float*> terms;
-    for (int64_t sample = first; sample < first + samples; ++sample, sums += units_) {
-      terms.assign(1, biases_[0].data());
-      for (const Projected& one : projected_) {
-        const int32_t *places = one.distinct.places.data(), base = one.field->Begin(0);
-        for (int32_t t = one.field->Begin(sample), end = one.field->Begin(sample + 1); t < end; ++t) {
-          terms.push_back(one.products.data() + places[t - base] * units_);
+    int64_t most = 1;
+    for (const Projected& one : projected_) {
+      most += one.field->offsets ? one.field->Begin(first + samples) - one.field->Begin(first) : 1;
+    }
+    std::vector<const float*> terms(samples * most);
+    int32_t counts[kTile];
+    for (int64_t i = 0; i < samples; ++i) terms[i * most] = biases_[0].data(), counts[i] = 1;
+    for (const Projected& one : projected_) {
+      const TowerField field = *one.field;
+      const int32_t* place = one.distinct.places.data() + field.Begin(first) - field.Begin(0);
+      for (int64_t i = 0; i < samples; ++i) {
+        for (int32_t left = field.Begin(first + i + 1) - field.Begin(first + i); left; --left) {
+          terms[i * most + counts[i]++] = one.products.data() + *place++ * units_;
         }
       }
-      simd::SumRows<kWide>(terms.size(), [&](int64_t i) { return terms[i]; }, units_, sums);
+    }
+    for (int64_t i = 0; i < samples; ++i) {
+      const auto term = [own = &terms[i * most]](int64_t at) { return own[at]; };
+      simd::SumRows<kWide>(counts[i], term, units_, sums + i * units_);
     }
   }
 
   Buffer Gather(int64_t first, int64_t samples) const {
     Buffer inputs(samples * columns_.size());
     float* start = inputs.data();
-    for (const Field* field : gathered_) {
+    for (const TowerField* field : gathered_) {
       const Matrix matrix = tower_.MatrixOf(*field);
       for (int64_t i = 0; i < samples; ++i) {
         float* to = start + i * columns_.size();
@@ -158,7 +179,7 @@ class Tower::ForwardPass {
   const Tower& tower_;
   const int64_t units_;  // Of the first layer.
   std::vector<Projected> projected_;
-  std::vector<const Field*> gathered_;
+  std::vector<const TowerField*> gathered_;
   std::vector<int32_t> columns_;  // The gathered fields'.
   std::vector<Buffer> kernels_, biases_;
 };
@@ -171,7 +192,7 @@ Activation ActivationNamed(const std::string& name) {
   return Activation::kLinear;
 }
 
-Tower::Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<Field> fields,
+Tower::Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<TowerField> fields,
              std::vector<DenseLayer> layers, Activation activation)
     : samples_(samples),
       matrices_(std::move(matrices)),
@@ -180,7 +201,7 @@ Tower::Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<Field> f
       activation_(activation) {
   Require(samples >= 0 && !layers_.empty(), "a tower needs samples and a layer");
   std::vector<int32_t> columns;
-  for (const Field& field : fields_) {
+  for (const TowerField& field : fields_) {
     Require(field.matrix >= 0 && size_t(field.matrix) < matrices_.size(), "a field has no matrix");
     columns.insert(columns.end(), field.columns, field.columns + MatrixOf(field).width);
   }
@@ -200,21 +221,14 @@ Tower::Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<Field> f
 }
 
 // A vocabulary's rows stand together, so the range that a field uses is short.
-Tower::Distinct Tower::DistinctOf(const Field& field) const {
+Tower::Distinct Tower::DistinctOf(const TowerField& field) const {
   const int32_t begin = field.Begin(0), terms = field.Begin(samples_) - begin;
   Distinct distinct{{}, std::vector<int32_t>(terms)};
   if (terms == 0) return distinct;
   int32_t* places = distinct.places.data();
-  int32_t low = std::numeric_limits<int32_t>::max(), high = -1;
-  Vectorized([&] {
-    if (field.index) std::copy_n(field.index + begin, terms, places);
-    if (!field.index) std::iota(places, places + terms, begin);
-    int32_t least = low, most = high;
-    for (int32_t i = 0, end = terms; i < end; ++i) {
-      least = std::min(least, places[i]), most = std::max(most, places[i]);
-    }
-    low = least, high = most;
-  });
+  field.index ? void(std::copy_n(field.index + begin, terms, places))
+              : std::iota(places, places + terms, begin);
+  const auto [low, high] = Bounds(distinct.places);
   Require(low >= 0 && high < MatrixOf(field).rows, "a field points outside its matrix");
   std::vector<int32_t> place_of(high - low + 1);
   for (int32_t i = 0; i < terms; ++i) place_of[places[i] -= low] = 1;

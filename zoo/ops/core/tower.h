@@ -20,7 +20,7 @@ struct Matrix {
 };
 
 // Some columns of the tower's input. There, each sample has the sum of some rows of a matrix.
-struct Field {
+struct TowerField {
   int32_t Begin(int64_t sample) const { return offsets ? offsets[sample] : sample; }
   int32_t Row(int32_t term) const { return index ? index[term] : term; }
 
@@ -47,7 +47,7 @@ struct TowerGradients {
 class Tower {
  public:
   // The fields' offsets must have been checked.
-  Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<Field> fields,
+  Tower(int64_t samples, std::vector<Matrix> matrices, std::vector<TowerField> fields,
         std::vector<DenseLayer> layers, Activation activation);
 
   // Floats that Forward keeps for Backward: every layer's outputs.
@@ -67,7 +67,7 @@ class Tower {
     std::vector<int32_t> rows;    // Rising.
     std::vector<int32_t> places;  // For each term of the field, where its row stands in `rows`.
   };
-  Distinct DistinctOf(const Field& field) const;
+  Distinct DistinctOf(const TowerField& field) const;
 
   int depth() const { return layers_.size(); }
   // A layer's units, padded to whole vectors.
@@ -75,11 +75,11 @@ class Tower {
   int64_t KeptAt(int layer, int64_t sample) const {
     return samples_ * starts_[layer] + sample * Units(layer);
   }
-  const Matrix& MatrixOf(const Field& field) const { return matrices_[field.matrix]; }
+  const Matrix& MatrixOf(const TowerField& field) const { return matrices_[field.matrix]; }
 
   int64_t samples_;
   std::vector<Matrix> matrices_;
-  std::vector<Field> fields_;
+  std::vector<TowerField> fields_;
   std::vector<DenseLayer> layers_;
   Activation activation_;
   std::vector<int64_t> starts_{0};

@@ -16,7 +16,9 @@ constexpr int64_t kMostPartialFloats = 4 << 20;
 template <int kWide>
 void ThroughActivation(Activation activation, const float* outputs, float* flow, int64_t size) {
   const auto each = [=](auto function) {
-    ForVectors<kWide>(size, [=](int64_t i, auto n) { At<n>(flow + i) = function(At<n>(outputs + i), At<n>(flow + i)); });
+    ForVectors<kWide>(size, [=](int64_t i, auto n) {
+      At<n>(flow + i) = function(At<n>(outputs + i), At<n>(flow + i));
+    });
   };
   switch (activation) {
     case Activation::kLinear:
@@ -79,7 +81,7 @@ class Tower::BackwardPass {
   }
 
  private:
-  struct Uses {  // Of a field's rows.
+  struct Uses {                    // Of a field's rows.
     std::vector<int32_t> rows;     // Rising.
     std::vector<int32_t> starts;   // Of each row's samples.
     std::vector<int32_t> samples;  // By row.
@@ -97,7 +99,7 @@ class Tower::BackwardPass {
   static int64_t RowsPerTask(const Matrix& matrix) { return std::max(kRowsPerTask, matrix.width); }
 
   void FindUses(int64_t number) {
-    const Field& field = tower_.fields_[number];
+    const TowerField& field = tower_.fields_[number];
     const Matrix &matrix = tower_.MatrixOf(field), &kernel = tower_.layers_[0].kernel;
     Distinct distinct = tower_.DistinctOf(field);
     Uses& uses = uses_[number];
@@ -179,7 +181,8 @@ class Tower::BackwardPass {
   void ThroughRows(const Stretch& stretch) {
     const Matrix& matrix = tower_.matrices_[stretch.matrix];
     if (float* gradient = out_.matrices[stretch.matrix]) {
-      std::fill(gradient + stretch.begin * matrix.width, gradient + stretch.end * matrix.width, 0.f);
+      std::fill(gradient + stretch.begin * matrix.width, gradient + stretch.end * matrix.width,
+                0.f);
     }
     for (size_t number = 0; number < uses_.size(); ++number) {
       if (tower_.fields_[number].matrix != stretch.matrix) continue;
@@ -188,7 +191,8 @@ class Tower::BackwardPass {
         return std::lower_bound(uses.rows.begin(), uses.rows.end(), row) - uses.rows.begin();
       };
       Buffer& sum = uses.sums[stretch.begin / RowsPerTask(matrix)];
-      for (int64_t at = place_of(stretch.begin), end = place_of(stretch.end); at < end; at += kTile) {
+      for (int64_t at = place_of(stretch.begin), end = place_of(stretch.end); at < end;
+           at += kTile) {
         ThroughTile<kWide>(stretch.matrix, uses, at, std::min(kTile, end - at), sum);
       }
     }
@@ -198,6 +202,7 @@ class Tower::BackwardPass {
   void ThroughTile(int number, const Uses& uses, int64_t first, int64_t rows, Buffer& sum) const {
     const Matrix& matrix = tower_.matrices_[number];
     const int64_t width = matrix.width, padded = Padded(width), units = units_;
+    for (int64_t i = first; i < first + rows; ++i) __builtin_prefetch(matrix.row(uses.rows[i]));
     Buffer flow(rows * units);
     for (int64_t i = 0; i < rows; ++i) {
       const int32_t *bounds = &uses.starts[first + i], *samples = &uses.samples[bounds[0]];
@@ -246,7 +251,7 @@ class Tower::BackwardPass {
 
   template <int kWide>
   void CommitField(int64_t number) const {
-    const Field& field = tower_.fields_[number];
+    const TowerField& field = tower_.fields_[number];
     const int64_t width = tower_.layers_[0].kernel.width;
     std::vector<const float*> sums;
     for (const Buffer& sum : uses_[number].sums) {

@@ -1,6 +1,8 @@
-// Stateless ops on a Batch: taking, deduping and pooling its id lists.
+// Stateless ops on a Batch: taking, deduping and pooling its id lists, and preparing its numbers.
+#include "zoo/ops/core/add_up.h"
 #include "zoo/ops/core/dedupe.h"
 #include "zoo/ops/core/lists.h"
+#include "zoo/ops/core/numbers.h"
 #include "zoo/ops/core/pool.h"
 #include "zoo/ops/core/share.h"
 #include "zoo/ops/kernels/glue.h"
@@ -101,7 +103,7 @@ ZOO_OP(Dedupe)
 
 // Pooling and its gradient share their first five inputs and their attributes.
 struct Pooling {
-  Pooling(tf::OpKernelConstruction* setup) : added(Attr<bool>(setup, "added")) {
+  Pooling(tf::OpKernelConstruction* setup) {
     const auto names = Attr<std::vector<std::string>>(setup, "combiners");
     const auto lengths = Attr<std::vector<int>>(setup, "lengths");
     Require(names.size() == lengths.size(), "each combiner needs a length");
@@ -115,10 +117,9 @@ struct Pooling {
     const auto index = call.In<int32_t>(1);
     const Lists lists(call.In<int32_t>(2), combiners.size(), call.Scalar<int32_t>(4), index.size());
     return Pooler(lists, index, call.In<float>(3), combiners, call.tensor(0).dim_size(0),
-                  call.tensor(0).dim_size(1), added);
+                  call.tensor(0).dim_size(1));
   }
 
-  bool added;
   std::vector<Combiner> combiners;
 };
 
@@ -130,8 +131,7 @@ struct Pooling {
       .Input("weights: float")         \
       .Input("num_rows: int32")        \
       .Attr("combiners: list(string)") \
-      .Attr("lengths: list(int)") \
- .Attr("added: bool = false")
+      .Attr("lengths: list(int)")
 
 struct Pool : Pooling {
   void Run(const Call& call) const {
@@ -156,6 +156,116 @@ struct PoolGrad : Pooling {
 };
 
 ZOO_POOLING_OP(PoolGrad).Input("gradient: float").Output("table_gradient: float");
+
+// The sums and their gradient share their first inputs.
+struct Summing {
+  Summing(tf::OpKernelConstruction* setup)
+      : features(Attr<std::vector<int>>(setup, "features")), powers(Attr<int>(setup, "powers")) {
+    Require(int(features.size()) == Attr<int>(setup, "N") && powers <= 2,
+            "the attributes do not fit");
+  }
+
+  int RowsAt() const { return 1 + 3 * features.size(); }
+
+  AddUp AddUpFor(const Call& call) const {
+    const float* table = call.In<float>(0, 2).data();
+    const int rows = call.Scalar<int32_t>(RowsAt()), count = features.size();
+    AddUp sums(table, call.tensor(0).dim_size(0), call.tensor(0).dim_size(1), rows);
+    for (int i = 0; i < count; ++i) {
+      const auto index = call.In<int32_t>(1 + i);
+      sums.Add(Lists(call.In<int32_t>(1 + count + i), features[i], rows, index.size()), index,
+               call.In<float>(1 + 2 * count + i));
+    }
+    return sums;
+  }
+
+  std::vector<int> features;
+  int powers;
+};
+
+#define ZOO_SUMMING_OP(Op)         \
+  ZOO_OP(Op)                       \
+      .Input("table: float")       \
+      .Input("index: N * int32")   \
+      .Input("offsets: N * int32") \
+      .Input("weights: N * float") \
+      .Input("num_rows: int32")    \
+      .Attr("N: int >= 1")         \
+      .Attr("features: list(int)") \
+      .Attr("powers: int >= 1")
+
+struct SumRows : Summing {
+  void Run(const Call& call) const {
+    const AddUp sums = AddUpFor(call);
+    const auto out = [&](int i) {
+      return call.Out<float>(i, {call.Scalar<int32_t>(RowsAt()), call.tensor(0).dim_size(1)})
+          .data();
+    };
+    sums.Forward(out(0), powers > 1 ? out(1) : nullptr, call.parallel());
+  }
+};
+
+ZOO_SUMMING_OP(SumRows).Output("sums: powers * float");
+
+struct SumRowsGrad : Summing {
+  void Run(const Call& call) const {
+    const AddUp sums = AddUpFor(call);
+    const auto in = [&](int i) {
+      const auto gradient = call.In<float>(RowsAt() + 1 + i, 2);
+      Require(gradient.size() == call.Scalar<int32_t>(RowsAt()) * call.tensor(0).dim_size(1),
+              "the gradient does not have the shape of the sums");
+      return gradient.data();
+    };
+    sums.Backward(in(0), powers > 1 ? in(1) : nullptr,
+                  call.OutLike<float>(0, call.tensor(0)).data(), call.parallel());
+  }
+};
+
+ZOO_SUMMING_OP(SumRowsGrad).Input("gradients: powers * float").Output("table_gradient: float");
+
+struct ScaleNumbers : NoAttrs {
+  void Run(const Call& call) const {
+    constexpr int64_t kRowsPerTask = 512;
+    const auto numbers = call.In<float>(0, 2), rules = call.In<float>(1, 2);
+    const int64_t rows = call.tensor(0).dim_size(0), columns = call.tensor(0).dim_size(1);
+    Require(rules.size() == 4 * columns, "each column needs a rule");
+    const auto scaled = call.OutLike<float>(0, call.tensor(0));
+    call.parallel()(CeilDiv(rows, kRowsPerTask), [&](int64_t task) {
+      const int64_t end = std::min((task + 1) * kRowsPerTask, rows) * columns;
+      for (int64_t column = 0; column < columns; ++column) {
+        const float* rule = &rules[4 * column];
+        const NumberScale scale{rule[0] != 0, rule[1], rule[2], rule[3]};
+        for (int64_t i = task * kRowsPerTask * columns + column; i < end; i += columns)
+          scaled[i] = scale(numbers[i]);
+      }
+    });
+  }
+};
+
+// `rules` has the fields of a NumberScale for each column.
+ZOO_OP(ScaleNumbers).Input("numbers: float").Input("rules: float").Output("scaled: float");
+
+struct Bucket : NoAttrs {
+  void Run(const Call& call) const {
+    const auto numbers = call.In<float>(0, 2), boundaries = call.In<float>(1, 2);
+    const int64_t rows = call.tensor(0).dim_size(0), columns = call.tensor(0).dim_size(1);
+    const int64_t each = call.tensor(1).dim_size(1), missing = call.Scalar<int64_t>(2);
+    Require(call.tensor(1).dim_size(0) == columns, "each column needs boundaries");
+    int64_t* buckets = call.Out<int64_t>(0, {numbers.size()}).data();
+    Vectorized([&] {
+      for (int64_t i = 0; i < columns && rows; ++i) {
+        BucketNumbers(&numbers[i], rows, columns, boundaries.subspan(i * each, each), missing,
+                      buckets + i * rows);
+      }
+    });
+  }
+};
+
+ZOO_OP(Bucket)
+    .Input("numbers: float")
+    .Input("boundaries: float")
+    .Input("missing: int64")
+    .Output("buckets: int64");
 
 }  // namespace
 }  // namespace zoo

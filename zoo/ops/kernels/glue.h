@@ -2,10 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -136,6 +138,10 @@ class Call {
     }
 
     void Wait() {
+      // The last tasks are about to end, and waking a thread that sleeps would take longer.
+      const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
+      while (finished_ < count_ && std::chrono::steady_clock::now() < patience)
+        std::this_thread::yield();
       std::unique_lock<std::mutex> hold(lock_);
       all_finished_.wait(hold, [&] { return finished_ == count_; });
       if (error_) std::rethrow_exception(error_);
@@ -145,10 +151,10 @@ class Call {
     tf::OpKernelContext* context_;
     const int64_t count_;
     const Task& task_;
-    std::atomic<int64_t> next_{0};
+    std::atomic<int64_t> next_{0}, finished_{0};
     std::mutex lock_;
     std::condition_variable all_finished_;
-    int64_t finished_ = 0, failed_ = 0;
+    int64_t failed_ = 0;
     std::exception_ptr error_;
   };
 

@@ -36,25 +36,29 @@ struct Towering {
     for (int i = matrices; i < matrices + depth; ++i) {
       layers.push_back({matrix(i), call.In<float>(i + depth), call.In<float>(i + 2 * depth, 2)});
     }
-    return Tower(call.Scalar<int32_t>(SamplesAt()), sources, FieldsFor(call, sources), layers, activation);
+    return Tower(call.Scalar<int32_t>(SamplesAt()), sources, FieldsFor(call, sources), layers,
+                 activation);
   }
 
-  std::vector<Field> FieldsFor(const Call& call, const std::vector<Matrix>& sources) const {
+  std::vector<TowerField> FieldsFor(const Call& call, const std::vector<Matrix>& sources) const {
     const int64_t samples = call.Scalar<int32_t>(SamplesAt()), groups = matrix_of.size();
-    std::vector<Field> fields;
+    std::vector<TowerField> fields;
     size_t column = 0;
     for (int group = 0; group < groups; ++group) {
       const auto index = call.In<int32_t>(matrices + 3 * depth + group);
       const auto offsets = call.In<int32_t>(matrices + 3 * depth + groups + group);
       const Matrix& matrix = sources.at(matrix_of[group]);
       std::optional<Lists> lists;
-      if (!offsets.empty()) lists.emplace(offsets, fields_of[group], samples, index.size()).Checked();
-      Require(lists || (index.empty() ? matrix.rows : index.size()) == samples, "each sample needs a row");
+      if (!offsets.empty())
+        lists.emplace(offsets, fields_of[group], samples, index.size()).Checked();
+      Require(lists || (index.empty() ? matrix.rows : index.size()) == samples,
+              "each sample needs a row");
       for (int i = 0; i < fields_of[group]; ++i, column += matrix.width) {
         Require(column + matrix.width <= columns.size(), "the fields have too few columns");
-        Field field{matrix_of[group], lists ? lists->of(i) : nullptr,
-                    index.empty() ? nullptr : index.data(), columns.data() + column};
-        if (field.index && lists && lists->IsSingle(i)) field.index += *std::exchange(field.offsets, nullptr);
+        TowerField field{matrix_of[group], lists ? lists->of(i) : nullptr,
+                         index.empty() ? nullptr : index.data(), columns.data() + column};
+        if (field.index && lists && lists->IsSingle(i))
+          field.index += *std::exchange(field.offsets, nullptr);
         fields.push_back(field);
       }
     }
@@ -67,22 +71,22 @@ struct Towering {
   Activation activation;
 };
 
-#define ZOO_TOWERING_OP(Op) \
-  ZOO_OP(Op) \
+#define ZOO_TOWERING_OP(Op)         \
+  ZOO_OP(Op)                        \
       .Input("matrices: M * float") \
-      .Input("kernels: L * float") \
-      .Input("biases: L * float") \
-      .Input("masks: L * float") \
-      .Input("index: G * int32") \
-      .Input("offsets: G * int32") \
-      .Input("samples: int32") \
-      .Attr("M: int >= 1") \
-      .Attr("L: int >= 1") \
-      .Attr("G: int >= 1") \
+      .Input("kernels: L * float")  \
+      .Input("biases: L * float")   \
+      .Input("masks: L * float")    \
+      .Input("index: G * int32")    \
+      .Input("offsets: G * int32")  \
+      .Input("samples: int32")      \
+      .Attr("M: int >= 1")          \
+      .Attr("L: int >= 1")          \
+      .Attr("G: int >= 1")          \
       .Attr("matrix_of: list(int)") \
       .Attr("fields_of: list(int)") \
-      .Attr("columns: list(int)") \
-      .Attr("constant: list(int)") \
+      .Attr("columns: list(int)")   \
+      .Attr("constant: list(int)")  \
       .Attr("activation: string")
 
 struct RunTower : Towering {
@@ -102,9 +106,11 @@ struct RunTowerGrad : Towering {
 
   void Run(const Call& call) const {
     const Tower tower = TowerFor(call);
-    const auto kept = call.In<float>(SamplesAt() + 1), upstream = call.In<float>(SamplesAt() + 2, 2);
+    const auto kept = call.In<float>(SamplesAt() + 1),
+               upstream = call.In<float>(SamplesAt() + 2, 2);
     const int64_t units = call.tensor(matrices + depth - 1).dim_size(1);
-    Require(kept.size() == tower.kept_size() && upstream.size() == call.Scalar<int32_t>(SamplesAt()) * units,
+    Require(kept.size() == tower.kept_size() &&
+                upstream.size() == call.Scalar<int32_t>(SamplesAt()) * units,
             "the gradient does not fit the tower");
     const auto out = [&](int i) { return call.OutLike<float>(i, call.tensor(i)).data(); };
     TowerGradients gradients;

@@ -7,6 +7,19 @@
 namespace zoo {
 namespace {
 
+// Taken out of TensorFlow's registry, the hash table lives exactly as long as the store.
+std::unique_ptr<CachedStore> StoreOn(const Call& call, int input, int words, int64_t room) {
+  using tf::lookup::LookupInterface;
+  const tf::ResourceHandle& handle = call.In<tf::ResourceHandle>(input, 0)[0];
+  tf::ResourceMgr* registry = call.context()->resource_manager();
+  LookupInterface* found = nullptr;
+  Check(registry->Lookup(handle.container(), handle.name(), &found));
+  tf::core::RefCountPtr<LookupInterface> hash_table(found);
+  Check(registry->Delete<LookupInterface>(handle.container(), handle.name()));
+  return std::make_unique<CachedStore>(
+      std::make_unique<TfraTable>(std::move(hash_table), words, room), words);
+}
+
 struct CreateTable {
   CreateTable(tf::OpKernelConstruction* setup)
       : layout(ReadLayout(setup)),
@@ -37,18 +50,9 @@ struct CreateTable {
   }
 
   void Run(const Call& call) const {
-    using tf::lookup::LookupInterface;
     std::vector<std::unique_ptr<Store>> stores;
     for (int i = 0; i < call.context()->num_inputs(); ++i) {
-      // Taken out of TensorFlow's registry, the hash table lives exactly as long as the Table.
-      const tf::ResourceHandle& handle = call.In<tf::ResourceHandle>(i, 0)[0];
-      tf::ResourceMgr* registry = call.context()->resource_manager();
-      LookupInterface* found = nullptr;
-      Check(registry->Lookup(handle.container(), handle.name(), &found));
-      tf::core::RefCountPtr<LookupInterface> hash_table(found);
-      Check(registry->Delete<LookupInterface>(handle.container(), handle.name()));
-      auto rows = std::make_unique<TfraTable>(std::move(hash_table), layout.words());
-      stores.push_back(std::make_unique<CachedStore>(std::move(rows), layout.words()));
+      stores.push_back(StoreOn(call, i, layout.words(), 0));
     }
     for (int i = 0; i < flat; ++i) stores.push_back(std::make_unique<FlatStore>(layout.words()));
     Require(!stores.empty(), "a table needs a partition");
@@ -78,6 +82,36 @@ ZOO_OP(CreateTable)
     .Attr("admit_probabilities: list(float) = []")
     .Attr("filter_bytes: int = 0")
     .Output("table: resource");
+
+struct Reserve : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    const int64_t rows = call.Scalar<int64_t>(2);
+    Span<char> memory;
+    std::unique_ptr<CachedStore> roomy;
+    if (call.context()->num_inputs() > 4) {
+      roomy = StoreOn(call, 4, table->layout().words(), call.Scalar<int64_t>(3));
+      memory = roomy->Reserve(rows);
+    }
+    table->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
+      if (!roomy) {
+        memory = dynamic_cast<FlatStore&>(store).Reserve(rows);
+      } else if (store.size() == 0) {
+        std::swap(dynamic_cast<CachedStore&>(store), *roomy);
+      }
+    });
+    Pages::Populate(memory);
+  }
+};
+
+// Makes room for `rows` in an empty partition. TFRA's takes a new hash table, made with `room`.
+ZOO_OP(Reserve)
+    .Input("table: resource")
+    .Input("partition: int32")
+    .Input("rows: int64")
+    .Input("room: int64")
+    .Input("hash_table: N * resource")
+    .Attr("N: int >= 0");
 
 struct Pull {
   Pull(tf::OpKernelConstruction* setup) : training(Attr<bool>(setup, "training")) {}
@@ -276,6 +310,19 @@ struct TableSizes : NoAttrs {
 };
 
 ZOO_OP(TableSizes).Input("table: resource").Output("sizes: int64");
+
+struct WriteBack : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    call.parallel()(table->partitions(), [&](int64_t partition) {
+      table->WithStore(partition, [](Store& store) {
+        if (auto* cached = dynamic_cast<CachedStore*>(&store)) cached->Flushed();
+      });
+    });
+  }
+};
+
+ZOO_OP(WriteBack).Input("table: resource");
 
 struct ScanPartition : NoAttrs {
   void Run(const Call& call) const {

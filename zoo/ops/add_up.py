@@ -1,0 +1,53 @@
+"""Each row's sum of embeddings over all its features, as the wide and FM terms need it."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from zoo.ops.library import kernels, using_twins
+from zoo.ops.lists import IdLists
+from zoo.ops.pool import Combiner, pool
+
+
+def add_up(
+    table: tf.Tensor,
+    lists: Sequence[IdLists],
+    features: Sequence[int],
+    num_rows: tf.Tensor,
+    *,
+    squares: bool = False,
+) -> list[tf.Tensor]:
+    """Σwx over the rows x of `table` that the lists point at, and Σ(wx)² too if asked for.
+
+    `features` says how many each IdLists has. The results are [num_rows, dim].
+    """
+    if using_twins():
+        tables = [(table, lists)]
+        if squares:
+            tables += [(table**2, [one._replace(weights=one.weights**2) for one in lists])]
+        return [_sum_twin(*pair, features, num_rows) for pair in tables]
+    found = kernels().zoo_sum_rows(
+        table, *zip(*lists, strict=True), num_rows, features, 1 + squares
+    )
+    for one in found:
+        one.set_shape([None, table.shape[1]])
+    return found
+
+
+@tf.RegisterGradient("ZooSumRows")
+def _gradient(op: tf.Operation, *gradients: tf.Tensor) -> list[tf.Tensor | None]:
+    (table, *rest, num_rows), count = op.inputs, op.get_attr("N")
+    lists = [rest[start : start + count] for start in range(0, len(rest), count)]
+    found = kernels().zoo_sum_rows_grad(table, *lists, num_rows, gradients, op.get_attr("features"))
+    found.set_shape(table.shape)
+    return [found, *[None] * (len(rest) + 1)]
+
+
+def _sum_twin(
+    table: tf.Tensor, lists: Sequence[IdLists], features: Sequence[int], num_rows: tf.Tensor
+) -> tf.Tensor:
+    sums = []
+    for some, count in zip(lists, features, strict=True):
+        by_feature = pool(table, some, [Combiner("sum")] * count, num_rows)
+        sums.append(tf.reduce_sum(tf.reshape(by_feature, [-1, count, table.shape[1]]), axis=1))
+    return tf.add_n(sums)
