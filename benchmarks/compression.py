@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import ranking, real_logs
-from benchmarks.harness import Figures, in_turn, median, ratio, steady_fit
+from benchmarks.harness import Figures, in_turn, median, ratio, steady_fit, use_onednn
 from benchmarks.workloads import WORKLOADS, Workload
 from zoo.core.settings import Settings, setting
 
@@ -31,6 +31,7 @@ def run_zoo(workload: Workload, shards: Path, compress: bool, store: str = "tfra
 
 
 def run_tfra(workload: Workload, per_user: int, steps: int) -> Figures:
+    use_onednn()
     return steady_fit(*workload.tfra_model_and_batches(per_user, steps), workload.batch)
 
 

@@ -1,7 +1,11 @@
 """DeepCTR on generated data with Criteo's cardinalities and skew: 26 ids of dim 16, 13 numbers,
-batch 4096, Adam. Against stock TFRA, against the tower alone, and from a CSV file."""
+batch 4096, Adam. Against stock TFRA, against the tower alone, on one core, and from a CSV file.
+Then DeepFM with no settings, against stock TFRA and DeepCTR-Torch (`pip install '.[peers]'`)."""
 
 import functools
+import importlib.util
+import os
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 import zoo
-from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, steady_fit
+from benchmarks import deepctr_torch_peer
+from benchmarks.harness import Figures, in_turn, median, ratio, skewed_ranks, steady_fit, use_onednn
 from zoo.core.settings import Settings, setting
 
 # Distinct values of each id column in the Kaggle Display Advertising Challenge.
@@ -93,22 +98,37 @@ def run_default(samples: int) -> Figures:
 
     frame = generate(samples, 1)
     model = zoo.models.DeepCTR(zoo.Schema.infer(frame, "label"))
-    return steady_fit(model, open_source(frame), _default_batch(samples))
+    return steady_fit(model, open_source(frame), 0)
 
 
-def _default_batch(samples: int) -> int:
+def _default_batch(samples: int) -> Figures:
     model = zoo.models.DeepCTR(zoo.Schema((zoo.Feature("id"),), ("label",)))
-    return model.task.default_batch_size(samples)
+    return {"size": model.task.default_batch_size(samples)}
 
 
-def run_tfra_deepfm(samples: int, tables: int) -> Figures:
+def run_on_one_core(units: tuple[int, ...], samples: int) -> Figures:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    return {name: one for name, one in run_zoo(units, samples).items() if name != "cores"}
+
+
+def _buckets(frame: pd.DataFrame) -> np.ndarray:
+    return np.stack([pd.qcut(frame[n], 16, labels=False, duplicates="drop") for n in NUMBERS], 1)
+
+
+def run_torch_deepfm(samples: int, batch: int) -> Figures:
+    frame = generate(samples, 1)
+    ids = np.column_stack([*(frame[name].factorize()[0] for name in IDS), _buckets(frame)])
+    return deepctr_torch_peer.train(ids, *_arrays(frame)[1:], DIM, TOWERS[""], batch)
+
+
+def run_tfra_deepfm(samples: int, batch: int, tables: int) -> Figures:
     """The same model and batch size. The numbers' buckets are found beforehand, untimed."""
+    use_onednn()
     from benchmarks import stock
 
-    frame, batch = generate(samples, 1), _default_batch(samples)
+    frame = generate(samples, 1)
     ids, numbers, labels = _arrays(frame)
-    buckets = [pd.qcut(frame[name], 16, labels=False, duplicates="drop") for name in NUMBERS]
-    inputs = *np.split(ids, tables, axis=1), np.stack(buckets, 1) + 16 * np.arange(13), numbers
+    inputs = *np.split(ids, tables, axis=1), _buckets(frame) + 16 * np.arange(13), numbers
     sizes = frame[IDS].nunique().to_numpy().reshape(tables, -1).sum(axis=1)
     model = stock.DeepFM(DIM, [int(1.2 * size) for size in sizes], 16 * 13, TOWERS[""])
     batches = stock.ready_batches((inputs, labels), batch)
@@ -125,6 +145,7 @@ def _arrays(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
+    use_onednn()
     import tensorflow as tf
     import tf_keras as keras
 
@@ -152,6 +173,7 @@ def run_tfra(units: tuple[int, ...], samples: int, tables: int) -> Figures:
 
 def run_tower(units: tuple[int, ...], samples: int) -> Figures:
     """Plain Keras on ready-made dense input, for which it needs no gradient."""
+    use_onednn()
     from benchmarks import stock
 
     random = np.random.RandomState(0)
@@ -173,19 +195,42 @@ def _contenders(suffix: str, steps: int) -> dict[str, Callable[[], Figures]]:
     }
 
 
+def _with_no_settings(samples: int, rounds: int) -> dict[str, Any]:
+    sizes = in_turn({"batch": functools.partial(_default_batch, samples)}, 1)
+    work = samples, int(median(sizes, "batch", "size"))
+    peers = {f"tfra_deepfm_{n}": functools.partial(run_tfra_deepfm, *work, n) for n in (1, 26)}
+    contenders = {"zoo_default": functools.partial(run_default, samples), **peers}
+    if importlib.util.find_spec("deepctr_torch"):
+        contenders["deepctr_torch"] = functools.partial(run_torch_deepfm, *work)
+    else:
+        print("DeepCTR-Torch is left out, as it is not installed.", file=sys.stderr)
+    results = in_turn(contenders, rounds)
+    figures: dict[str, Any] = {"default_vs_tfra": ratio(results, "zoo_default", *peers)}
+    if "deepctr_torch" in results:
+        figures["default_vs_deepctr_torch"] = ratio(results, "zoo_default", "deepctr_torch")
+    return figures | {
+        "default_samples_per_s": {name: median(results, name) for name in results},
+        "default_loss": {name: median(results, name, "loss") for name in results},
+    }
+
+
 def run(options: Options) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         csv = Path(folder, "clicks.csv")
         write_csv(generate(options.steps * BATCH, 1), csv)
         ours = functools.partial(run_zoo, TOWERS[""], options.steps * BATCH)
         variants: dict[str, Callable[[], Figures]] = {
-            "zoo_growing": functools.partial(ours, sized=False),
+            "zoo_unsized": functools.partial(ours, sized=False),
+            "zoo_one_core": functools.partial(run_on_one_core, *ours.args),
             "zoo_csv": functools.partial(ours, csv),
         }
         results = in_turn(variants | _contenders("", options.steps), options.rounds)
     results |= in_turn(_contenders("_400", options.steps // 3), max(options.rounds // 3, 1))
 
-    figures: dict[str, Any] = {"from_csv": ratio(results, "zoo_csv", "zoo")}
+    figures = _with_no_settings(options.steps * BATCH, options.rounds) | {
+        "from_csv": ratio(results, "zoo_csv", "zoo"),
+        "vs_one_core": ratio(results, "zoo", "zoo_one_core"),
+    }
     for suffix in TOWERS:
         own, peers = f"zoo{suffix}", (f"tfra_1_table{suffix}", f"tfra_26_tables{suffix}")
         figures[f"vs_tfra{suffix}"] = ratio(results, own, *peers)

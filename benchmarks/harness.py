@@ -26,9 +26,14 @@ def real_data() -> Path:
     return Path(os.environ.get("ZOO_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
+def use_onednn() -> None:
+    """For a peer, before it loads TensorFlow, which turns it on for only some of the CPUs where it
+    helps. zoo runs as its users get it."""
+    assert "tensorflow" not in sys.modules
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
+
+
 def in_turn(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> Rounds:
-    # TensorFlow turns oneDNN on for few CPUs, but the peers are faster with it on others too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     results: Rounds = {name: [] for name in contenders}
     for number in range(rounds):
         for name, contender in contenders.items():

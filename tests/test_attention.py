@@ -64,11 +64,9 @@ def test_it_is_the_papers_unit():
     for sample, row in enumerate(row_of):
         expected = np.zeros(4)
         for key in keys.numpy()[offsets[row] : offsets[row + 1]]:
-            inputs = np.r_[key, key * queries[sample]]
-            sums = (
-                inputs @ np.r_[layer.kernel.numpy(), unit.product_kernel.numpy()]
-                + layer.bias[sample].numpy()
-            )
+            inputs = np.r_[queries[sample], key, key * queries[sample]]
+            kernel = tf.concat([unit.query_kernel, layer.kernel, unit.product_kernel], 0)
+            sums = inputs @ kernel.numpy() + layer.bias.numpy()
             expected += key * (1 / (1 + np.exp(-sums)) @ unit.head.numpy() + unit.head_bias.numpy())
         np.testing.assert_allclose(pooled[sample], expected, atol=1e-5)
 

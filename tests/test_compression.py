@@ -106,7 +106,7 @@ def test_a_users_samples_stay_together_only_if_they_share_long_lists(items, trai
         model.fit(frame, verbose=0)
     assert np.array_equal(default.predict(frame), flat.predict(frame)) == trains_flat
     default.save(tmp_path / "saved")
-    assert zoo.load(tmp_path / "saved").trains_flat == trains_flat
+    assert zoo.load_model(tmp_path / "saved").trains_flat == trains_flat
 
 
 def test_a_model_that_trained_flat_can_rank(grouped, tmp_path):

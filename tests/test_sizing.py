@@ -42,7 +42,7 @@ def test_room_is_made_within_the_free_memory(frame, monkeypatch, memory, rows):
     asked, reserve = [], Table.reserve
     monkeypatch.setattr(Table, "reserve", lambda *given: (asked.append(given[1]), reserve(*given)))
     monkeypatch.setattr(sizing, "available_bytes", lambda: memory)
-    sized, flat = (zoo.models.LR(SCHEMA, store=store) for store in ("tfra", "flat"))
+    sized, flat = (zoo.models.LogisticRegression(SCHEMA, store=store) for store in ("tfra", "flat"))
     for model in (sized, flat):
         model.fit(frame, verbose=0)
     assert asked == [pytest.approx(rows, abs=1)]
@@ -51,7 +51,7 @@ def test_room_is_made_within_the_free_memory(frame, monkeypatch, memory, rows):
 
 @pytest.mark.parametrize("store", [pytest.param("tfra", marks=needs_tfra), "flat"])
 def test_making_room_keeps_the_rows(frame, store):
-    model = zoo.models.LR(SCHEMA, store=store)
+    model = zoo.models.LogisticRegression(SCHEMA, store=store)
     model.fit(frame, verbose=0)
     before = model.predict(frame)
     model.tables[0].reserve(100_000)
@@ -63,5 +63,5 @@ def test_making_room_keeps_the_rows(frame, store):
 def test_it_says_when_the_flat_store_is_much_faster(frame, monkeypatch, caplog, store, is_said):
     monkeypatch.setattr("zoo.solvers.online.OnlineSolver.flat_is_faster_from", 2000)
     with caplog.at_level(logging.INFO, "zoo"):
-        zoo.models.LR(SCHEMA, store=store).fit(frame, verbose=0)
+        zoo.models.LogisticRegression(SCHEMA, store=store).fit(frame, verbose=0)
     assert ("--store=flat" in caplog.text) == is_said

@@ -128,9 +128,9 @@ def test_a_tower_on_paper():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"index": [0, 2]}, "outside its matrix"),
-        ({"index": [0]}, "each sample needs a row"),
-        ({"index": [0], "offsets": [0, 2, 1]}, "offsets must rise"),
+        ({"rows": [0, 2]}, "outside its matrix"),
+        ({"rows": [0]}, "each sample needs a row"),
+        ({"rows": [0], "offsets": [0, 2, 1]}, "offsets must rise"),
         ({"columns": [1]}, "each column once"),
     ],
 )

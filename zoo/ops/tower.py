@@ -16,14 +16,14 @@ ACTIVATIONS = ("linear", "relu", "sigmoid", "tanh")
 class Fields(NamedTuple):
     """Some columns of the input. There, sample s has:
 
-    matrix[s]          without `index`
-    matrix[index[s]]   without `offsets`
+    matrix[s]          without `rows`
+    matrix[rows[s]]    without `offsets`
     or, side by side, the sum of the rows in each of its lists, as IdLists has them.
     """
 
     matrix: tf.Tensor
     columns: Sequence[int]  # Their rows of the first kernel.
-    index: tf.Tensor | None = None
+    rows: tf.Tensor | None = None
     offsets: tf.Tensor | None = None
     is_constant: bool = False  # Then the matrix gets no gradient.
 
@@ -46,7 +46,7 @@ def run_tower(
         [layer.kernel for layer in layers],
         [layer.bias for layer in layers],
         [tf.zeros([0, 0]) if layer.mask is None else layer.mask for layer in layers],
-        [nothing if one.index is None else one.index for one in inputs],
+        [nothing if one.rows is None else one.rows for one in inputs],
         [nothing if one.offsets is None else one.offsets for one in inputs],
         samples,
         matrix_of=matrix_of,

@@ -81,7 +81,8 @@ def report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> N
         for table, layout in zip(window.tables[1:], schema.layouts[1:], strict=True):
             each = int(window.size) / max(int(table.num_rows), 1)
             log.info("A row of the shared table %r serves %.1f samples.", layout.name, each)
-    if settings.group and (grouping := find_grouping(schema, source)).is_scattered:
+    has_lists = any(feature.is_list for feature in schema.features)  # Only they gain by it.
+    if settings.group and has_lists and (grouping := find_grouping(schema, source)).is_scattered:
         given = settings.to_dict(defaults=False)
         flags = {"input": given["train"], "output": "shards"}
         flags |= {name: given[name] for name in _DATA_FLAGS if name in given}

@@ -66,7 +66,7 @@ def shares_little(schema: Schema, source: Source) -> bool:
     shared = [feature for feature in schema.features if feature.table != MAIN]
     if not (shared and source.can_peek) or source.is_batched:
         return False
-    items = sum(f.width for f in shared if f.kind == "vector")
+    items: float = sum(f.width for f in shared if f.kind == "vector")
     lists = [f for f in shared if f.is_list and f.holds_ids]
     if lists and (window := source.first_window(schema.inputs(lists))):
         items += len(window.tables[0].lists.values) / max(int(window.size), 1)
