@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.display import table
+from zoo.core.memory import available_bytes
 from zoo.core.runtime import compute_threads, one_ahead, without_native_logs
 from zoo.core.settings import Json
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
@@ -119,7 +120,9 @@ class Table:
 
     def reserve(self, rows: int) -> None:
         """Makes room in a table that is still empty, so that no step stalls while it grows."""
-        each = rows // self.partitions
+        if self.store == "flat":  # It needs no room to be right, so it takes none that is scarce.
+            rows = min(rows, available_bytes() // 4 // (4 * self.words))
+        each = max(rows, 0) // self.partitions
 
         def in_one(partition: int) -> None:
             with tf.device(self.device):

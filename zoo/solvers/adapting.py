@@ -17,6 +17,7 @@ from zoo.data import cells
 from zoo.data.feature import MAIN, Feature
 from zoo.data.list_cells import with_whole_items
 from zoo.data.schema import Schema
+from zoo.data.sharing import compress
 from zoo.data.source import Source
 
 log = logging.getLogger(__name__)
@@ -67,9 +68,10 @@ def shares_little(schema: Schema, source: Source) -> bool:
     if not (shared and source.can_peek) or source.is_batched:
         return False
     items: float = sum(f.width for f in shared if f.kind == "vector")
-    lists = [f for f in shared if f.is_list and f.holds_ids]
-    if lists and (window := source.first_window(schema.inputs(lists))):
-        items += len(window.tables[0].lists.values) / max(int(window.size), 1)
+    if any(f.is_list and f.holds_ids for f in shared) and (window := source.first_window(schema)):
+        some = compress(window.take(tf.range(min(int(window.size), 10_000)), schema), schema)
+        items += sum(len(t.lists.values) / max(int(t.num_rows), 1) for t in some.tables[1:])
+        items -= sum(f.kind == "id" for f in shared)
     if items < _ITEMS_WORTH_SHARING:
         log.info("The shared tables have no long lists, so training shuffles sample by sample.")
     return items < _ITEMS_WORTH_SHARING
