@@ -87,8 +87,7 @@ def scale_numbers(numbers: tf.Tensor, features: Sequence[Feature]) -> tf.Tensor:
     limits = np.where(scaled, _CLIP, np.inf).astype(np.float32)
     if not using_twins():
         rules = np.column_stack([logs, centers, spreads, limits]).astype(np.float32)
-        (ready := kernels().zoo_scale_numbers(numbers, rules)).set_shape([None, len(columns)])
-        return ready
+        return tf.ensure_shape(kernels().zoo_scale_numbers(numbers, rules), [None, len(columns)])
     if any(logs):
         logarithms = signed_log(numbers)
         numbers = logarithms if all(logs) else tf.where(logs, logarithms, numbers)

@@ -29,9 +29,7 @@ def add_up(
     found = kernels().zoo_sum_rows(
         table, *zip(*lists, strict=True), num_rows, features, 1 + squares
     )
-    for one in found:
-        one.set_shape([None, table.shape[1]])
-    return found
+    return [tf.ensure_shape(one, [None, table.shape[1]]) for one in found]
 
 
 @tf.RegisterGradient("ZooSumRows")

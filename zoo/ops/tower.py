@@ -55,8 +55,8 @@ def run_tower(
         constant=[at for at, one in zip(matrix_of, inputs, strict=True) if one.is_constant],
         activation=activation,
     )
-    outputs.set_shape([None, layers[-1].kernel.shape[1]])
-    return outputs
+    # An op, so that the graph optimizer knows the shape too. It warns of a softmax without one.
+    return tf.ensure_shape(outputs, [None, layers[-1].kernel.shape[1]])
 
 
 @tf.RegisterGradient("ZooRunTower")
