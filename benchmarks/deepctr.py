@@ -101,9 +101,9 @@ def run_default(samples: int) -> Figures:
     return steady_fit(model, open_source(frame), 0)
 
 
-def _default_batch(samples: int) -> Figures:
+def _default_batch(samples: int) -> int:
     model = zoo.models.DeepCTR(zoo.Schema((zoo.Feature("id"),), ("label",)))
-    return {"size": model.task.default_batch_size(samples)}
+    return model.task.default_batch_size(samples)
 
 
 def run_on_one_core(units: tuple[int, ...], samples: int) -> Figures:
@@ -196,8 +196,7 @@ def _contenders(suffix: str, steps: int) -> dict[str, Callable[[], Figures]]:
 
 
 def _with_no_settings(samples: int, rounds: int) -> dict[str, Any]:
-    sizes = in_turn({"batch": functools.partial(_default_batch, samples)}, 1)
-    work = samples, int(median(sizes, "batch", "size"))
+    work = samples, _default_batch(samples)
     peers = {f"tfra_deepfm_{n}": functools.partial(run_tfra_deepfm, *work, n) for n in (1, 26)}
     contenders = {"zoo_default": functools.partial(run_default, samples), **peers}
     if importlib.util.find_spec("deepctr_torch"):

@@ -251,12 +251,9 @@ def added_up(
     for block in blocks:
         alike.setdefault((id(block.table), id(block.rows[part])), []).append(block)
     for some in alike.values():
-        table, lists, sizes = (
-            some[0].table,
-            [b.lists for b in some],
-            [len(b.features) for b in some],
-        )
-        yield table, add_up(some[0].rows[part], lists, sizes, table.num_rows, squares=squares)
+        table, rows = some[0].table, some[0].rows[part]
+        lists, sizes = [b.lists for b in some], [len(b.features) for b in some]
+        yield table, add_up(rows, lists, sizes, table.num_rows, squares=squares)
 
 
 def name_axis(weight: tf.Variable, axis: int, names: Sequence[str]) -> None:
