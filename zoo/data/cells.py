@@ -111,7 +111,11 @@ def is_arrow_list(column: pd.Series) -> bool:
 
 
 def holds_lists(column: pd.Series) -> bool:
-    return is_arrow_list(column) or (column.dtype == object and any(map(is_list, column)))
+    return is_arrow_list(column) or (column.dtype == object and _has_a_list(column))
+
+
+def _has_a_list(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) != "string" and any(map(is_list, column))
 
 
 def without_views(column: pa.Array) -> pa.Array:
@@ -177,7 +181,15 @@ def as_text(column: pd.Series, separator: str = "|") -> pd.Series:
 
     if column.dtype == np.float32:  # Widened, 0.7 would be spelled 0.699999988.
         column = column.astype(object).where(column.isna(), column.to_numpy().astype(str))
-    return column.astype(object).where(column.notna(), "").map(text).astype(object)
+    column = column.astype(object).where(column.notna(), "")
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    return column if is_text else column.map(text).astype(object)
+
+
+def any_holds(text: pd.Series, characters: str) -> bool:
+    """Far quicker than a test of each cell, so it spares most columns those."""
+    joined = "".join(text.tolist())
+    return any(one in joined for one in characters)
 
 
 def try_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ def missing_word(column: pd.Series) -> str | None:
     counts = cells.as_text(column).value_counts().drop("", errors="ignore")
     is_word = counts.index.str.lower().isin(cells.MISSING_NUMBERS)
     others, words = counts.index[~is_word], list(counts.index[is_word])
-    if not others.str.fullmatch(r"-?\d+(\.0)?").all():
+    if words and not others.str.fullmatch(r"-?\d+(\.0)?").all():
         has_codes = others.str.fullmatch("[A-Za-z]{2}").any()
         words = [one for one in words if one.lower() not in ("none", "?", "na" * has_codes)]
     return words[0] if words else None
@@ -27,6 +27,8 @@ def missing_word(column: pd.Series) -> str | None:
 
 def warn_of_odd_ids(name: str, column: pd.Series) -> None:
     if column.dtype.kind in "biuf" or (text := cells.as_text(column.drop_duplicates())).empty:
+        return
+    if not cells.any_holds(text, "+ $%") and "".join(text.tolist()).isascii():
         return
     if (rounded := text.str.fullmatch(r"\d[.,]\d+E\+[1-9]\d")).any():
         raise InputError(
@@ -61,6 +63,8 @@ def warn_of_merged_ids(name: str, column: pd.Series) -> None:
     if column.dtype.kind in "biuf":
         return
     text = cells.as_text(column.drop_duplicates())
+    if not cells.any_holds(text, "."):
+        return
     text = text[text.str.fullmatch(r"-?\d+\.\d*[1-9]\d*")].drop_duplicates()
     values = text.str.rstrip("0")
     if values.duplicated().any():

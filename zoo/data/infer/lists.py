@@ -28,6 +28,8 @@ def infer_list(name: str, column: pd.Series) -> Feature | None:
     if column.dtype.kind in "biufMm":
         return None
     text = cells.as_text(column)
+    if not cells.any_holds(text, _USUAL + _UNUSUAL + "[({"):
+        return None
     is_absent = text.str.lower().isin([*cells.MISSING_NUMBERS, "set()"])
     if (filled := text[~is_absent]).empty:
         return None
@@ -67,9 +69,9 @@ def _bracket_separator(name: str, text: pd.Series) -> str | None:
 
 def _separator(name: str, text: pd.Series) -> str | None:
     text, doubted = text[~text.str.fullmatch(TIME_PATTERN)].str.strip(" "), None
-    for separator in _USUAL + _UNUSUAL:
+    for separator in (one for one in _USUAL + _UNUSUAL if cells.any_holds(text, one)):
         is_joined = text.str.contains(separator, regex=False)
-        if not len(text) or is_joined.mean() < _SOME:
+        if is_joined.mean() < _SOME:
             continue
         if separator == "," and _may_be_numbers(text, is_joined):
             raise InputError(
@@ -138,7 +140,7 @@ def _may_be_list(separator: str, items: pd.Series, lengths: pd.Series) -> bool:
 def _of_items(name: str, column: pd.Series, separator: str) -> Feature:
     items, lengths = to_items(column, ListSyntax(separator, separator != "\x02", False))
     ids = Feature(name, "ids", separator=separator)
-    if items.dtype == object and any(isinstance(item, dict) for item in items):
+    if items.dtype == object and any(issubclass(kind, dict) for kind in {*map(type, items)}):
         raise InputError(
             f"column {name!r} holds lists of records, and the label is not among them. Store a "
             "history as plain lists, one for each field, or --ignore the column"
@@ -175,6 +177,10 @@ def _of_items(name: str, column: pd.Series, separator: str) -> Feature:
 
 
 def _as_numbers(items: pd.Series) -> np.ndarray | None:
+    if pd.api.types.infer_dtype(items, skipna=False) == "bytes" and not items.is_unique:
+        places, distinct = pd.factorize(items)
+        found = _as_numbers(pd.Series(distinct, dtype=object))
+        return None if found is None else found[places]
     numbers, bad = cells.try_numbers(items)
     if bad.any():
         numbers = np.where(bad, cells.try_labels(items), numbers)  # Booleans.
