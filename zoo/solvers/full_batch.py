@@ -13,6 +13,7 @@ from zoo.core.errors import InputError, NotLearningWarning, TrainingError
 from zoo.core.memory import available_bytes
 from zoo.core.runtime import compute_threads
 from zoo.data.batch import Batch
+from zoo.data.source import Source
 from zoo.data.units import Order, Position
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.linear import INTERCEPT
@@ -48,6 +49,9 @@ class FullBatchSolver(OnlineSolver):
         self._search: QuasiNewton | None = None
         self._restored: Mapping[str, np.ndarray] = {}
         self._unstored = False
+
+    def _make_room(self, source: Source) -> None:
+        """Its passes use no Table, and L1 leaves most ids without a row."""
 
     def default_epochs(self, samples: int | None) -> int:
         return _MOST_PASSES

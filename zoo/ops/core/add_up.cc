@@ -37,11 +37,11 @@ void AddUp::Add(const Lists& lists, Span<const int32_t> index, Span<const float>
     const auto [first, last] = Bounds(index.subspan(offsets[0], terms));
     Require(first >= 0 && last < table_rows_, "the index points outside the ", table_rows_,
             " rows");
+    reaches_.push_back({first, last, {int(features_.size())}});
     if (weights.empty() && lists.IsSingle(feature)) {
-      features_.push_back({nullptr, &index[offsets[0]], nullptr, first, last});
+      features_.push_back({nullptr, &index[offsets[0]], nullptr});
     } else {
-      features_.push_back(
-          {offsets, index.data(), weights.empty() ? nullptr : weights.data(), first, last});
+      features_.push_back({offsets, index.data(), weights.empty() ? nullptr : weights.data()});
     }
   }
 }
@@ -81,28 +81,18 @@ void AddUp::Forward(float* sums, float* squares, const ParallelFor& parallel) co
   });
 }
 
-// Deduped keys stand vocabulary by vocabulary, so a task takes the features of one stretch of rows.
 void AddUp::Backward(const float* of_sums, const float* of_squares, float* of_table,
                      const ParallelFor& parallel) const {
   using simd::At;
-  std::vector<Feature> sorted = features_;
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](auto& a, auto& b) { return a.first < b.first; });
-  struct Start {
-    size_t feature;
-    int64_t row;
-  };
-  std::vector<Start> starts{{0, 0}};
-  for (size_t i = 0, end = 0; i < sorted.size(); ++i) {
-    if (i > 0 && size_t(sorted[i].first) >= end) starts.push_back({i, sorted[i].first});
-    end = std::max<size_t>(end, sorted[i].last + 1);
-  }
-  starts.push_back({sorted.size(), table_rows_});
-  parallel(starts.size() - 1, [&](int64_t task) {
-    std::fill(of_table + starts[task].row * dim_, of_table + starts[task + 1].row * dim_, 0.f);
+  const std::vector<Reach> groups = Disjoint(reaches_);
+  if (groups.empty()) std::fill_n(of_table, table_rows_ * dim_, 0.f);
+  parallel(groups.size(), [&](size_t task) {
+    const int64_t begin = task ? groups[task].first : 0,
+                  end = task + 1 < groups.size() ? groups[task + 1].first : table_rows_;
+    std::fill(of_table + begin * dim_, of_table + end * dim_, 0.f);
     WithVectors(dim_, [&](auto each) {
-      for (size_t number = starts[task].feature; number < starts[task + 1].feature; ++number) {
-        ForEachTerm(sorted[number], 0, rows_,
+      for (int number : groups[task].features) {
+        ForEachTerm(features_[number], 0, rows_,
                     [=, dim = dim_, table = table_](int64_t row, int64_t at, float weight) {
                       each([&](int64_t i, auto n) {
                         auto gradient = At<n>(of_sums + row * dim + i);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "zoo/ops/core/lists.h"
+#include "zoo/ops/core/reach.h"
 
 namespace zoo {
 
@@ -25,7 +26,6 @@ class AddUp {
     const int32_t* offsets;  // Null if each row has one term.
     const int32_t* index;
     const float* weights;
-    int32_t first, last;  // Of the table's rows that it uses.
   };
 
   template <class Visit>
@@ -34,6 +34,7 @@ class AddUp {
   const float* table_;
   int64_t table_rows_, dim_, rows_;
   std::vector<Feature> features_;
+  std::vector<Reach> reaches_;
 };
 
 }  // namespace zoo

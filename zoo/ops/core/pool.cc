@@ -109,26 +109,11 @@ void Pooler::Forward(const float* table, float* pooled, const ParallelFor& paral
 }
 
 // Deduped keys stand vocabulary by vocabulary, so separate vocabularies use separate ranges.
-std::vector<Pooler::Reach> Pooler::IndependentFeatures() const {
-  std::vector<Reach> sorted = reaches_, merged;
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](const Reach& a, const Reach& b) { return a.first < b.first; });
-  for (const Reach& reach : sorted) {
-    if (merged.empty() || reach.first > merged.back().last) {
-      merged.push_back(reach);
-    } else {
-      merged.back().last = std::max(merged.back().last, reach.last);
-      merged.back().features.push_back(reach.features[0]);
-    }
-  }
-  return merged;
-}
-
 void Pooler::Backward(const float* pooled_gradient, float* table_gradient,
                       const ParallelFor& parallel) const {
   constexpr int64_t kLookAhead = 12;  // A feature's gradients lie a whole output row apart.
   std::fill_n(table_gradient, table_rows_ * dim_, 0.f);
-  const std::vector<Reach> groups = IndependentFeatures();
+  const std::vector<Reach> groups = Disjoint(reaches_);
   parallel(groups.size(), [&](int64_t group) {
     WithDim(dim_, [&](auto dim) {
       for (int feature : groups[group].features) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "zoo/ops/core/lists.h"
+#include "zoo/ops/core/reach.h"
 
 namespace zoo {
 
@@ -32,12 +33,6 @@ class Pooler {
                 const ParallelFor& parallel) const;
 
  private:
-  struct Reach {  // Features that use table rows first..last, and share them with no others.
-    int32_t first, last;
-    std::vector<int> features;
-  };
-
-  std::vector<Reach> IndependentFeatures() const;
   float Scale(Combiner::Kind kind, int32_t begin, int32_t end) const;
   template <class Visit>
   void ForEachTerm(int feature, int64_t row, const Visit& visit) const;
