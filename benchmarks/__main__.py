@@ -20,6 +20,8 @@ NAMES = (
     "cluster",
     "cluster_quality",
     "quality",
+    "models",
+    "tune",
     "limits",
 )
 

@@ -98,7 +98,7 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
         marks.append((seen or (len(marks) + 1) * batch, time.perf_counter(), time.process_time()))
 
     callbacks = [keras.callbacks.LambdaCallback(on_batch_end=mark)]
-    history = model.fit(data, verbose=0, callbacks=callbacks, **options)
+    history = model.fit(data, verbose=0, callbacks=callbacks, **{"epochs": 1} | options)
     samples, seconds, busy = np.subtract(marks[-1], marks[4])
     began = time.perf_counter(), time.process_time()
     for table in getattr(model, "tables", ()):

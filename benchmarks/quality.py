@@ -1,5 +1,5 @@
-"""The results of esmm, mmoe, dien, Rocket Launching, tagger, regression and multi-class on the real
-data, with default settings. `--split=valid` scores a part of the training data instead."""
+"""The models' results on the real data, with default settings. `--split=valid` scores a part of the
+training data instead. The job `watched` needs LightGBM: `pip install '.[peers]'`."""
 
 import sys
 import warnings
@@ -12,44 +12,74 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import zoo
+from benchmarks.click_sets import Split, every_fifth, load
 from benchmarks.harness import Figures, real_data
 from zoo.core.settings import Settings, setting
+from zoo.models.settings import ARCHS
 
-KUAIRAND_FEATURES = [
-    "user_id",
-    "video_id",
-    "hourmin",
-    "tab",
-    "duration_ms",
-    "author_id",
-    "freshness_days",
-    "tag",
-]
 LIGHT = (16,)
+_LIGHTGBM = {"learning_rate": 0.05, "num_leaves": 63}
 
 
 def _scored(model: Any, train: Any, test: Any, *names: str, **options: Any) -> Figures:
-    model.fit(train, verbose=0, **options)
+    epochs = len(model.fit(train, verbose=0, **options).epoch)
     found = model.evaluate(test, verbose=0, return_dict=True)
-    return {name: found[name] for name in names}
+    return {name: found[name] for name in names} | {"epochs": epochs}
 
 
-def _split(frame: pd.DataFrame, last: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    cut = round(len(frame) * (1 - last))
-    return frame.iloc[:cut], frame.iloc[cut:]
+def _on(data: Split, kind: Any, seed: int, epochs: int | None = None, **settings: Any) -> Figures:
+    model = kind(data.schema, seed=seed, **settings)
+    return _scored(model, data.train, data.test, "auc", "log_loss", epochs=epochs)
+
+
+def clicks(seed: int, valid: bool) -> dict[str, Figures]:
+    return {
+        name + suffix: _on(load(name, valid), zoo.models.DeepCTR, seed, epochs)
+        for name in ("criteo", "avazu", "kuairand")
+        for suffix, epochs in (("", None), ("_5_epochs", 5))
+    }
+
+
+def archs(seed: int, valid: bool) -> dict[str, Figures]:
+    return {arch: _on(load("criteo", valid), zoo.models.DeepCTR, seed, arch=arch) for arch in ARCHS}
+
+
+def watched(seed: int, valid: bool) -> dict[str, Figures]:
+    data = load("watched", valid)
+    return {
+        "watched": _on(data, zoo.models.DeepCTR, seed),
+        "watched_lr": _on(data, zoo.models.LogisticRegression, seed),
+        "watched_lightgbm": _lightgbm(data, seed),
+    }
+
+
+def _lightgbm(data: Split, seed: int) -> Figures:
+    """With the ids as categories, a column for each genre, and early stopping."""
+    import lightgbm
+
+    both = pd.concat([data.train, data.test], keys=["train", "test"])
+    inputs = both[["userId", "movieId"]].astype("category").join(both["genres"].str.get_dummies())
+    parts = every_fifth(inputs.loc["train"]), every_fifth(data.train["watched"])
+    train, held = map(lightgbm.Dataset, *parts)
+    settings = {"objective": "binary", "seed": seed, "verbose": -1, **_LIGHTGBM}
+    stop = lightgbm.early_stopping(50, verbose=False)
+    rounds = lightgbm.train(settings, train, 5000, [held], callbacks=[stop]).best_iteration
+    whole = lightgbm.Dataset(inputs.loc["train"], data.train["watched"])
+    scores = lightgbm.train(settings, whole, rounds).predict(inputs.loc["test"])
+    return {"auc": roc_auc_score(data.test["watched"], scores)}
+
+
+def census(seed: int, valid: bool) -> dict[str, Figures]:
+    train, test, schema = load("census", valid, ("income", "never_married"))
+    names = [f"{label}/{name}" for label in schema.labels for name in ("auc", "calibration")]
+    kinds = {"census_mmoe": zoo.models.MMoE, "census_ple": zoo.models.PLE}
+    return {
+        name: _scored(one(schema, seed=seed), train, test, *names) for name, one in kinds.items()
+    }
 
 
 def kuairand(seed: int, valid: bool) -> dict[str, Figures]:
-    """The last fifth by time is the test. A conversion is a click with a like."""
-    log = pd.read_parquet(real_data() / "kuairand/log_0425_0430.parquet").sort_values(
-        "time_ms", kind="stable"
-    )
-    log = log[KUAIRAND_FEATURES].assign(
-        click=log["is_click"], conversion=log["is_click"] & log["is_like"]
-    )
-    train, test = _split(log, 0.2)
-    train, test = _split(train, 0.2) if valid else (train, test)
-    schema = zoo.Schema.infer(train, ["click", "conversion"])
+    train, test, schema = load("kuairand", valid, ("click", "conversion"))
     clicked = [some[some["click"] == 1] for some in (train, test)]
     click, conversion = (
         zoo.models.DeepCTR(schema.replace(labels=[name]), seed=seed) for name in schema.labels
@@ -63,7 +93,11 @@ def kuairand(seed: int, valid: bool) -> dict[str, Figures]:
 
     chances = conversion.predict(test)[:, 0]
     found["clicks_only"] = beside(chances * click.predict(test)[:, 0], chances)
-    for name, kind in (("esmm", zoo.models.ESMM), ("mmoe", zoo.models.MMoE)):
+    for name, kind in {
+        "esmm": zoo.models.ESMM,
+        "mmoe": zoo.models.MMoE,
+        "ple": zoo.models.PLE,
+    }.items():
         found[name] = _scored(model := kind(schema, seed=seed), train, test, "auc")
         scores = model.predict(test)
         found[name] |= beside(scores[:, 1], scores[:, 1] / scores[:, 0])
@@ -82,22 +116,19 @@ def _grocery(valid: bool) -> tuple[Any, Any, zoo.Schema]:
     return frame[~is_last], frame[is_last], schema
 
 
-def dien(seed: int, valid: bool) -> dict[str, Figures]:
-    train, test, schema = _grocery(valid)
-    return {"dien": _scored(zoo.models.DIEN(schema, seed=seed), train, test, "auc", "log_loss")}
+def histories(seed: int, valid: bool) -> dict[str, Figures]:
+    data = Split(*_grocery(valid))
+    kinds = {"din": zoo.models.DIN, "bst": zoo.models.BST, "dien": zoo.models.DIEN}
+    return {name: _on(data, kind, seed) for name, kind in kinds.items()}
 
 
 def rocket(seed: int, valid: bool) -> dict[str, Figures]:
-    train, test, schema = _grocery(valid)
+    data = Split(*_grocery(valid))
     ways: dict[str, Any] = {
-        "din": {},
         "light_alone": {"hidden_units": LIGHT},
         "light_with_booster": {"light_units": LIGHT},
     }
-    return {
-        name: _scored(zoo.models.DIN(schema, seed=seed, **own), train, test, "auc", "log_loss")
-        for name, own in ways.items()
-    }
+    return {name: _on(data, zoo.models.DIN, seed, 1, **own) for name, own in ways.items()}
 
 
 def tagger(seed: int, valid: bool) -> dict[str, Figures]:
@@ -108,13 +139,8 @@ def tagger(seed: int, valid: bool) -> dict[str, Figures]:
     return {"tagger": _scored(model, train, test, "precision", "recall", "f1")}
 
 
-def _every_fifth(frame: pd.DataFrame, valid: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    is_test = np.arange(len(frame)) % 5 == 0
-    return _every_fifth(frame[~is_test], False) if valid else (frame[~is_test], frame[is_test])
-
-
 def _of_task(frame: pd.DataFrame, label: str, task: str, seed: int, valid: bool) -> Figures:
-    train, test = _every_fifth(frame, valid)
+    train, test = every_fifth(frame, valid)
     model = zoo.models.DeepCTR(zoo.Schema.infer(train, label, task=task), seed=seed)
     return _scored(model, train, test, *model.task.default_metrics())
 
@@ -134,7 +160,11 @@ def airbnb(seed: int, valid: bool) -> dict[str, Figures]:
 
 
 JOBS: dict[str, Callable[[int, bool], dict[str, Figures]]] = {
-    job.__name__: job for job in (kuairand, dien, rocket, tagger, movielens, airbnb)
+    job.__name__: job
+    for job in (
+        *(clicks, watched, archs, kuairand, census),
+        *(histories, rocket, tagger, movielens, airbnb),
+    )
 }
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import zoo
+from benchmarks.click_sets import KUAIRAND_FEATURES
 from benchmarks.harness import Figures, in_turn, median, ratio, real_data, steady_fit
 from zoo.prepare.settings import ConvertSettings, SequenceSettings
 
 BATCH = 1024
-KUAIRAND_FEATURES = "user_id,video_id,hourmin,tab,duration_ms,author_id,freshness_days,tag"
 
 
 def _logs(data: Path, scratch: Path) -> dict[str, dict[str, Any]]:

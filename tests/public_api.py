@@ -18,7 +18,8 @@ MEMBERS = {
     "Schema": "infer load save replace with_feature",
     "Task": "loss scores metrics label_kind width",
     "Features": "__getitem__ concat stacked select without history",
-    "Model": f"{_OF_ALL_MODELS} compile warm_start fill_from_tfra copy_to_tfra label_counts",
+    "Model": f"{_OF_ALL_MODELS} compile warm_start fill_from_tfra copy_to_tfra label_counts "
+    "importance",
     "models.DIN": "explain",
     "models.DIEN": "explain",
     "models.LogisticRegression": "coefficients",

@@ -19,6 +19,11 @@ HISTORY = SMALL | {"history": "seen:item", "group": "user"}
 CASES = {
     "deepctr": ("deepctr", SMALL | {"group": "user"}, ["auc"]),
     "rocket": ("deepctr", SMALL | {"hidden_units": 21, "light_units": 4}, ["auc"]),
+    **{
+        arch: ("deepctr", SMALL | {"arch": arch}, ["auc"])
+        for arch in ("dlrm", "xdeepfm", "autoint", "masknet", "finalmlp")
+    },
+    "bst": ("bst", HISTORY, ["auc"]),
     "din": ("din", HISTORY | {"attention_units": 8, "light_units": 4}, ["auc"]),
     "dien": ("dien", HISTORY, ["auc"]),
     "regression": ("din", HISTORY | {"label": "click", "task": "regression"}, ["pearson"]),
@@ -31,6 +36,11 @@ CASES = {
     "mmoe": (
         "mmoe",
         SMALL | {"label": "click,buy", "experts": 2, "expert_units": 8},
+        ["click/auc", "buy/auc"],
+    ),
+    "ple": (
+        "ple",
+        SMALL | {"label": "click,buy", "expert_units": 8, "levels": 2},
         ["click/auc", "buy/auc"],
     ),
     "lr": ("lr", {}, ["auc"]),
@@ -81,7 +91,8 @@ def write_data(command, folder):
     for seed, name in enumerate(["train", "test"]):
         frame = impressions(2000, seed)
         write_csv(
-            frame if command in ("esmm", "mmoe") else frame.drop(columns="buy"), folder / name
+            frame if command in ("esmm", "mmoe", "ple") else frame.drop(columns="buy"),
+            folder / name,
         )
     return {"batch_size": 100}, frame[:20].drop(columns=["click", "buy"])
 

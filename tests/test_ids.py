@@ -58,7 +58,7 @@ def test_a_float_that_may_have_lost_digits_is_refused(column):
 
 def test_large_neighbours_stay_apart_in_an_export(tmp_path):
     model = small_model(SCHEMA)
-    model.fit({"id": [2**53, 2**53 + 1] * 2000, "y": [0, 1] * 2000}, verbose=0)
+    model.fit({"id": [2**53, 2**53 + 1] * 2000, "y": [0, 1] * 2000}, epochs=2, verbose=0)
     model.export(tmp_path / "export")
     serve = tf.saved_model.load(str(tmp_path / "export")).signatures["serving_default"]
     low, high = serve(id=tf.constant([str(2**53), str(2**53 + 1)]))["score"].numpy()

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import zoo
 from tests.support import every_kind, small_model, write_csv
-from zoo.analysis.comparing import _figures, _folds
+from zoo.analysis.comparing import _figures
 from zoo.tasks.metrics import exact_metrics
 from zoo.tasks.scored import Scored
 
@@ -46,7 +46,7 @@ def test_the_intervals_hold_the_truth_95_times_in_100():
         labels = random.random_sample(600) < 1 / (1 + np.exp(-truth))
         noisy = truth + random.normal(size=[2, 100])[:, groups]
         each = [Scored(logits, labels, np.ones(600), groups) for logits in noisy]
-        gaps = _figures(each, _folds(groups), measure)["difference"].values()
+        gaps = _figures(each, folds_of(groups), measure)["difference"].values()
         held.append([gap["low"] < 0 < gap["high"] for gap in gaps])
     assert np.mean(held, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
 

@@ -1,4 +1,4 @@
-"""A tiny run of every model, as the first release left it. Never regenerate these files.
+"""A tiny run of every model, as the release that brought it left it. Never regenerate these files.
 
 Their data spells some ids in several ways, which their id rule keeps apart.
 """
@@ -34,7 +34,7 @@ def test_it_scores_as_it_did(name, cli):
     assert_scores_as_stored(cli, name, STORED_RUNS / name, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["deepctr", "lr", "tagger", "skipgram"])
+@pytest.mark.parametrize("name", ["deepctr", "lr", "tagger", "skipgram", "mmoe", "ple"])
 def test_an_unfinished_one_resumes_to_the_same_scores(name, cli, tmp_path):
     run = ModelDir(shutil.copytree(STORED_RUNS / name, tmp_path / "run"))
     shutil.rmtree(run.checkpoint(run.steps()[-1]))

@@ -1,22 +1,18 @@
 """`eval --baseline --slice`: two models on the same rows, overall and by a column's values."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 
 from zoo.analysis.scoring import read_truth, scored_by, slices
 from zoo.core.errors import InputError
 from zoo.core.settings import Json
-from zoo.data.cells import missing_id
 from zoo.data.inputs import open_source
 from zoo.models.explaining import Predicting
 from zoo.tasks.choice import first_head
+from zoo.tasks.jackknife import FOLDS, folds_of, margins
 from zoo.tasks.scored import Logs, Scored
-
-_FOLDS, _STUDENT_T = 20, 2.093  # For 95%, with 19 degrees of freedom.
 
 
 def compare(
@@ -37,7 +33,7 @@ def compare(
         )
     truth, cells = read_truth(source, schema, [slice_by] if slice_by else [])
     each = [scored_by(model, head, source, truth) for model in models]
-    folds, measure = _folds(truth.groups), functools.partial(head.metrics_of, names=metrics)
+    folds, measure = folds_of(truth.groups), functools.partial(head.metrics_of, names=metrics)
 
     def of(chosen: np.ndarray | slice) -> Json:
         return _figures([one.take(chosen) for one in each], folds[chosen], measure)
@@ -48,28 +44,19 @@ def compare(
     return figures
 
 
-def _folds(groups: np.ndarray) -> np.ndarray:
-    """A group's samples are alike, so they stay together; apart, they would seem too sure."""
-    units = np.where(groups == missing_id(), -1 - np.arange(len(groups)), pd.factorize(groups)[0])
-    places, distinct = pd.factorize(units)
-    return (np.random.RandomState(0).permutation(len(distinct)) % _FOLDS)[places]
-
-
 def _figures(each: Sequence[Scored], folds: np.ndarray, measure: Callable[[Scored], Logs]) -> Json:
     ours, *theirs = map(measure, each)
     figures: Json = {"samples": len(folds), **ours}
     if not theirs:
         return figures
-    margins = np.full(len(ours), math.nan)
-    if len(np.unique(folds)) == _FOLDS:  # The jackknife: each fold is left out in turn.
-        left = [
-            [list(measure(one.take(folds != fold)).values()) for one in each]
-            for fold in range(_FOLDS)
-        ]
-        gaps = -np.diff(left, axis=1)[:, 0]
-        margins = _STUDENT_T * math.sqrt(_FOLDS - 1) * np.std(gaps, axis=0)
+    present = np.unique(folds)
+    left = [
+        [list(measure(one.take(folds != fold)).values()) for one in each]
+        for fold in (present if len(present) == FOLDS else ())
+    ]
+    gaps = -np.diff(np.reshape(left, [len(left), 2, len(ours)]), axis=1)[:, 0]
     differences = {}
-    for name, margin in zip(ours, margins.tolist(), strict=True):
+    for name, margin in zip(ours, margins(gaps).tolist(), strict=True):
         gap = ours[name] - theirs[0][name]
         differences[name] = {"value": gap, "low": gap - margin, "high": gap + margin}
     return figures | {"baseline": theirs[0], "difference": differences}

@@ -7,6 +7,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.core.errors import InputError
+from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
@@ -16,19 +17,37 @@ from zoo.tasks.scored import Scored
 from zoo.tasks.task import Task
 
 _MOST_SLICES, _REST = 50, "(other)"
+_LEAST_HASH = 10**15  # All but one hash in 9,000 are larger.
 
 
 def read_truth(source: Source, schema: Schema, keep: Sequence[str]) -> tuple[Scored, pd.DataFrame]:
     """The first label, which stands for the predictions too, and the `keep` columns as bytes."""
+    ids = [feature.name for feature in schema.features if feature.kind == "id"]
+    as_text = [name for name in keep if source.keeps(name) or name not in ids]
+    reader = BatchReader(source, schema.flattened(), Task.scoring_batch_size, as_text)
     parts, cells = [], []
-    for batch in BatchReader(source, schema, Task.scoring_batch_size, keep).read(scoring=True):
+    for batch in reader.read(scoring=True):
         labels = batch.labels.numpy()[:, 0]
         groups = (batch if schema.group else ungrouped(batch)).groups
         parts.append(Scored(labels, labels, batch.weights.numpy(), groups.numpy()))
-        cells.append(batch.kept.numpy().reshape(len(labels), len(keep)))
+        found = dict(zip(as_text, batch.kept.numpy().T, strict=True))
+        found |= {name: _spelled_ids(batch, schema, name) for name in keep if name not in found}
+        cells.append(pd.DataFrame(found, dtype=object))
     if not parts:
         raise InputError(f"{source.name}: there are no samples")
-    return Scored.join(parts), pd.DataFrame(np.concatenate(cells), columns=keep, dtype=object)
+    return Scored.join(parts), pd.concat(cells, ignore_index=True)
+
+
+def _spelled_ids(batch: Batch, schema: Schema, name: str) -> np.ndarray:
+    """For data that keeps only ids, as shards do. Of text, that is its hash."""
+    features = schema.flat_layout.id_features
+    lists = batch.tables[0].lists.select([features.index(schema[name])], len(features), batch.size)
+    spelled = np.full(len(batch.weights), b"", object)
+    spelled[lists.lengths.numpy() > 0] = [
+        b"%d" % one if abs(one) < _LEAST_HASH else b"(text %06x)" % (one % 2**24)
+        for one in lists.values.numpy().tolist()
+    ]
+    return spelled
 
 
 def scored_by(model: Predicting, head: Task, source: Source, truth: Scored) -> Scored:

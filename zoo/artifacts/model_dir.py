@@ -3,6 +3,8 @@
 run.json             the format's version, what was asked for, and how far the run has come
 schema.yaml          an editable copy of the schema, for `--config`
 history.json         its curves, as history.py has them
+trials.json          after `tune`: what it tried, as trials.py has it
+best.yaml            and the best settings, for `--config`
 checkpoints/step-N/  the latest few, and the best
 """
 
@@ -29,6 +31,7 @@ class ModelDir:
         self.record_path = self.path / "run.json"
         self.schema_path = self.path / "schema.yaml"
         self.history_path = self.path / "history.json"
+        self.trials_path, self.config_path = self.path / "trials.json", self.path / "best.yaml"
         self._checkpoints = self.path / "checkpoints"
 
     @property
@@ -91,11 +94,17 @@ class ModelDir:
         for path in {*paths[:-latest], *leftovers} - {self.chosen_checkpoint()}:
             remove(path)
 
+    def clear(self) -> None:
+        """Removes the run, and keeps the trials."""
+        own = self.config_path, self.schema_path, self.history_path, self.record_path
+        for path in (self._checkpoints, *own):
+            remove(path)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """It clears what a kill left half written, as that may be what fills the disk."""
         with locked(self.path, f"another process is training in {self.path}"):
             remove_leftovers(self._checkpoints)
-            for name in ("corpus.*", "run.json", "history.json", "schema.yaml"):
+            for name in ("corpus.*", "run.json", "history.json", "trials.json", "*.yaml"):
                 remove_leftovers(self.path, name)
             yield

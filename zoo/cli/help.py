@@ -8,13 +8,15 @@ from zoo.core.settings import Settings
 
 _OWN = "Model"  # All that no other heading lists.
 SECTIONS = {
-    "": """train input edges model model_dir data query output label task valid ignore group epochs
-        config""",
+    "": """train input edges model model_dir data query output label task valid ignore group trials
+        epochs config""",
     "Data": "format encoding features add_features weight crosses vocabulary max_bad_rows",
     _OWN: "",
-    "Training": "batch_size patience shuffle seed init_checkpoint negative_rate compress",
+    "Training": """batch_size patience forget shuffle seed init_checkpoint negative_rate compress
+        defaults_version""",
     "Optimizers": """optimizer learning_rate schedule sparse_optimizer sparse_learning_rate
-        sparse_schedule init_scale l1 l2 mba wide_optimizer wide_learning_rate wide_l1 wide_l2""",
+        sparse_schedule initial_accumulator init_scale l1 l2 mba wide_optimizer wide_learning_rate
+        wide_l1 wide_l2""",
     "Checkpoints": "checkpoint_steps checkpoint_seconds keep_checkpoints",
     "Following a folder": "follow settle_seconds idle_seconds",
     "Admission and expiry": """admit_count admit_probability admit_memory_mb expire_steps

@@ -49,7 +49,8 @@ def dispatch(arguments: Sequence[str]) -> None:
         models = describe_commands({name: entry.summary for name, entry in MODELS.items()})
         others = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
         print(
-            f"zoo MODEL train|eval|predict|export [--help]\n{models}\n\nzoo TOOL [--help]\n{others}"
+            f"zoo MODEL train|eval|predict|export|tune|importance [--help]\n{models}\n\n"
+            f"zoo TOOL [--help]\n{others}"
         )
     elif name == "--version":
         print(f"sparse-zoo {metadata.version('sparse-zoo')}")

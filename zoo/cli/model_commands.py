@@ -25,14 +25,17 @@ from zoo.models.registry import load_model
 from zoo.runs.settings import (
     EvalSettings,
     ExportSettings,
+    ImportanceSettings,
     PredictSettings,
     ProcessSettings,
     RowExportSettings,
     RunSettings,
     ScoringSettings,
     TrainSettings,
+    TuneSettings,
     WeightsSettings,
 )
+from zoo.runs.spaces import read_space
 from zoo.solvers.settings import CommonSettings, CoreSettings
 
 log = logging.getLogger(__name__)
@@ -61,7 +64,7 @@ def model_program(
     known, commands = {**_COMMANDS, **(own_commands or {})}, {}
     for name in dict.fromkeys([*settings.commands, *(own_commands or ())]):
         command, own = known[name]
-        groups = [own, _ConfigFlag, settings] if name == "train" else [own]
+        groups = [own, _ConfigFlag, settings] if name in ("train", "tune") else [own]
         commands[name] = command.__doc__ or "", groups
     if chosen := choose_command(program, arguments, commands):
         known[chosen[0]][0](ModelSpec(settings, get_class), chosen[1])
@@ -74,21 +77,24 @@ def print_json(result: Json) -> None:
 
 def read_train_flags(
     kind: type[RunSettings], model: ModelSpec, given: Json
-) -> tuple[Any, Any, Schema | None]:
-    """The run's settings, the model's, and the config's schema.
+) -> tuple[Any, Any, Json]:
+    """The run's settings, the model's, and the config, with its `schema` and `space` checked.
 
     A worker or a parameter server goes no further: it does as its chief tells it.
     """
-    config, schema = {}, None
+    config = {}
     if path := given.pop("config", None):
         config = read_config(path)
         with within(path):
             known = [*kind.names(), *model.settings.names()]
-            known += ["schema"] if kind is TrainSettings else []
+            known += ["schema", "space", "trials"] if issubclass(kind, TrainSettings) else []
             for name in config:
                 if name not in known:
                     raise unknown("setting", name, known)
-            schema = Schema.from_dict(config.pop("schema")) if "schema" in config else None
+            if "schema" in config:
+                config["schema"] = Schema.from_dict(config["schema"])
+            if "space" in config and issubclass(model.settings, CoreSettings):
+                config["space"] = read_space(config["space"], model.settings)
             for group in (kind, model.settings):
                 group.check_each(config)
     settings = kind.pick(config | given)
@@ -98,7 +104,7 @@ def read_train_flags(
         from zoo.runs.members import serve
 
         serve(role, ModelDir(settings.model_dir))
-    chosen = model.settings.from_stored(_inherited(settings)) | config | given
+    chosen = _inherited(settings, model.settings) | config | given
     model_settings = model.settings.pick(chosen)
     require(settings, "train", "model_dir")
     if not getattr(settings, "follow", False):
@@ -109,10 +115,10 @@ def read_train_flags(
 
         set_last_words(f"error: a crash, most likely from running {out_of_memory()}")
     limit_threads(settings.threads)
-    return kind.pick(chosen), model_settings, schema
+    return kind.pick(chosen), model_settings, config
 
 
-def _inherited(settings: RunSettings) -> Json:
+def _inherited(settings: RunSettings, kind: type[CommonSettings]) -> Json:
     """Once the run has a checkpoint, that has them too, and the first may be gone."""
     if not settings.init_checkpoint:
         return {}
@@ -120,17 +126,33 @@ def _inherited(settings: RunSettings) -> Json:
     origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
     # Checking its files would run ops, and a cluster must be joined before the first.
     stored = open_checkpoint(origin.path, verify=False).about["settings"]
-    return stored | {"format": origin.data_format}
+    return kind.from_checkpoint(stored) | {"format": origin.data_format}
 
 
 def _train(model: ModelSpec, given: Json) -> None:
     """trains a model, or resumes its training"""
-    settings, model_settings, schema = read_train_flags(TrainSettings, model, given)
+    settings, model_settings, config = read_train_flags(TrainSettings, model, given)
     from zoo.runs.run import train
     from zoo.runs.samples import OnSamples
 
-    recipe = OnSamples(model.get_class(), model_settings, settings, schema, print_json)
+    recipe = OnSamples(
+        model.get_class(), model_settings, settings, config.get("schema"), print_json
+    )
     print_json(train(recipe, find_role()))
+
+
+def _tune(model: ModelSpec, given: Json) -> None:
+    """searches for the best settings, and trains with them"""
+    if find_role():
+        raise InputError("`tune` runs in one process; train on the cluster with its best.yaml")
+    settings, model_settings, config = read_train_flags(TuneSettings, model, given)
+    from zoo.runs.tuning import Tuner
+
+    space = {name: one for name, one in config.get("space", {}).items() if name not in given}
+    fixed = {*config, *given} - {*space}
+    print_json(
+        Tuner(model.get_class(), model_settings, settings, config.get("schema"), space, fixed).run()
+    )
 
 
 def load(model: ModelSpec, settings: ProcessSettings) -> Any:
@@ -157,7 +179,7 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     return loader(stored.path, device=settings.device, store=settings.store)
 
 
-def _data(settings: ScoringSettings | WeightsSettings) -> Files:
+def _data(settings: ScoringSettings | ImportanceSettings | WeightsSettings) -> Files:
     require(settings, "data", "model_dir")
     find_files(settings.data)
     format = settings.format or ModelDir(settings.model_dir).data_format
@@ -225,6 +247,15 @@ def _predict(model: ModelSpec, given: Json) -> None:
     write_csv(settings.output, names, batches, numbers=["score", *loaded.task.array_names, *ours])
 
 
+def _importance(model: ModelSpec, given: Json) -> None:
+    """writes how much the model relies on each feature, as CSV"""
+    settings = ImportanceSettings(**given)
+    data = _data(settings)
+    _require_other_file(settings.output, settings.data)
+    found = load(model, settings).importance(data, settings.metric, settings.samples).round(6)
+    write_csv(settings.output, list(found), [frame_columns(found)], numbers=list(found)[2:])
+
+
 def _weights(model: ModelSpec, given: Json) -> None:
     """writes the weights other than 0 by feature and id, as CSV"""
     settings = WeightsSettings(**given)
@@ -260,8 +291,10 @@ def _export(model: ModelSpec, given: Json) -> None:
 
 _COMMANDS: Commands = {
     "train": (_train, TrainSettings),
+    "tune": (_tune, TuneSettings),
     "eval": (_eval, EvalSettings),
     "predict": (_predict, PredictSettings),
     "export": (_export, ExportSettings),
+    "importance": (_importance, ImportanceSettings),
     "weights": (_weights, WeightsSettings),
 }

@@ -7,7 +7,7 @@ from zoo.cli.tools import own_model
 
 
 def main(model: type | str, arguments: Sequence[str] | None = None) -> None:
-    """Gives a script the commands train, eval, predict, export and report.
+    """Gives a script the commands train, eval, predict, export, tune, importance and report.
 
     Args:
         model: A subclass of `zoo.Model`, or the name of a built-in model, such as "deepctr".

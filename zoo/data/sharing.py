@@ -43,6 +43,14 @@ def compress(batch: Batch, schema: Schema) -> Batch:
     return batch._replace(tables=arrange([Laid(batch.tables[0], schema.flat_layout)], schema))
 
 
+def with_features_of(batch: Batch, donors: tf.Tensor, names: Sequence[str], flat: Schema) -> Batch:
+    """A flat batch in which sample i has these features of sample `donors[i]`."""
+    laid = Laid(batch.tables[0], flat.flat_layout)
+    kept = _select(laid, [f.name for f in flat.features if f.name not in names])
+    table, layout = _select(laid, names)
+    return batch._replace(tables=arrange([kept, Laid(table._replace(row_of=donors), layout)], flat))
+
+
 def _select(laid: Laid, names: Sequence[str]) -> Laid:
     table, layout = laid
     by_name = {feature.name: feature for feature in layout.features}

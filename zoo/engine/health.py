@@ -11,7 +11,7 @@ _FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end u
 
 
 class HealthCheck(Callback):
-    def __init__(self, may_repeat: bool, unscaled: Callable[[], str]) -> None:
+    def __init__(self, may_repeat: Callable[[], bool], unscaled: Callable[[], str]) -> None:
         """`unscaled` lists the features whose values are far from 1."""
         super().__init__()
         self._unscaled = unscaled
@@ -21,7 +21,7 @@ class HealthCheck(Callback):
         self._next_check = _FIRST_CHECK_SAMPLES
         if epoch == 0:  # As for each file that is followed.
             self._said.clear()
-        if epoch == 1 and not self._may_repeat and not self.params["steps"]:
+        if epoch == 1 and not self._may_repeat() and not self.params["steps"]:
             self._warn(
                 "a second epoch is starting without validation data. Models of sparse ids usually "
                 "overfit from here on while the training loss keeps falling; give validation data, "

@@ -75,11 +75,14 @@ class Loop:
         """The rest of one pass over the data."""
         start = self.state.position
         order, is_empty = Order(self.shuffle, self.model.settings.seed, start.epoch), True
+        if start == Position(start.epoch):
+            self.solver.begin_pass()
         for step in self.executor.steps(self.solver, order, start):
             is_empty = False
             yield step
         if is_empty and start == Position(start.epoch):
             raise InputError(f"{self.solver.data_name}: there are no samples")
+        self.solver.end_pass()
         self.state.position = Position(start.epoch + 1)
 
     def _epoch(self, steps: Iterator[Step]) -> Logs:

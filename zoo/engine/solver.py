@@ -33,6 +33,12 @@ class Solver(abc.ABC, Generic[Data]):
     def begin(self, data: Data, cluster: Cluster | None) -> None:
         """Before the first step on this data, and after a checkpoint has been restored."""
 
+    def begin_pass(self) -> None:
+        """Before the first step of each pass over the data."""
+
+    def end_pass(self) -> None:
+        """After its last."""
+
     @abc.abstractmethod
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
         """The rest of a pass over the data, for this process to run."""

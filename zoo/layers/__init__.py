@@ -7,6 +7,7 @@ from zoo.layers.cross import CrossNetwork
 from zoo.layers.dense import MLP, SharedDense
 from zoo.layers.fm import FactorizationMachine
 from zoo.layers.recurrent import GRU
+from zoo.layers.transformer import Transformer
 from zoo.layers.wide import Wide
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "FactorizationMachine",
     "LocalActivation",
     "SharedDense",
+    "Transformer",
     "Wide",
 ]

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -106,6 +106,12 @@ class Features:
         dropped = [self._named(name) for name in names]
         return self.select(*(feature.name for feature in self._chosen if feature not in dropped))
 
+    def of_part(self, part: str) -> "Features":
+        """The same features, with another part of each id's row for its embedding."""
+        blocks = [replace(block, rows={EMBEDDING: block.rows[part]}) for block in self.blocks]
+        rest = self._chosen, self.num_logits, self.objective
+        return Features(self.schema, self._batch, blocks, *rest)
+
     def _named(self, name: str) -> Feature:
         crosses = {feature.name: feature for feature in self.schema.cross_features}
         return crosses.get(name) or self.schema[name]
@@ -149,6 +155,17 @@ class Features:
         """Of `concat()`."""
         named = self._columns.items()
         return [f"{key} {place}" for key, columns in named for place in range(len(columns))]
+
+    @property
+    def field_names(self) -> list[str]:
+        """Of `stacked()`."""
+        return self.column_names[: self.width - len(self.number_names) : self.dim]
+
+    @property
+    def number_names(self) -> list[str]:
+        """Of the columns at the end of `concat()`."""
+        embedded = sum(len(some) for (_, is_row), some in self._columns.items() if is_row)
+        return self.column_names[embedded:]
 
     def concat(self) -> tf.Tensor:
         """The ids' embeddings, then the buckets', then the numbers; each in the schema's order."""

@@ -1,7 +1,5 @@
 """The linear part of Wide & Deep."""
 
-import itertools
-
 import tensorflow as tf
 import tf_keras as keras
 
@@ -28,10 +26,9 @@ class Wide(keras.layers.Layer):
     def call(self, features: Features) -> tf.Tensor:
         width = features.num_logits
         if self.kernel is None:
-            numbers = sum(len(piece.columns) for piece in features.numbers)
-            self.kernel = self.add_weight("kernel", [numbers, width], initializer="zeros")
-            names, columns = features.column_names, [p.columns for p in features.numbers]
-            name_axis(self.kernel, 0, [names[at] for at in sorted(itertools.chain(*columns))])
+            names = features.number_names
+            self.kernel = self.add_weight("kernel", [len(names), width], initializer="zeros")
+            name_axis(self.kernel, 0, names)
             self.bias = self.add_weight("bias", [width], initializer="zeros")
         pairs = zip(features.numbers, rows_of(self.kernel, features.numbers), strict=True)
         terms = [(piece.table, tf.matmul(piece.values, rows)) for piece, rows in pairs]

@@ -1,9 +1,11 @@
+from .bst import BST as BST
 from .deepctr import DeepCTR as DeepCTR
 from .dien import DIEN as DIEN
 from .din import DIN as DIN
 from .esmm import ESMM as ESMM
 from .lr import LogisticRegression as LogisticRegression
 from .mmoe import MMoE as MMoE
+from .ple import PLE as PLE
 from .rank import Ranker as Ranker
 from .skipgram import SkipGram as SkipGram
 from .tagger import Tagger as Tagger

@@ -40,8 +40,10 @@ from zoo.layers.wide import Wide
 from zoo.models import compiling
 from zoo.models.arguments import Labelled, open_labelled, with_validation
 from zoo.models.devices import find_device
+from zoo.models.epochs import choose_epochs
 from zoo.models.evaluation import Evaluation
 from zoo.models.explaining import scored_columns
+from zoo.models.importance import importance
 from zoo.models.keras_3 import refuse_keras_3, refuse_keras_3_layers
 from zoo.models.pretrained import start_vocabularies
 from zoo.models.rows import RowModel
@@ -149,13 +151,16 @@ class Model(RowModel):
         return GradientSolver(self)
 
     def make_embedder(self, schema: Schema, wide: bool) -> Embedder:
-        chosen, factor = self.settings, self.task.row_rate_factor if schema.targets else 1
-
-        def parts(dim: int) -> list[Part]:
-            own = [Part(EMBEDDING, dim, chosen.for_embeddings(factor), chosen.init_scale)]
-            return [*own, Part(WIDE, self.task.width, chosen.for_wide(factor))] if wide else own
-
+        chosen = self.settings
+        parts = functools.partial(self.row_parts, wide=wide)
         return Embedder(schema, chosen.embed_size, parts, chosen.seed, chosen)
+
+    def row_parts(self, dim: int, wide: bool) -> list[Part]:
+        chosen, schema = self.settings, self.schema
+        factor = self.task.row_rate_factor if schema.targets else 1
+        ids = sum(feature.is_embedded for feature in schema.features) + len(schema.crosses)
+        parts = [Part(EMBEDDING, dim, chosen.for_embeddings(factor, ids), chosen.init_scale)]
+        return [*parts, Part(WIDE, self.task.width, chosen.for_wide(factor))] if wide else parts
 
     def call(self, features: Features) -> tf.Tensor:
         if self.tower is None:
@@ -323,7 +328,8 @@ class Model(RowModel):
             x: The data, with its labels.
             y: For a DataFrame: the labels, [samples], in the place of the schema's column.
             batch_size: By default as suits the data's size.
-            epochs: By default one for clicks. Other tasks and `lr` take more on a small set.
+            epochs: By default as many as help, as a trial on the validation data or on a slice of
+                `x` shows. A large set gets one.
             validation_split: The share at the end of a DataFrame to validate on.
             validation_data: Or data, `(x, y)` or `(x, y, sample_weight)`.
             class_weight: A factor by class: 0 and 1, or the names of a multi-class label's.
@@ -338,7 +344,10 @@ class Model(RowModel):
             warnings.warn(_ALONE, stacklevel=2)
         if steps_per_epoch:
             self.solver.require_steps("steps_per_epoch")
-        training = self.training_on(train, batch_size, epochs, class_weight, initial_epoch)
+        samples = self.samples_of(train, batch_size, class_weight)
+        if epochs is None and not (steps_per_epoch or initial_epoch):
+            epochs = choose_epochs(self, samples, valid, shuffle)
+        training = self.training_on(samples, epochs, initial_epoch)
         training.shuffle, training.steps_per_epoch = shuffle, steps_per_epoch
         if valid:
             training.validate = Evaluation(
@@ -346,24 +355,21 @@ class Model(RowModel):
             ).checked()
         return training.run(callbacks, verbose, initial_epoch)
 
-    def training_on(
-        self,
-        data: Labelled,
-        batch_size: int | None,
-        epochs: int | None,
-        class_weight: ClassWeights | None = None,
-        initial_epoch: int = 0,
-    ) -> Training:
+    def samples_of(
+        self, data: Labelled, batch_size: int | None, class_weight: ClassWeights | None = None
+    ) -> Samples:
         self._prepare_to_train(data.source)
-        size = data.source.estimate_samples()
-        usual = self.solver.default_epochs(size)
-        epochs = usual if epochs is None else epochs
         if batch_size is None:
+            size = data.source.estimate_samples()
             batch_size = self.solver.default_batch_size(size, self.executor.workers)
+        factors = self.task.class_factors(class_weight) if class_weight else ()
+        return Samples(data.source, batch_size, data.weight, factors)
+
+    def training_on(self, samples: Samples, epochs: int | None, initial_epoch: int = 0) -> Training:
+        usual = self.solver.default_epochs(samples.source.estimate_samples())
+        epochs = usual if epochs is None else epochs
         if epochs - initial_epoch > 1 and self.schema.has_statistics:
             raise InputError("in a second epoch, `statistics` would hold each sample's own label")
-        factors = self.task.class_factors(class_weight) if class_weight else ()
-        samples = Samples(data.source, batch_size, data.weight, factors)
         return Training(self, Epochs(samples, epochs), may_repeat=epochs <= usual)
 
     def _prepare_to_train(self, source: Source) -> None:
@@ -486,6 +492,26 @@ class Model(RowModel):
             {name: float for name in text if name.startswith(("score", "attention"))}
         )
 
+    def importance(
+        self, x: object, metric: str | None = None, samples: int = 100_000
+    ) -> pd.DataFrame:
+        """How much worse a metric gets when each feature's values are shuffled among the samples.
+
+        It has the columns `feature`, `metric` and `importance`, and a 95% interval from `low` to
+        `high`. The most important feature comes first.
+
+        Args:
+            x: Labelled data that the model has not been trained on.
+            metric: One of the task's, or `loss`. By default the first that `evaluate` gives.
+            samples: About the most to use. They are taken from all over the data.
+
+        Example:
+            model.importance("test.csv").head()
+        """
+        self.compile_by_default()
+        self.build_weights()
+        return importance(self, open_labelled(self.task, x), metric, samples)
+
     def export(
         self, filepath: PathLike, *, precision: str = "float32", drop_below: int = 0
     ) -> None:
@@ -539,6 +565,7 @@ class Model(RowModel):
         self.build_weights()
         self.flush()
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
+        made_by.pop("defaults_version", None)  # Exports from before it still take deltas.
         rockets = (one for one in self._flatten_layers() if isinstance(one, Rocket))
         unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
         served = [one for one in named_weights(self).values() if id(one) not in unserved]

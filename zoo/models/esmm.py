@@ -13,14 +13,14 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.schema import Schema
-from zoo.layers import MLP, Wide
+from zoo.layers import MLP
 from zoo.layers.features import Features
-from zoo.models.base import Model
 from zoo.models.settings import ESMMSettings
+from zoo.models.several_labels import SeveralLabels
 from zoo.tasks.multitask import EntireSpace
 
 
-class ESMM(Model):
+class ESMM(SeveralLabels):
     """Gives three probabilities: of a click, of a conversion, and of a conversion given a click.
 
     Args:
@@ -37,16 +37,16 @@ class ESMM(Model):
     takes_any_task = False
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
-        super().__init__(schema, wide=True, device=device, **settings)
+        super().__init__(schema, device=device, **settings)
         chosen = self.settings
         options = {"dropout": chosen.dropout, "batch_norm": chosen.batch_norm}
         self.towers = [MLP(chosen.hidden_units, **options) for _ in range(2)]
         self.heads = [keras.layers.Dense(1) for _ in range(2)]
-        self.wide = Wide()
+        self.add_own_parts()
 
     def make_task(self) -> EntireSpace:
         return EntireSpace(self.schema)
 
     def call(self, features: Features) -> tf.Tensor:
         deep = [head(tower(features)) for tower, head in zip(self.towers, self.heads, strict=True)]
-        return tf.concat(deep, axis=1) + self.wide(features)
+        return tf.concat(deep, axis=1) + self.own_logits(features)

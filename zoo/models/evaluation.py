@@ -1,5 +1,6 @@
 """Evaluates a model on labelled data: once, or after the epochs of `fit`."""
 
+import functools
 import warnings
 from collections.abc import Container
 from typing import Protocol
@@ -18,7 +19,7 @@ from zoo.tasks.metrics import needs_groups
 from zoo.tasks.scored import Logs
 
 
-class _Model(Network, Knowing, Protocol):
+class Evaluable(Network, Knowing, Protocol):
     _test_counter: tf.Variable
 
     def build_weights(self) -> None: ...
@@ -28,7 +29,7 @@ class _Model(Network, Knowing, Protocol):
 class Evaluation:
     def __init__(
         self,
-        model: _Model,
+        model: Evaluable,
         data: Labelled,
         batch_size: int | None = None,
         steps: int | None = None,
@@ -61,18 +62,18 @@ class Evaluation:
         )
         watched = model if warns and model.steps else None
         reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
-        step = model.traced.get(self._step, "test", reader)
+        step = model.traced.get(functools.partial(evaluation_step, model), "test", reader)
         logs, samples = evaluate_loop(model, reader, step, callbacks, self._steps)
         if warns and (problem := diagnose_metrics(logs)):
             warnings.warn(f"{self._source.name}: {problem}", stacklevel=2)
         return logs, samples
 
-    def _step(self, batch: Batch) -> Evaluated:
-        model = self._model
-        model._test_counter.assign_add(1)
-        logits = model.score_logits(batch)
-        with tf.device(model.dense_device):
-            observed = model.task.observe(batch, logits)
-            return Evaluated(
-                model.mean_loss(batch, logits), observed, model.keras_metrics(batch, logits)
-            )
+
+def evaluation_step(model: Evaluable, batch: Batch) -> Evaluated:
+    model._test_counter.assign_add(1)
+    logits = model.score_logits(batch)
+    with tf.device(model.dense_device):
+        observed = model.task.observe(batch, logits)
+        return Evaluated(
+            model.mean_loss(batch, logits), observed, model.keras_metrics(batch, logits)
+        )

@@ -5,20 +5,20 @@ embeddings ─┤           └─ mixed by task 2's gate ─ tower ─ logit 2 
             └─ gates
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.schema import Schema
-from zoo.layers import MLP, SharedDense, Wide
+from zoo.layers import MLP, SharedDense
 from zoo.layers.features import Features
-from zoo.models.base import Model
 from zoo.models.settings import MMoESettings
-from zoo.tasks.multitask import MultiTask
+from zoo.models.several_labels import SeveralLabels
 
 
-class MMoE(Model):
+class MMoE(SeveralLabels):
     """Several labels at once. Each may have a task of its own.
 
     Args:
@@ -32,22 +32,25 @@ class MMoE(Model):
     """
 
     Settings = MMoESettings
-    label_counts = range(2, 100)
-    task: MultiTask
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
-        super().__init__(schema, wide=True, device=device, **settings)
+        super().__init__(schema, device=device, **settings)
         chosen = self.settings
         options = {"dropout": chosen.dropout, "batch_norm": chosen.batch_norm}
         self.experts = [MLP(chosen.expert_units, **options) for _ in range(chosen.experts)]
         self.gates = [SharedDense(chosen.experts) for _ in schema.labels]
         self.towers = [MLP(chosen.hidden_units, **options) for _ in schema.labels]
         self.heads = [keras.layers.Dense(head.width) for head in self.task.heads]
-        self.wide = Wide()
+        self.add_own_parts()
 
     def call(self, features: Features) -> tf.Tensor:
-        experts, logits = [expert(features) for expert in self.experts], []
-        for gate, tower, head in zip(self.gates, self.towers, self.heads, strict=True):
-            shares = tf.split(tf.nn.softmax(gate(features)), len(experts), axis=1)
-            logits.append(head(tower(tf.add_n(list(map(tf.multiply, shares, experts))))))
-        return tf.concat(logits, axis=1) + self.wide(features)
+        experts = [expert(features) for expert in self.experts]
+        ends = zip(self.gates, self.towers, self.heads, strict=True)
+        logits = [head(tower(mixed(experts, gate(features)))) for gate, tower, head in ends]
+        return tf.concat(logits, axis=1) + self.own_logits(features)
+
+
+def mixed(experts: Sequence[tf.Tensor], gate: tf.Tensor) -> tf.Tensor:
+    """The experts' outputs, weighted by the softmax of a gate's logits."""
+    shares = tf.split(tf.nn.softmax(gate), len(experts), axis=1)
+    return tf.add_n(list(map(tf.multiply, shares, experts)))

@@ -6,11 +6,13 @@ from zoo import models
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike
 from zoo.models.settings import (
+    BSTSettings,
     DeepCTRSettings,
     DIENSettings,
     DINSettings,
     ESMMSettings,
     MMoESettings,
+    PLESettings,
     RankSettings,
     TaggerSettings,
 )
@@ -33,12 +35,14 @@ MODELS = {
     "deepctr": Entry(
         "DeepCTR",
         DeepCTRSettings,
-        "a click, number or class: DNN, Wide & Deep, FM, DeepFM, DCN V2",
+        "a click, number or class: DeepFM, DCN V2, DLRM, xDeepFM and others",
     ),
     "din": Entry("DIN", DINSettings, "attention over a user's history"),
     "dien": Entry("DIEN", DIENSettings, "how a user's interest evolves over a history"),
+    "bst": Entry("BST", BSTSettings, "a Transformer over a user's history and the candidate"),
     "esmm": Entry("ESMM", ESMMSettings, "click and conversion over all impressions"),
     "mmoe": Entry("MMoE", MMoESettings, "several labels, from a mixture of experts"),
+    "ple": Entry("PLE", PLESettings, "several labels, from shared experts and their own"),
     "lr": Entry("LogisticRegression", LRSettings, "logistic regression: FTRL, L-BFGS, OWL-QN"),
     "rank": Entry("Ranker", RankSettings, "learning to rank: RankNet, LambdaRank"),
     "skipgram": Entry(

@@ -47,6 +47,7 @@ class RowModel(keras.Model):
     compiled = Compiled()
     weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
     trains_flat = False  # Whether its shared tables are not worth their cost; likewise.
+    only_data: int | None = None  # A checksum of the data, while it has trained on no other.
     loaded_optimizer: OptimizerState | None = None  # Until training needs it.
 
     @property
@@ -128,7 +129,7 @@ class RowModel(keras.Model):
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
         if arguments.get("store") is None:
             arguments.pop("store", None)
-        settings = cls.Settings.from_stored(about["settings"]) | arguments
+        settings = cls.Settings.from_checkpoint(about["settings"]) | arguments
         model = cls.from_schema(Schema.from_dict(about["schema"]), **settings)
         model.load_weights(checkpoint.path)
         return model
@@ -142,7 +143,11 @@ class RowModel(keras.Model):
         """
         self.restore(open_checkpoint(filepath))
 
+    def make_way_for(self, checkpoint: Checkpoint) -> None:
+        """Gives up a part that it has only by a default which is newer than the checkpoint."""
+
     def restore(self, checkpoint: Checkpoint) -> None:
+        self.make_way_for(checkpoint)
         saving.restore_weights(self, checkpoint, with_rows=True)
         saving.restore_progress(self, checkpoint)
         self.embedder.started = set(self.embedder.dims)

@@ -26,6 +26,7 @@ class Storable(Trainable, Protocol):
     compiled: Compiled
     weight_scale: float
     trains_flat: bool
+    only_data: int | None
     loaded_optimizer: OptimizerState | None
     _is_compiled: bool
 
@@ -62,6 +63,7 @@ def write_model(model: Storable, path: PathLike, notes: Json | None) -> None:
         "compiled": model.compiled.to_dict(),
         "weight_scale": model.weight_scale,
         "trains_flat": model.trains_flat,
+        "only_data": model.only_data,
         "bookmark": state and state.bookmark(),
         "notes": notes,
         **embedder.upkeep.state(),
@@ -117,6 +119,7 @@ def restore_progress(model: Storable, checkpoint: Checkpoint) -> None:
     model.embedder.upkeep.restore(about)
     model.weight_scale = about.get("weight_scale", 1.0)
     model.trains_flat = about.get("trains_flat", False)
+    model.only_data = about.get("only_data")
     compiled = Compiled.from_dict(about.get("compiled", {}))
     if not model._is_compiled:
         model.compiled = compiled

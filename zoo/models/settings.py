@@ -1,6 +1,6 @@
 """The architectures' settings. They live apart so that `--help` needs no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from zoo.core.errors import InputError
@@ -9,6 +9,10 @@ from zoo.embedding.optimizers import RowOptimizer
 from zoo.solvers.settings import ONLINE_RATES, CoreSettings, LRSettings, ModelSettings
 
 _RANK_RATE_FACTOR = 4  # A weight moves once for a whole group.
+ARCHS = (
+    *("dnn", "wide_deep", "fm", "deepfm", "dcn_v2"),
+    *("dlrm", "xdeepfm", "autoint", "masknet", "finalmlp"),
+)
 SIMILARITIES = ("cosine", "probability")
 VECTOR_FORMATS = ("text", "binary", "projector")
 
@@ -39,11 +43,12 @@ class RocketSettings(TowerSettings):
 
 @dataclass(frozen=True)
 class DeepCTRSettings(RocketSettings):
-    arch: str = setting(
-        "deepfm", "The architecture.", choices=["dnn", "wide_deep", "fm", "deepfm", "dcn_v2"]
-    )
-    cross_layers: int = setting(2, "Depth of dcn_v2's cross network.", minimum=1)
-    cross_rank: int = setting(64, "Rank of its matrices; 0 for full ones.", minimum=0)
+    arch: str = setting("deepfm", "The architecture.", choices=ARCHS)
+    cross_layers: int = setting(2, "Of interactions, in dcn_v2, xdeepfm and autoint.", minimum=1)
+    cross_rank: int = setting(64, "Rank of dcn_v2's matrices; 0 for full ones.", minimum=0)
+    _: KW_ONLY
+    cin_units: int = setting(16, "The vectors that each of xdeepfm's layers makes.", minimum=1)
+    heads: int = setting(2, "Of autoint's attention.", minimum=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,12 +90,30 @@ class DIENSettings(HistorySettings):
 
 
 @dataclass(frozen=True)
-class ESMMSettings(TowerSettings):
+class BSTSettings(HistorySettings):
+    blocks: int = setting(1, "The Transformer's layers.", minimum=1)
+    heads: int = setting(2, "Of its attention.", minimum=1)
+
+
+@dataclass(frozen=True)
+class SeveralLabelsSettings(TowerSettings):
+    _: KW_ONLY
+    own_embed_size: int | None = setting(
+        None, "Of the embeddings that each label has to itself: 8; 0 for none.", minimum=0
+    )
+
+    @property
+    def own_size(self) -> int:
+        return 8 * self.is_adaptive if self.own_embed_size is None else self.own_embed_size
+
+
+@dataclass(frozen=True)
+class ESMMSettings(SeveralLabelsSettings):
     pass
 
 
 @dataclass(frozen=True)
-class MMoESettings(TowerSettings):
+class MMoESettings(SeveralLabelsSettings):
     hidden_units: tuple[int, ...] = setting((32,), "Each task's tower.", minimum=1)
     experts: int = setting(4, "How many the tasks share.", minimum=1)
     expert_units: tuple[int, ...] = setting((64, 32), "Each expert's layers.", minimum=1)
@@ -102,8 +125,16 @@ class MMoESettings(TowerSettings):
 
 
 @dataclass(frozen=True)
+class PLESettings(MMoESettings):
+    experts: int = setting(2, "How many the tasks share, in each level.", minimum=1)
+    task_experts: int = setting(1, "How many each task has to itself, in each level.", minimum=1)
+    levels: int = setting(1, "Of experts and gates, one above the other.", minimum=1)
+
+
+@dataclass(frozen=True)
 class TaggerSettings(ModelSettings):
     rate_factor: ClassVar[float] = 4
+    has_adaptive_defaults: ClassVar[bool] = False
 
     embed_size: int = setting(64, "Width of the embeddings of tokens and of pairs.", minimum=1)
     init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
@@ -114,6 +145,7 @@ class TaggerSettings(ModelSettings):
 @dataclass(frozen=True)
 class RankSettings(TowerSettings):
     commands: ClassVar[tuple[str, ...]] = LRSettings.commands
+    has_adaptive_defaults: ClassVar[bool] = False
     _LINEAR: ClassVar[tuple[str, ...]] = ("solver", "l1")
 
     loss: str = setting("lambdarank", "Over a group's pairs.", choices=["ranknet", "lambdarank"])
@@ -127,9 +159,8 @@ class RankSettings(TowerSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        of_both = {*CoreSettings.names(), "loss", "scorer", "learning_rate", "l2"} - {
-            "negative_rate"
-        }
+        of_both = {*CoreSettings.names(), "loss", "scorer", "learning_rate", "l2"}
+        of_both = of_both - {"negative_rate"} | {"defaults_version"}
         for name in self.to_dict(defaults=False).keys() - of_both:
             if name == "negative_rate" or (name in self._LINEAR) != (self.scorer == "linear"):
                 raise InputError(f"{name}: does not apply to rank with --scorer={self.scorer}")

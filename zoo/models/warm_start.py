@@ -40,6 +40,7 @@ def warm_start(model: RowModel, path: PathLike, source: Source | None) -> None:
     names = [[f.name for f in (*s.features, *s.cross_features)] for s in (stored, model.schema)]
     added, removed = ([n for n in names[i] if n not in names[1 - i]] for i in (1, 0))
     old = None
+    model.make_way_for(checkpoint)
     if is_same_shape(model.schema, stored):
         model.load_weights(checkpoint.path)
     else:
@@ -83,7 +84,7 @@ def _check_scores(old: RowModel, model: RowModel, source: Source) -> None:
 
 def _stored_model(model: RowModel, checkpoint: Checkpoint, schema: Schema) -> RowModel:
     """With its dense weights and their optimizer, and empty tables."""
-    settings = model.Settings.from_stored(checkpoint.about["settings"]) | {
+    settings = model.Settings.from_checkpoint(checkpoint.about["settings"]) | {
         "store": "flat",
         "expected_rows": 0,
     }

@@ -13,6 +13,7 @@ from zoo.runs.settings import CheckpointSettings, DataSettings, OnlineSettings, 
 from zoo.solvers.settings import CommonSettings
 
 log = logging.getLogger(__name__)
+_HAD_OWN_EPOCHS = ("LogisticRegression", "Ranker", "Tagger", "SkipGram")
 
 
 def make_request(
@@ -51,11 +52,24 @@ def finish(run: ModelDir, steps: int) -> Json:
     return summary
 
 
+def is_of_first_defaults(run: ModelDir) -> bool:
+    """Whether it began before runs noted their epochs, and so with `defaults_version` 1."""
+    return "epochs" not in run.read()
+
+
+def _as_first_spelled(request: Json, earlier: Json) -> Json:
+    """A request leaves out the defaults, and these were the defaults then."""
+    then = {"defaults_version": 1, "patience": 5 if request["model"] == "Tagger" else 1}
+    then |= {} if request["model"] in _HAD_OWN_EPOCHS else {"epochs": 1}
+    return {n: one for n, one in request.items() if n in earlier or then.get(n, ()) != one}
+
+
 def _require_same_run(run: ModelDir, request: Json, kind: type[CommonSettings]) -> None:
     if not run.steps():
         return  # It failed before its first checkpoint, so there is nothing to lose.
     record = run.read()
     earlier = kind.from_stored(record["request"])
+    request = _as_first_spelled(request, earlier) if is_of_first_defaults(run) else request
     if earlier.get("schema") and request.get("schema") and "id_rule" not in earlier["schema"]:
         given = {name: one for name, one in request["schema"].items() if name != "id_rule"}
         request = request | {"schema": given}  # A config without a version had rule 1 then.

@@ -16,6 +16,7 @@ from zoo.data.source import Source
 from zoo.data.units import Order
 from zoo.models.arguments import Labelled
 from zoo.models.base import Model
+from zoo.models.epochs import PATIENCE, choose_epochs
 from zoo.models.evaluation import Evaluation
 from zoo.models.training import Training, prepare_optimizer
 from zoo.runs.arrivals import Arrivals
@@ -23,16 +24,16 @@ from zoo.runs.checkpoints import KeepCheckpoints
 from zoo.runs.follow import Followed, wait_for_file
 from zoo.runs.history import KeepHistory
 from zoo.runs.publishing import KeepPublishing
-from zoo.runs.record import finish, make_request
+from zoo.runs.record import finish, is_of_first_defaults, make_request
 from zoo.runs.run import Recipe
 from zoo.runs.run_files import RunFiles, fingerprint
 from zoo.runs.schemas import first_schema, report_sharing
 from zoo.runs.settings import TrainSettings
 from zoo.solvers.adapting import adapted_schema, with_adaptations
+from zoo.solvers.batches import Samples
 from zoo.solvers.settings import CoreSettings
 
 log = logging.getLogger(__name__)
-_CHOOSE_THEIR_EPOCHS = ("LogisticRegression", "Ranker", "Tagger")
 
 
 class OnSamples(Recipe):
@@ -56,11 +57,7 @@ class OnSamples(Recipe):
         self.patience = None if settings.follow else settings.patience or kind.task_class.patience
         given = {"schema": schema and schema.to_dict(), "valid": fingerprint(settings.valid)}
         self.request = make_request(kind, model_settings, settings, **given)
-        # A default that is spelled out makes no other run.
-        has_task = model_settings.chosen_tasks or (schema and schema.targets)
-        if settings.epochs == 1 and not has_task and kind.__name__ not in _CHOOSE_THEIR_EPOCHS:
-            del self.request["epochs"]
-        if settings.patience == kind.task_class.patience:
+        if settings.patience == kind.task_class.patience and settings.epochs:  # It is the default.
             del self.request["patience"]
         vectors = [feature.init_from for feature in schema.features] if schema else []
         data = [*(() if settings.follow else settings.train), *settings.valid]
@@ -70,24 +67,25 @@ class OnSamples(Recipe):
         settings, is_new = self.settings, not self.run.steps()
         source = _first_data(settings) if is_new or not settings.follow else None
         valid = settings.data_in(settings.valid, settings.format) if settings.valid else None
-        self._source, self._valid = (
+        self.source, self.valid = (
             self._kind.task_class.open_labelled(one) if one else None for one in (source, valid)
         )
-        if self._source and is_new:
+        if self.source and is_new:
             start = open_checkpoint(settings.init_checkpoint) if settings.init_checkpoint else None
-            schema = first_schema(self._source, settings, self._given, start, self.model_settings)
+            schema = first_schema(self.source, settings, self._given, start, self.model_settings)
             self._schema = self._kind.checked_schema(schema, self.model_settings)
         else:
             self._schema = Schema.from_dict(self.run.read()["schema"])
-        if self._source:
-            self._source.units(self._schema, Order(), ())
-        if self._valid:
-            self._valid.units(self._schema.replace(weight=None, group=None), Order(), ())
+        if self.source:
+            self.source.units(self._schema, Order(), ())
+        if self.valid:
+            self.valid.units(self._schema.replace(weight=None, group=None), Order(), ())
 
     def make_model(self, device: str) -> Model:
-        model = self._model = self._kind(
-            self._schema, device=device, **self.model_settings.to_dict()
-        )
+        chosen = self.model_settings.to_dict()
+        if "defaults_version" in chosen and self.run.steps() and is_of_first_defaults(self.run):
+            chosen["defaults_version"] = 1
+        model = self._model = self._kind(self._schema, device=device, **chosen)
         model.compile_by_default()
         prepare_optimizer(model)
         if self.settings.follow:
@@ -95,9 +93,15 @@ class OnSamples(Recipe):
         return model
 
     def begin(self, is_new: bool) -> None:
-        model, schema, source, settings = self._model, self._schema, self._source, self.settings
-        if not (is_new and source):
-            return
+        source, settings = self.source, self.settings
+        if is_new and source:
+            self._start(source)
+        record = self.run.read()
+        if self.patience and not settings.patience and record.get("tries_epochs"):
+            self.patience = max(self.patience, PATIENCE)
+
+    def _start(self, source: Source) -> None:
+        model, schema, settings = self._model, self._schema, self.settings
         if not settings.init_checkpoint:
             model.use_schema(adapted_schema(model.schema, source, model.solver.adapts))
             schema = with_adaptations(schema, model.schema)
@@ -106,19 +110,34 @@ class OnSamples(Recipe):
             report_sharing(model.schema, source, settings)
         if settings.init_checkpoint:
             model.warm_start(settings.init_checkpoint, source)
-        usual = model.solver.default_batch_size(source.estimate_samples(), model.executor.workers)
+        samples = model.samples_of(Labelled(source), settings.batch_size)
         schema.save(self.run.schema_path)
         self.run.update(
-            request=self.request, schema=schema.to_dict(), batch_size=settings.batch_size or usual
+            request=self.request,
+            schema=schema.to_dict(),
+            batch_size=samples.batch_size,
+            **self._epochs(samples),
         )
         log.info(
             "The schema is saved in %s; edit a copy and pass it as --config.", self.run.schema_path
         )
 
+    def _epochs(self, samples: Samples) -> Json:
+        """With validation data, the run itself finds its best epoch."""
+        model, settings, size = self._model, self.settings, samples.source.estimate_samples()
+        if settings.epochs or settings.follow:
+            return {"epochs": settings.epochs, "tries_epochs": False}
+        if most := self.valid and model.solver.epochs_to_try(size):
+            return {"epochs": most, "tries_epochs": True}
+        if model.executor.cluster:
+            return {"epochs": model.solver.default_epochs(size), "tries_epochs": False}
+        chosen = choose_epochs(model, samples, None, settings.shuffle)
+        return {"epochs": chosen, "tries_epochs": False}
+
     def fit(self, keeper: KeepCheckpoints, callbacks: list[keras.callbacks.Callback]) -> Json:
         model, run, settings, publishing = self._model, self.run, self.settings, self._publishing
         callbacks, batch_size = [*callbacks, publishing], run.read()["batch_size"]
-        validate = Evaluation(model, Labelled(self._valid)).checked() if self._valid else None
+        validate = Evaluation(model, Labelled(self.valid)).checked() if self.valid else None
         if settings.follow:
             stream = Followed(model, settings, batch_size, keeper, publishing, self._report)
             with stream.saving():
@@ -129,8 +148,9 @@ class OnSamples(Recipe):
             self.history.save()
             run.update(idle_since=time.time())
             return {"model_dir": str(run.path), "step": model.steps, **stream.totals}
-        assert self._source
-        training = model.training_on(Labelled(self._source), batch_size, settings.epochs)
+        assert self.source
+        samples = model.samples_of(Labelled(self.source), batch_size)
+        training = model.training_on(samples, run.read().get("epochs", settings.epochs))
         training.validate, training.shuffle = validate, settings.shuffle
         training.run(callbacks, "auto", resumed=keeper.resumed)
         if settings.publish and run.chosen_checkpoint() != run.checkpoint(model.steps):

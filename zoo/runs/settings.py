@@ -99,11 +99,13 @@ class TrainSettings(DataSettings, OnlineSettings, RunSettings):
     crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
     epochs: int | None = setting(
         None,
-        "Passes over the data, at most. One for clicks; other tasks, and lr, choose their own.",
+        "Passes over the data, at most. By default as many as help, or one over a large set.",
         minimum=1,
     )
     patience: int | None = setting(
-        None, "Stop after this many epochs without a better one: 1, or 5 for tagger.", minimum=1
+        None,
+        "Stop after this many epochs without a better one: 2, or 1 with --epochs; 5 for tagger.",
+        minimum=1,
     )
     batch_size: int | None = setting(
         None, "By default as suits the model and the data's size.", minimum=1
@@ -116,6 +118,16 @@ class TrainSettings(DataSettings, OnlineSettings, RunSettings):
             raise InputError("--follow makes one pass over each file, and takes no --epochs")
         if self.publish and Path(self.publish).resolve() == Path(self.model_dir).resolve():
             raise InputError("--publish must name another folder than --model_dir")
+
+
+@dataclass(frozen=True)
+class TuneSettings(TrainSettings):
+    trials: int = setting(30, "How many to have in the end. A repeated command goes on.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in {"follow", "init_checkpoint"} & self.to_dict(defaults=False).keys():
+            raise InputError(f"--{name} is for `train`; tune a new run, and pass on its best.yaml")
 
 
 @dataclass(frozen=True)
@@ -135,6 +147,15 @@ class EvalSettings(ScoringSettings):
     slice: str | None = setting(
         None, "A column for each of whose values the metrics are given too."
     )
+
+
+@dataclass(frozen=True)
+class ImportanceSettings(DataSettings):
+    data: tuple[str, ...] = setting((), f"Labelled samples that it was not trained on. {FILES}")
+    format: str | None = format_setting("Of the data; as in training by default.")
+    metric: str | None = setting(None, "Such as auc or loss; by default the first of `eval`'s.")
+    samples: int = setting(100_000, "About the most to use, from all over the data.", minimum=1)
+    output: str = setting("", "The CSV file to write; standard output by default.")
 
 
 @dataclass(frozen=True)

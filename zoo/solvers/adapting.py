@@ -5,6 +5,7 @@ The default rates and penalties suit values and sample weights near 1, and label
 
 import logging
 import warnings
+import zlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -25,7 +26,7 @@ _USUAL_WEIGHTS = (0.5, 10)  # A mean sample weight outside these is scaled to 1.
 _LARGE_VALUE, _HUGE_VALUE = 2, 100
 # A tower finds a higher base rate by itself, and its embeddings learn faster for the climb.
 RARE_WITH_TOWER, RARE_WITHOUT_TOWER = 0.005, 0.05
-_ITEMS_WORTH_SHARING = 16
+_ITEMS_WORTH_SHARING, _CHECKED_ROWS = 16, 1000
 
 
 class Adaptations(NamedTuple):
@@ -124,6 +125,15 @@ def _magnitudes(
         values[feature.name] = tf.gather(table.numbers, layout.number_columns([feature]), axis=1)
     present = {name: np.abs(some.numpy()[~np.isnan(some)]) for name, some in values.items()}
     return {name: some for name, some in present.items() if some.size}
+
+
+def checksum(source: Source, schema: Schema) -> int | None:
+    """Of some cells: enough to know the same data again. None for a stream."""
+    if not (source.can_peek and source.estimate_samples()):
+        return None
+    columns = (source.peek(name) for name in (*schema.labels, schema.features[0].name))
+    some = (cells.as_text(one.iloc[:: len(one) // _CHECKED_ROWS + 1]) for one in columns)
+    return zlib.crc32(ascii([one.tolist() for one in some]).encode())
 
 
 def weight_scale(weights: np.ndarray, scale: float) -> float:

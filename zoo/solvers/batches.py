@@ -14,7 +14,7 @@ import tf_keras as keras
 from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
-from zoo.data.reader import BatchReader
+from zoo.data.reader import Batching, BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order, Position
@@ -48,6 +48,7 @@ class Network(Trainable, Protocol):
     dense_device: str
     weight_scale: float
     trains_flat: bool
+    only_data: int | None
     traced: TracedSteps
     _train_counter: tf.Variable  # The TensorBoard callback's step.
 
@@ -89,6 +90,15 @@ class BatchSolver(Solver[Samples]):
     def default_epochs(self, samples: int | None) -> int:
         return self.model.task.default_epochs(samples)
 
+    def epochs_to_try(self, samples: int | None) -> int:
+        """The most that validation is to choose from, or 0 if `default_epochs` holds."""
+        return 0
+
+    @property
+    def takes_any_samples(self) -> bool:
+        """Whether any samples make a batch, without their groups, text or times."""
+        return self.model.task.batching == Batching() and not self.model.embedder.upkeep.needs_time
+
     def begin(self, data: Samples, cluster: Cluster | None) -> None:
         self.prepare(data)
         if not self.model.steps:
@@ -120,9 +130,13 @@ class BatchSolver(Solver[Samples]):
             schema = schema.flattened()
         self.reader = BatchReader(source, schema, data.batch_size, (), batching)
         self._scale_weights()
+        self._note_data()
         if not (model.steps or model.settings.expected_rows or upkeep.is_active):
             self._make_room(source)
         model.start_rows(source)
+
+    def _note_data(self) -> None:
+        """Before any row is made."""
 
     def _make_room(self, source: Source) -> None:
         embedder, chosen = self.model.embedder, self.model.settings
@@ -216,4 +230,4 @@ class BatchSolver(Solver[Samples]):
             vars(self).pop(name, None)
 
     def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:
-        return [HealthCheck(may_repeat, lambda: self._unscaled)]
+        return [HealthCheck(lambda: may_repeat, lambda: self._unscaled)]

@@ -1,7 +1,8 @@
 """One gradient step a batch: on the dense weights by Keras, and on the rows in their Table."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -9,13 +10,19 @@ import tf_keras as keras
 
 from zoo.core.settings import Json
 from zoo.data.batch import Batch
+from zoo.embedding.forgetting import forget_rare_ids
 from zoo.embedding.optimizers import scheduled_rate
 from zoo.embedding.table import HOST
+from zoo.engine.health import HealthCheck
 from zoo.engine.step import StepResult
 from zoo.layers.features import Objective
-from zoo.solvers.batches import BatchSolver
+from zoo.solvers import adapting
+from zoo.solvers.averaging import WeightAverage
+from zoo.solvers.batches import BatchSolver, Network
 from zoo.solvers.compiled import Compiled
 
+_LARGE = 2_000_000  # Samples. A larger set gets one pass.
+_MOST_EPOCHS, _MOST_SAMPLES = 20, 20_000_000
 _FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
 _OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
     "sgd": _FUSED.SGD,
@@ -39,15 +46,81 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
 
 
 class GradientSolver(BatchSolver):
+    def __init__(self, model: Network) -> None:
+        super().__init__(model)
+        self._average, self._may_average = WeightAverage(model), False
+
     def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
         chosen = self.model.settings
         optimizer = chosen.optimizer if given.optimizer is None else given.optimizer
+        # An optimizer or a schedule of the user's own is left to do as Keras defines it.
+        is_usual = optimizer == chosen.optimizer == "adam" and not chosen.schedule
+        self._may_average = is_usual and chosen.is_adaptive
         if isinstance(optimizer, str) and (name := optimizer.lower()) in _OPTIMIZERS:
             rate = chosen.dense_rate(name, self.model.task.dense_rate_factor)
             optimizer = _OPTIMIZERS[name](
                 _Schedule(rate, chosen.schedule) if chosen.schedule else rate
             )
         return given, optimizer
+
+    def epochs_to_try(self, samples: int | None) -> int:
+        model = self.model
+        may_repeat = model.settings.is_adaptive and not (model.steps or model.schema.has_statistics)
+        if not (may_repeat and model.trainable and samples and samples <= _LARGE):
+            return 0
+        return min(_MOST_EPOCHS, _MOST_SAMPLES // samples)
+
+    def _note_data(self) -> None:
+        model = self.model
+        is_new = not (model.steps or model.embedder.num_rows)
+        if is_new or model.only_data is not None:
+            found = adapting.checksum(self.data.source, model.schema)
+            model.only_data = found if is_new or found == model.only_data else None
+
+    @property
+    def _forgetting(self) -> float:
+        """What it has learned elsewhere could not be learned again."""
+        model = self.model
+        return model.settings.forgetting if model.only_data is not None and model.trainable else 0
+
+    def begin_pass(self) -> None:
+        if self._forgetting and self.model.steps:
+            given = {
+                f.vocabulary_name for f in self.model.schema.features if f.init_from or f.frozen
+            }
+            forget_rare_ids(self.model.embedder, self._forgetting, given)
+
+    def traced_step(self) -> Callable[[Batch], StepResult]:
+        model, step = self.model, super().traced_step()
+        steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
+        stride = WeightAverage.stride(steps) if self._may_average and not self.upkeep else 0
+        numbers = itertools.count(model.steps + 1)
+
+        def step_and_average(batch: Batch) -> StepResult:
+            result = step(batch)
+            if next(numbers) % stride == 0:
+                if not self._average.state:
+                    self._average.choose_ids(batch)
+                self._average.add()
+            return result
+
+        return step_and_average if stride and model.trainable else step
+
+    def end_pass(self) -> None:
+        self._average.assign()
+
+    def end(self) -> None:
+        super().end()
+        self._average.state = {}
+
+    def state(self) -> Mapping[str, np.ndarray]:
+        return self._average.state
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._average.state = dict(state)
+
+    def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:
+        return [HealthCheck(lambda: may_repeat or bool(self._forgetting), lambda: self._unscaled)]
 
     def start_at(self, logits: np.ndarray) -> None:
         for bias in (one for one in self.model.output_biases() if not np.any(one)):

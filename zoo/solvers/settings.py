@@ -24,6 +24,9 @@ _ROW_RATES = {
 ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
 QUASI_NEWTON = ("lbfgs", "owlqn")
 _PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
+_FIRST = {"defaults_version": 1}
+# Adagrad's rate for the embeddings of a sample with 40 ids. Each moves the logit, so fewer go faster.
+_RATE_AT_40, _RATE_POWER, _ACCUMULATOR, _FORGET = 0.012, -0.3, 0.01, 2000.0
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
 
@@ -54,10 +57,17 @@ class CommonSettings(StoreSettings):
     def from_stored(cls, values: Mapping[str, object]) -> Json:
         return {cls.stored_names.get(name, name): value for name, value in values.items()}
 
+    @classmethod
+    def from_checkpoint(cls, values: Mapping[str, object]) -> Json:
+        """It has all the settings of its time. One that it lacks is as it was then."""
+        return {n: one for n, one in _FIRST.items() if n in cls.names()} | cls.from_stored(values)
+
 
 @dataclass(frozen=True)
 class CoreSettings(TaskSettings, RowLimits, CommonSettings):
     """What every model of labelled samples has."""
+
+    commands: ClassVar[tuple[str, ...]] = (*CommonSettings.commands, "tune", "importance")
 
     compress: bool = setting(
         True, "Train on shared tables where that is faster; false treats all samples as flat."
@@ -98,6 +108,7 @@ class ModelSettings(RegressionSettings, CoreSettings):
     """
 
     rate_factor: ClassVar[float] = 1  # On the default learning rates.
+    has_adaptive_defaults: ClassVar[bool] = True  # They are made for samples of id features.
 
     embed_size: int = setting(16, "Width of the embeddings.", minimum=1)
     init_scale: float = setting(0.01, "New embeddings are uniform within ± this.", minimum=0)
@@ -124,6 +135,19 @@ class ModelSettings(RegressionSettings, CoreSettings):
     wide_l1: float = setting(0.0, "L1 on the wide weights; needs ftrl.", minimum=0)
     wide_l2: float = setting(0.0, "L2 on the wide weights that a step touches.", minimum=0)
 
+    _: KW_ONLY
+    initial_accumulator: float | None = setting(
+        None, "Of the embeddings' adagrad or ftrl: 0.1, or 0.01 at the default rate.", minimum=0
+    )
+    forget: float | None = setting(
+        None,
+        "Before each later epoch, the row of an id seen n times shrinks to n / (n + this); 2000.",
+        minimum=0,
+    )
+    defaults_version: int = setting(
+        2, "1 has fixed rates and epochs, and neither forgets nor averages.", minimum=1, below=3
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("schedule", "sparse_schedule"):
@@ -132,13 +156,29 @@ class ModelSettings(RegressionSettings, CoreSettings):
         with within("wide_l1"):
             self.for_wide()
 
+    @property
+    def is_adaptive(self) -> bool:
+        return self.has_adaptive_defaults and self.defaults_version > 1
+
+    @property
+    def forgetting(self) -> float:
+        return _FORGET * self.is_adaptive if self.forget is None else self.forget
+
     def dense_rate(self, optimizer: str, factor: float = 1) -> float:
         """The `factor`, here and below, is the task's, on a default rate."""
         given = self.learning_rate
         return factor * self.rate_factor * _DENSE_RATES[optimizer] if given is None else given
 
-    def for_embeddings(self, factor: float = 1) -> RowOptimizer:
+    def for_embeddings(self, factor: float = 1, ids: int = 40) -> RowOptimizer:
+        """`ids` is how many embedded features a sample has."""
         rows = self._for_rows(self.sparse_optimizer, self.sparse_learning_rate, factor)
+        if self.is_adaptive and rows.name == "adagrad" and self.sparse_learning_rate is None:
+            rate = factor * self.rate_factor * _RATE_AT_40 * (ids / 40) ** _RATE_POWER
+            rows = replace(
+                rows, learning_rate=float(f"{rate:.3g}"), initial_accumulator=_ACCUMULATOR
+            )
+        if self.initial_accumulator is not None:
+            rows = replace(rows, initial_accumulator=self.initial_accumulator)
         return replace(rows, l2=self.l2, rare_l2=self.mba)
 
     def for_wide(self, factor: float = 1) -> RowOptimizer:

@@ -15,6 +15,7 @@ from zoo.analysis.tables import inspect_tables
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.history import RunHistory
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.trials import Trials
 from zoo.core.errors import InputError
 from zoo.core.settings import Json
 from zoo.data.schema import Schema
@@ -30,6 +31,7 @@ from zoo.tasks.scored import Scored
 log = logging.getLogger(__name__)
 Figures = dict[str, float]
 _FEW_VALUES, _SLICED_COLUMNS, _FEWEST_SAMPLES = 12, 3, 30
+_MOST_FEATURES, _SHUFFLED_SAMPLES = 100, 20_000
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Run:
     state: str
     step: int  # Of the checkpoint that is used.
     settings: Json  # Those that were given.
+    usual: Json  # And the values of all the others.
     history: RunHistory
     vocabularies: Json
     metrics: Figures
@@ -46,6 +49,8 @@ class Run:
     scored: Scored | None = None  # Where scores are probabilities.
     numbers: Scored | None = None  # Those of a regression.
     by_class: pd.DataFrame | None = None
+    importance: pd.DataFrame | None = None
+    trials: Trials | None = None
     slices: dict[str, dict[str, Figures]] = field(default_factory=dict)  # By column and value.
 
 
@@ -65,7 +70,9 @@ def open_run(path: str, settings: ReportSettings, find_class: Callable[[str], An
         if request.get("follow")
         else "unfinished",
         step=about["steps"],
-        settings=given | {"batch_size": record.get("batch_size")},
+        settings=given | {n: record[n] for n in ("batch_size", "epochs") if record.get(n)},
+        usual=about["settings"],
+        trials=Trials.of(folder),
         history=history,
         vocabularies=inspect_tables(path)["vocabularies"],
         metrics=kept[-1] if kept else {},
@@ -105,6 +112,8 @@ def _score(run: Run, model: Model, source: Source, settings: ReportSettings) -> 
     del run.metrics["loss"]
     if not (head := first_head(model.task)):
         return
+    if settings.importance and 1 < len(model.schema.features) <= _MOST_FEATURES:
+        run.importance = model.importance(source, samples=_SHUFFLED_SAMPLES)
     columns = list(dict.fromkeys(settings.slice)) or _columns_of_few_values(model.schema, source)
     truth, cells = read_truth(source, model.schema, columns)
     scored = scored_by(model, head, source, truth)
@@ -120,7 +129,9 @@ def _score(run: Run, model: Model, source: Source, settings: ReportSettings) -> 
 
 
 def _columns_of_few_values(schema: Schema, source: Source) -> list[str]:
-    names = [f.name for f in schema.features if f.kind == "id" and source.keeps(f.name)]
+    """Those whose values can be spelled come first."""
+    names = [f.name for f in schema.features if f.kind == "id"]
+    names.sort(key=lambda name: not source.keeps(name))
     sample = source.sample_of(names)
     few = [name for name in names if name in sample and 1 < sample[name].nunique() <= _FEW_VALUES]
     return few[:_SLICED_COLUMNS]

@@ -1,6 +1,6 @@
 """The settings of `zoo report`."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from zoo.core.settings import setting
 from zoo.data.inputs import ReadingSettings, format_setting
@@ -18,3 +18,5 @@ class ReportSettings(ReadingSettings, StoreSettings):
     slice: tuple[str, ...] = setting(
         (), "Columns to give the metrics by; by default, features with few values."
     )
+    _: KW_ONLY
+    importance: bool = setting(True, "Show each feature's, for a model of up to 100 features.")

@@ -99,7 +99,7 @@ def _words(name: str) -> list[str]:
 
 def _of_integers(name: str, values: np.ndarray, clicks: np.ndarray | None) -> Guess:
     distinct, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if is_named_like_ids(name) or len(distinct) <= 2:
+    if is_named_like_ids(name) or len(distinct) <= 2 or _are_calendar_hours(distinct):
         return _ID
     if _is_named_like_numbers(_words(name)):
         return _NUMBER
@@ -119,6 +119,15 @@ def _of_integers(name: str, values: np.ndarray, clicks: np.ndarray | None) -> Gu
     if is_often_zero and thinning > 0.3:
         return _NUMBER
     return _PERHAPS_ID if is_often_zero or (is_sparse and thinning > 0.6) else _ID
+
+
+def _are_calendar_hours(distinct: np.ndarray) -> bool:
+    """Such as 14102518. As a number, every later hour would pass for the last that was seen."""
+    form = {8: "%y%m%d%H", 10: "%Y%m%d%H"}.get(len(str(int(distinct[0]))))
+    if not form or not 2 * 24 < len(distinct) < 24 * 1000:
+        return False
+    hours = pd.to_datetime(distinct.astype(np.int64).astype(str), format=form, errors="coerce")
+    return not hours.hasnans and hours.max() - hours.min() < pd.Timedelta(days=1000)
 
 
 def _rank_correlation(one: np.ndarray, other: np.ndarray) -> float:
