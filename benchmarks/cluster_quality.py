@@ -28,10 +28,11 @@ class Job(NamedTuple):
     one_seed: bool = False
 
 
+_ALIKE = {"defaults_version": 1}  # A cluster makes no trial of the epochs, and does not average.
 JOBS = {
-    "deepctr": Job("deepctr", "criteo/train.tsv.gz", "criteo/test.tsv.gz", "criteo", {}),
+    "deepctr": Job("deepctr", "criteo/train.tsv.gz", "criteo/test.tsv.gz", "criteo", _ALIKE),
     "din": Job(
-        "din", "amazon_grocery/din_train.txt.gz", "amazon_grocery/din_test.txt.gz", "din", {}
+        "din", "amazon_grocery/din_train.txt.gz", "amazon_grocery/din_test.txt.gz", "din", _ALIKE
     ),
     "ftrl": Job("lr", "criteo/train.tsv.gz", "criteo/test.tsv.gz", "criteo", {}, in_blocks=True),
     "owlqn": Job(

@@ -28,7 +28,7 @@ def write_export(rows: int, path: Path) -> Figures:
     model = zoo.models.DeepCTR(schema, sparse_optimizer="sgd", expected_rows=rows)
     ids = np.arange(rows // len(NAMES) + 1)
     columns = dict.fromkeys(NAMES, ids) | {"label": ids % 2}
-    model.fit(columns, batch_size=4096, verbose=0)
+    model.fit(columns, batch_size=4096, epochs=1, verbose=0)
     model.export(path)
     return {"rows": model.num_rows}
 

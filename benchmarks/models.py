@@ -40,7 +40,7 @@ def run(options: Options) -> dict[str, Any]:
     for kind in (models.ESMM, models.MMoE, models.PLE):
         made[kind.__name__.lower()] = functools.partial(kind, both), clicks
     for other in (models.DIN, models.DIEN, models.BST):
-        make = functools.partial(other, of_histories, history="history:item")
+        make = functools.partial(other, of_histories, history="items:item,topics:topic")
         made[other.__name__.lower()] = make, histories
     speeds: dict[str, list[float]] = {name: [] for name in made}
     for _ in range(options.rounds):

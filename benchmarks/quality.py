@@ -1,6 +1,7 @@
 """The models' results on the real data, with default settings. `--split=valid` scores a part of the
 training data instead. The job `watched` needs LightGBM: `pip install '.[peers]'`."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -49,19 +50,21 @@ def watched(seed: int, valid: bool) -> dict[str, Figures]:
     return {
         "watched": _on(data, zoo.models.DeepCTR, seed),
         "watched_lr": _on(data, zoo.models.LogisticRegression, seed),
-        "watched_lightgbm": _lightgbm(data, seed),
+        "watched_lightgbm": _lightgbm(valid),
     }
 
 
-def _lightgbm(data: Split, seed: int) -> Figures:
-    """With the ids as categories, a column for each genre, and early stopping."""
+@functools.cache
+def _lightgbm(valid: bool) -> Figures:
+    """With the ids as categories, a column for each genre, and early stopping. No seed matters."""
     import lightgbm
 
+    data = load("watched", valid)
     both = pd.concat([data.train, data.test], keys=["train", "test"])
     inputs = both[["userId", "movieId"]].astype("category").join(both["genres"].str.get_dummies())
     parts = every_fifth(inputs.loc["train"]), every_fifth(data.train["watched"])
     train, held = map(lightgbm.Dataset, *parts)
-    settings = {"objective": "binary", "seed": seed, "verbose": -1, **_LIGHTGBM}
+    settings = {"objective": "binary", "verbose": -1, **_LIGHTGBM}
     stop = lightgbm.early_stopping(50, verbose=False)
     rounds = lightgbm.train(settings, train, 5000, [held], callbacks=[stop]).best_iteration
     whole = lightgbm.Dataset(inputs.loc["train"], data.train["watched"])
@@ -72,10 +75,7 @@ def _lightgbm(data: Split, seed: int) -> Figures:
 def census(seed: int, valid: bool) -> dict[str, Figures]:
     train, test, schema = load("census", valid, ("income", "never_married"))
     names = [f"{label}/{name}" for label in schema.labels for name in ("auc", "calibration")]
-    kinds = {"census_mmoe": zoo.models.MMoE, "census_ple": zoo.models.PLE}
-    return {
-        name: _scored(one(schema, seed=seed), train, test, *names) for name, one in kinds.items()
-    }
+    return {"census": _scored(zoo.models.MMoE(schema, seed=seed), train, test, *names)}
 
 
 def kuairand(seed: int, valid: bool) -> dict[str, Figures]:

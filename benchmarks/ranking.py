@@ -17,7 +17,7 @@ CANDIDATES, REQUESTS = 200, 100
 def write_export(folder: Path) -> Figures:
     Din().write_shards(16, 20, folder / "flat", folder / "compressed")
     model = Din().zoo_model(compress=True)
-    model.fit(folder / "compressed", batch_size=Din.batch, verbose=0)
+    model.fit(folder / "compressed", batch_size=Din.batch, epochs=1, verbose=0)
     model.export(folder / "export")
     return {"rows": model.num_rows}
 

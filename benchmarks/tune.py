@@ -1,4 +1,4 @@
-"""`zoo deepctr tune` without --valid on the three click sets, and the test AUC of what it leaves."""
+"""`zoo deepctr tune` without --valid on three click sets, and the test AUC of its run."""
 
 import json
 import statistics

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
+import zoo
 from tests.support import every_kind, read, small_model
 from zoo.data.inputs import open_source
 from zoo.data.numbers import measure_numbers
@@ -65,3 +66,8 @@ def test_added_features_leave_the_scores_as_they_were(arch, tmp_path):
         warnings.filterwarnings("error", "the added features")
         new.warm_start(tmp_path / "old", frame)
     np.testing.assert_allclose(new.predict(frame), old.predict(frame), atol=1e-5)
+
+
+def test_a_layers_refusal_comes_without_kerass_wrapping():
+    with pytest.raises(zoo.InputError, match=r"^heads: 3 does not divide"):
+        small_model(zoo.Schema([zoo.Feature("a")], ["y"]), arch="autoint", heads=3).summary()

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import zoo
 from tests.support import STORED_RUNS, assert_same_model, embeddings, every_kind, small_model
@@ -16,6 +17,7 @@ from zoo.data.reader import BatchReader
 from zoo.data.units import Order
 from zoo.embedding.forgetting import forget_rare_ids
 from zoo.models.epochs import hold_back
+from zoo.runs.checkpoints import KeepCheckpoints
 
 SCHEMA = zoo.Schema([zoo.Feature("user"), zoo.Feature("item")], ["click"])
 
@@ -139,10 +141,57 @@ def test_a_stored_run_keeps_the_defaults_of_its_time(tmp_path):
 
 def test_a_new_model_loads_the_weights_of_a_run_without_embeddings_by_label():
     old = zoo.load_model(STORED_RUNS / "mmoe")
-    settings = old.settings.to_dict(defaults=False) | {"defaults_version": 2}
+    settings = old.settings.to_dict(defaults=False)
+    del settings["defaults_version"], settings["own_embed_size"]
     new = zoo.models.MMoE(old.schema, **settings)
     new.load_weights(STORED_RUNS / "mmoe")
-    np.testing.assert_array_equal(*(one.predict(STORED_RUNS / "log.csv") for one in (new, old)))
+    for model in (new, old):
+        model.fit(STORED_RUNS / "log.csv", verbose=0)
+    assert_same_model(new, old)
+
+
+def test_a_model_is_not_left_halfway_through_relearning(tmp_path):
+    frame, model = strangers(100), small_model(SCHEMA, store="flat")
+    model.fit(frame, batch_size=10, steps_per_epoch=6, epochs=2, verbose=0)
+    assert not model.is_relearning
+
+    def stop(batch, logs):
+        model.stop_training = True
+
+    with pytest.warns(zoo.NotLearningWarning, match="stopped within an epoch"):
+        hook = zoo.keras.callbacks.LambdaCallback(on_batch_end=stop)
+        model.fit(frame, batch_size=10, verbose=0, callbacks=[hook])
+    model.save(tmp_path / "cut")
+    with pytest.warns(zoo.NotLearningWarning, match="saved within an epoch"):
+        zoo.load_model(tmp_path / "cut")
+
+
+def test_an_unfinished_run_is_used_and_published_as_its_last_epoch_left_it(
+    cli, tmp_path, monkeypatch
+):
+    strangers(100).to_csv(tmp_path / "log.csv", index=False)
+    published, save = [], KeepCheckpoints.save_if_due
+
+    def save_or_fail(keeper):
+        save(keeper)
+        if keeper.model.steps == 24:
+            raise zoo.TrainingError("cut")
+
+    monkeypatch.setattr(KeepCheckpoints, "save_if_due", save_or_fail)
+    monkeypatch.setattr(zoo.Model, "publish", lambda model, *_, **__: published.append(model.steps))
+    flags = {"train": tmp_path / "log.csv", "model_dir": tmp_path / "run", "batch_size": 10}
+    flags |= {"publish": tmp_path / "served", "publish_seconds": 0}
+    cli("deepctr train", fails=True, epochs=3, checkpoint_steps=2, **flags)
+    assert ModelDir(tmp_path / "run").steps() == [20, 22, 24]
+    assert zoo.load_model(tmp_path / "run").steps == 20
+    assert published == [*range(1, 11), 20]
+
+
+def test_the_trial_takes_only_the_validation_steps():
+    endless = tf.data.Dataset.from_tensors(dict(strangers(50))).repeat()
+    model = small_model(SCHEMA, store="flat")
+    history = model.fit(strangers(60), validation_data=endless, validation_steps=1, verbose=0)
+    assert len(history.history["val_loss"]) == len(history.epoch) > 0
 
 
 def test_the_slice_is_weighted_for_dropped_negatives():

@@ -39,6 +39,22 @@ def test_a_metric_that_falls_counts_as_a_loss_too(known):
         model.importance(frame, "auc")
 
 
+def test_a_metric_of_ones_own_gets_its_direction_from_the_data(known):
+    class Squares(zoo.Task):
+        def loss(self, labels, logits):
+            return (labels - logits[:, 0]) ** 2
+
+        def scores(self, logits):
+            return {"score": logits[:, 0]}
+
+        def metrics(self, labels, scores, weights):
+            return {"mse": np.mean((labels - scores["score"]) ** 2)}
+
+    model = small_model(zoo.Schema.infer(known[1], "price", task=Squares()), learning_rate=0.01)
+    model.fit(known[1], epochs=1, verbose=0)
+    np.testing.assert_allclose(model.importance(known[1], "mse")["importance"], [18, 2, 0], atol=1)
+
+
 def test_too_few_samples_get_no_interval(known):
     model, frame = known
     assert model.importance(frame[:10])["low"].isna().all()

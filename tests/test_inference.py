@@ -200,3 +200,12 @@ def test_convert_leaves_a_videos_columns_with_the_video(real_data, cli, tmp_path
     flags |= {"join": f"video_id={folder / 'video_features_basic_pure.csv.gz'}"}
     cli("data convert", features="user_id,video_id,video_type", output=tmp_path / "out", **flags)
     assert zoo.Schema.load(tmp_path / "out/_schema.yaml")["video_type"].table == "video_id"
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"), [("%y%m%d%H", "id"), ("%Y%m%d%H", "id"), ("%j%H", "number")]
+)
+def test_calendar_hours_are_ids(form, kind):
+    hours = pd.date_range("2014-10-21", periods=200, freq="h").strftime(form).astype("int64")
+    frame = pd.DataFrame({"hour": np.tile(hours, 20), "y": np.arange(4000) // 200 % 2})
+    assert zoo.Schema.infer(frame)["hour"].kind == kind

@@ -16,10 +16,10 @@ CONFIGS = Path(__file__).parents[1] / "configs"
 @pytest.mark.parametrize(
     ("name", "suffix", "flags", "least_auc", "most_loss"),
     [
-        ("criteo", "tsv", {"format": "criteo"}, 0.753, 0.460),
-        ("criteo", "tsv", {"config": CONFIGS / "criteo.yaml"}, 0.753, 0.460),
-        ("avazu", "csv", {"label": "click", "ignore": "id"}, 0.67, 0.43),
-        ("avazu", "csv", {"config": CONFIGS / "avazu.yaml"}, 0.67, 0.43),
+        ("criteo", "tsv", {"format": "criteo"}, 0.757, 0.455),
+        ("criteo", "tsv", {"config": CONFIGS / "criteo.yaml", "epochs": 1}, 0.753, 0.460),
+        ("avazu", "csv", {"label": "click", "ignore": "id", "epochs": 3}, 0.68, 0.425),
+        ("avazu", "csv", {"config": CONFIGS / "avazu.yaml", "epochs": 1}, 0.67, 0.43),
     ],
 )
 def test_deepctr(name, suffix, flags, least_auc, most_loss, cli, real_data, tmp_path):
@@ -32,7 +32,7 @@ def test_deepctr(name, suffix, flags, least_auc, most_loss, cli, real_data, tmp_
 
 def test_din(cli, real_data, tmp_path):
     train, test = (real_data / f"amazon_grocery/din_{part}.txt.gz" for part in ("train", "test"))
-    cli("din train", train=train, format="din", model_dir=tmp_path)
+    cli("din train", train=train, format="din", epochs=1, model_dir=tmp_path)
     assert json.loads(cli("din eval", model_dir=tmp_path, data=test).out)["auc"] >= 0.75
 
 
@@ -85,7 +85,7 @@ def test_din_starts_from_the_vectors_of_a_graph(cli, real_data, tmp_path):
     start = {"init_from": tmp_path / "graph", "init_type": "movie", "frozen": True}
     schema = zoo.Schema.load(tmp_path / "samples/_schema.yaml").with_feature("movieId", **start)
     schema.save(tmp_path / "din.yaml")
-    flags = {"config": tmp_path / "din.yaml", "model_dir": tmp_path / "din"}
+    flags = {"config": tmp_path / "din.yaml", "model_dir": tmp_path / "din", "epochs": 1}
     assert "of their uses" in cli("din train", train=tmp_path / "samples/test*", **flags).err
     vocabulary = schema["movieId"].vocabulary_name
     found = embeddings(zoo.load_model(tmp_path / "din"), vocabulary, [1])

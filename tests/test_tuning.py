@@ -33,11 +33,12 @@ def trials_in(folder):
 
 
 def test_the_folder_holds_the_best_trial_and_a_config_that_repeats_it(flags, cli, tmp_path):
+    (mine := flags["model_dir"] / "checkpoints/mine").mkdir(parents=True)
     summary = json.loads(cli("lr tune", trials=4, **flags).out)
     trials = trials_in(flags["model_dir"])
     assert trials[0].settings == {"learning_rate": 0.08, "l2": 20, "l1": 0}
     assert summary["val_loss"] == pytest.approx(min(one.value for one in trials), abs=1e-9)
-    assert len({one.value for one in trials}) == 4
+    assert len({one.value for one in trials}) == 4 and mine.exists()
     scored = json.loads(cli("lr eval", model_dir=flags["model_dir"], data=flags["valid"]).out)
     assert scored["log_loss"] == pytest.approx(summary["val_loss"], abs=1e-6)
 
@@ -77,6 +78,12 @@ def test_trials_parse_the_files_once_and_outlive_one_that_diverges(flags, cli, m
     assert abs(counts[0] - counts[1]) <= 1  # The last run may have another number of epochs.
     assert {one.state for one in trials_in(f"{flags['model_dir']}5")} == {"complete", "failed"}
     assert json.loads(printed.out)["settings"]["sparse_learning_rate"] == 0.05
+
+
+@pytest.mark.slow
+def test_a_solver_that_converges_is_not_given_epochs(flags, cli):
+    printed = cli("lr tune", solver="lbfgs", trials=2, **flags)
+    assert set(json.loads(printed.out)["settings"]) == {"l2"} and "warning" not in printed.err
 
 
 def test_the_search_closes_in_and_prunes():

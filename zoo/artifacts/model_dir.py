@@ -68,11 +68,11 @@ class ModelDir:
         return sorted(int(name) for name in names if name.isdigit())
 
     def chosen_checkpoint(self) -> Path:
-        """The best on the validation data, or else the latest."""
-        best = self.read().get("best")
-        if not self.steps():
+        """The best on the validation data, or else the latest that is fit for use."""
+        best, whole = map(self.read().get, ("best", "whole"))
+        if not (steps := self.steps()):
             raise InputError(f"{self.path} has no checkpoint yet; run its `train` command again")
-        return self.checkpoint(best["step"] if best else self.steps()[-1])
+        return self.checkpoint(best["step"] if best else whole if whole in steps else steps[-1])
 
     def by_preference(self) -> list[Path]:
         """The chosen checkpoint, then the earlier ones from the latest back, then the later."""
@@ -97,7 +97,7 @@ class ModelDir:
     def clear(self) -> None:
         """Removes the run, and keeps the trials."""
         own = self.config_path, self.schema_path, self.history_path, self.record_path
-        for path in (self._checkpoints, *own):
+        for path in (*map(self.checkpoint, self.steps()), *own):
             remove(path)
 
     @contextmanager

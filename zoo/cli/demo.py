@@ -56,7 +56,7 @@ def _run(folder: Path, samples: int) -> None:
         entry = MODELS["deepctr"]
         model_program("zoo deepctr", entry.settings, entry.model_class, words)
 
-    deepctr("train", train=folder / "train.csv", label="click")
+    deepctr("train", train=folder / "train.csv", label="click", epochs=1)
     deepctr("eval", data=folder / "test.csv", group="user_id")
     deepctr("predict", data=folder / "test.csv", output=folder / "scores.csv")
     deepctr("export", output=folder / "export")

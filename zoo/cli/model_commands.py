@@ -252,7 +252,10 @@ def _importance(model: ModelSpec, given: Json) -> None:
     settings = ImportanceSettings(**given)
     data = _data(settings)
     _require_other_file(settings.output, settings.data)
-    found = load(model, settings).importance(data, settings.metric, settings.samples).round(6)
+    loaded = load(model, settings)
+    from zoo.models.base import Model  # A user's model may have a layer of the method's name.
+
+    found = Model.importance(loaded, data, settings.metric, settings.samples).round(6)
     write_csv(settings.output, list(found), [frame_columns(found)], numbers=list(found)[2:])
 
 

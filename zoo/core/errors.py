@@ -55,3 +55,15 @@ def within(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def as_first_raised() -> Iterator[None]:
+    """Keras raises a layer's error again, inside a page about the call's arguments."""
+    try:
+        yield
+    except InputError as error:
+        first: BaseException = error
+        while "when calling layer" in str(first) and isinstance(first.__context__, InputError):
+            first = first.__context__
+        raise first from None

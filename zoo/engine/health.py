@@ -8,6 +8,10 @@ from zoo.engine.callback import Callback
 from zoo.tasks.scored import Logs
 
 _FIRST_CHECK_SAMPLES = 1_000_000  # A long epoch is not left to run to its end unchecked.
+WHILE_RELEARNING = (
+    "within an epoch, before it had learned its rare ids again, so it scores worse than at an "
+    "epoch's end. Use one from there, or train with `forget` at 0"
+)
 
 
 class HealthCheck(Callback):
@@ -35,6 +39,10 @@ class HealthCheck(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self._check()
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self.model.is_relearning:
+            self._warn(f"the model was stopped {WHILE_RELEARNING}")
 
     def _check(self) -> None:
         tally = self.state.tally

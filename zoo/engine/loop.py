@@ -75,7 +75,7 @@ class Loop:
         """The rest of one pass over the data."""
         start = self.state.position
         order, is_empty = Order(self.shuffle, self.model.settings.seed, start.epoch), True
-        if start == Position(start.epoch):
+        if start == Position(start.epoch) and not self.steps_per_epoch:
             self.solver.begin_pass()
         for step in self.executor.steps(self.solver, order, start):
             is_empty = False

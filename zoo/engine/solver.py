@@ -27,6 +27,10 @@ class Solver(abc.ABC, Generic[Data]):
     is_usable = True  # Whether the last epoch left a model that is worth validating and keeping.
     has_converged = False
 
+    @property
+    def is_averaging(self) -> bool:
+        return False
+
     def require_steps(self, use: str) -> None:
         """Refuses a `use` that trains on a part of the data, if it needs all at once."""
 
@@ -34,7 +38,7 @@ class Solver(abc.ABC, Generic[Data]):
         """Before the first step on this data, and after a checkpoint has been restored."""
 
     def begin_pass(self) -> None:
-        """Before the first step of each pass over the data."""
+        """Before the first step of each pass over the data that is to run to its end."""
 
     def end_pass(self) -> None:
         """After its last."""

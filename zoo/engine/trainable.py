@@ -16,6 +16,7 @@ class Trainable(Protocol):
     schema: Schema
     embedder: Embedder
     fit_state: FitState | None
+    is_relearning: bool
     exact_metrics: tuple[str, ...]  # Those that the task computes.
 
     # Keras's own.

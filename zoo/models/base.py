@@ -1,5 +1,6 @@
 """The base class: fill in `call`, and get training, checkpoints, export and flags."""
 
+import dataclasses
 import functools
 import math
 import sys
@@ -13,10 +14,11 @@ import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.artifacts.checkpoint import Checkpoint
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.publishing import Publisher
 from zoo.artifacts.saved_model import export_model
-from zoo.core.errors import InputError
+from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
@@ -55,7 +57,7 @@ from zoo.ops.library import stock_ops
 from zoo.solvers.batches import BatchSolver, Samples
 from zoo.solvers.compiled import Custom
 from zoo.solvers.gradient import GradientSolver
-from zoo.solvers.settings import CoreSettings, ModelSettings
+from zoo.solvers.settings import FIRST_DEFAULTS, CoreSettings, ModelSettings
 from zoo.tasks.base import BaseTask, ClassWeights, KerasLoss, Outputs
 from zoo.tasks.choice import require_binary, task_for, with_chosen_tasks
 
@@ -118,7 +120,7 @@ class Model(RowModel):
         self.settings = self.Settings.from_dict(settings)
         schema = self.checked_schema(schema, self.settings, settings.get("task"))
         self.schema = schema
-        self.tower = tower
+        self.tower, self._has_wide, self._given_names = tower, wide, frozenset(settings)
         self.dense_device, self.traced = find_device(device), TracedSteps(self.settings.seed)
         self.embedder = self.make_embedder(schema, wide)
         self.solver = self.make_solver()
@@ -182,13 +184,23 @@ class Model(RowModel):
             self.schema = schema
             self._forget_graphs()
 
+    def make_way_for(self, checkpoint: Checkpoint) -> None:
+        stored = self.Settings.from_checkpoint(checkpoint.about["settings"])
+        if stored.get("defaults_version") != 1 or not getattr(self.settings, "is_adaptive", False):
+            return
+        older = {n: one for n, one in FIRST_DEFAULTS.items() if stored.get(n, ()) in (one, None)}
+        if older := {n: one for n, one in older.items() if n not in self._given_names}:
+            self.settings = dataclasses.replace(self.settings, **older)
+            self.embedder = self.make_embedder(self.schema, self._has_wide)
+            self._forget_graphs()
+
     def _forget_graphs(self) -> None:
         self.__dict__.pop("task", None)
         self.traced = TracedSteps(self.settings.seed, self.run_eagerly)
 
     def build_weights(self) -> None:
         if not self.built:
-            with seeded(self.settings.seed):
+            with seeded(self.settings.seed), as_first_raised():
                 self.score_logits(Batch.blank(self.schema, 2))
             name_ops_by_place(self)
         refuse_keras_3_layers(self)
@@ -345,14 +357,15 @@ class Model(RowModel):
         if steps_per_epoch:
             self.solver.require_steps("steps_per_epoch")
         samples = self.samples_of(train, batch_size, class_weight)
+        evaluation = functools.partial(
+            Evaluation, self, batch_size=validation_batch_size, steps=validation_steps
+        )
         if epochs is None and not (steps_per_epoch or initial_epoch):
-            epochs = choose_epochs(self, samples, valid, shuffle)
+            epochs = choose_epochs(self, samples, evaluation(valid) if valid else None, shuffle)
         training = self.training_on(samples, epochs, initial_epoch)
         training.shuffle, training.steps_per_epoch = shuffle, steps_per_epoch
         if valid:
-            training.validate = Evaluation(
-                self, valid, validation_batch_size, validation_steps, validation_freq
-            ).checked()
+            training.validate = evaluation(valid, frequency=validation_freq).checked()
         return training.run(callbacks, verbose, initial_epoch)
 
     def samples_of(
@@ -565,7 +578,8 @@ class Model(RowModel):
         self.build_weights()
         self.flush()
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
-        made_by.pop("defaults_version", None)  # Exports from before it still take deltas.
+        # Exports from before these settings still take deltas.
+        made_by = {n: one for n, one in made_by.items() if FIRST_DEFAULTS.get(n, ()) != one}
         rockets = (one for one in self._flatten_layers() if isinstance(one, Rocket))
         unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
         served = [one for one in named_weights(self).values() if id(one) not in unserved]

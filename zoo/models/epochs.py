@@ -59,7 +59,7 @@ class BestEpoch(Callback):
 def try_epochs(
     model: _Model,
     stream: Epochs[Samples],
-    valid: Labelled,
+    validation: Evaluation,
     patience: int,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     shuffle: bool = True,
@@ -71,8 +71,7 @@ def try_epochs(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            validate = Evaluation(model, valid).checked()
-            Training(model, stream, validate, shuffle).run([best, *callbacks], 0)  # type: ignore[arg-type]
+            Training(model, stream, validation.checked(), shuffle).run([best, *callbacks], 0)  # type: ignore[arg-type]
     finally:
         zoo_log.setLevel(level)
     return best
@@ -81,7 +80,7 @@ def try_epochs(
 def hold_back(
     model: _Model, parsed: Parsed, factors: Sequence[float] = ()
 ) -> tuple[Parsed, Parsed]:
-    """The slice is weighted as training has its classes, and for any negatives that were dropped."""
+    """The slice gets the classes' weights, and makes up for any negatives that were dropped."""
     train, held = parsed.hold_back(model.settings.seed)
     rate = model.settings.negative_rate
     for each in filter(None, (factors, (1 / rate, 1) if rate != 1 else ())):
@@ -89,7 +88,7 @@ def hold_back(
     return train, held
 
 
-def choose_epochs(model: _Model, data: Samples, valid: Labelled | None, shuffle: bool) -> int:
+def choose_epochs(model: _Model, data: Samples, valid: Evaluation | None, shuffle: bool) -> int:
     """For `data` as a whole. The model is left as it was before its first step."""
     solver, size = model.solver, data.source.estimate_samples()
     most = solver.epochs_to_try(size)
@@ -103,14 +102,14 @@ def choose_epochs(model: _Model, data: Samples, valid: Labelled | None, shuffle:
         if not (parsed := Parsed.of(data.source, solver.reader.schema, order, room)):
             return solver.default_epochs(size)
         train, held = hold_back(model, parsed, data.class_factors)
-        data, valid = data._replace(source=train), Labelled(held, data.weight)
+        data, valid = data._replace(source=train), Evaluation(model, Labelled(held, data.weight))
         log.info(
             "Finding how many epochs help, with %s samples held back; --epochs skips this.",
             f"{held.estimate_samples():,}",
         )
     with _undone(model):
         best = try_epochs(model, Epochs(data, most), valid, PATIENCE, shuffle=shuffle)
-    epochs, noise = best.epoch, _NOISE / math.sqrt(valid.source.estimate_samples() or math.inf)
+    epochs, noise = best.epoch, _NOISE / math.sqrt(valid.samples)
     if epochs < _USUAL <= len(best.curve) and best.curve[_USUAL - 1] < min(best.curve) * (
         1 + noise
     ):

@@ -39,6 +39,7 @@ class Evaluation:
         self._steps, self._frequency = steps, frequency
         self._batch_size = batch_size or model.task.scoring_batch_size
         self._roles, self._warns = evaluated_schema(model.task, data), True
+        self.samples = 0  # In its last run.
 
     def checked(self) -> "Evaluation":
         """A missing column should not wait for the first epoch to end."""
@@ -64,6 +65,7 @@ class Evaluation:
         reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
         step = model.traced.get(functools.partial(evaluation_step, model), "test", reader)
         logs, samples = evaluate_loop(model, reader, step, callbacks, self._steps)
+        self.samples = samples
         if warns and (problem := diagnose_metrics(logs)):
             warnings.warn(f"{self._source.name}: {problem}", stacklevel=2)
         return logs, samples

@@ -19,7 +19,7 @@ from zoo.tasks.jackknife import FOLDS, folds_of, margins
 from zoo.tasks.multitask import MultiTask
 from zoo.tasks.scored import Logs
 
-_ERRORS = ("loss", "rmse", "mae")  # The endings of the metrics that get worse by rising.
+_ERRORS = ("loss", "log_loss", "rmse", "mae")  # The built-in metrics that get worse by rising.
 _SAMPLED_AT_ONCE = 256
 
 
@@ -27,6 +27,10 @@ def importance(model: Evaluable, data: Labelled, metric: str | None, samples: in
     task = model.task
     if model.schema.takes_text:
         raise InputError("a tagger reads one text, so it has no features to compare")
+    if metric == "calibration":
+        raise InputError(
+            "metric: calibration is best at 1, and so neither rises nor falls; try loss"
+        )
     heads = task.heads if isinstance(task, MultiTask) else [task]
     firsts = [name for head in heads for name in head.default_metrics()[:1]]
     names = [name for name in ([metric.lower()] if metric else firsts) if task.has_metric(name)]
@@ -44,11 +48,21 @@ def importance(model: Evaluable, data: Labelled, metric: str | None, samples: in
     before = figures(whole)
     columns = _chosen(list(before), metric, names, task.default_metrics())
     donors = np.random.RandomState(0).permutation(len(folds)).astype("i4")
-    rows = []
+
+    def changes_by(shuffled: Sequence[str]) -> pd.DataFrame:
+        return figures(with_features_of(whole, donors, shuffled, schema)) - before
+
+    def sign_of_worse(name: str) -> float:
+        """For a metric of the user's own, it is where shuffling all the features takes it."""
+        if (plain := name.rpartition("/")[2]) == "loss" or plain in names:
+            return 1 if plain in _ERRORS else -1
+        return np.copysign(1, changes_by([feature.name for feature in schema.features])[name][0])
+
+    rows, signs = [], {name: sign_of_worse(name) for name in columns}
     for together in _shuffled_together(whole, schema):
-        changes = figures(with_features_of(whole, donors, together, schema)) - before
+        changes = changes_by(together)
         for name in columns:
-            worse, *left_out = changes[name] * (1 if name.endswith(_ERRORS) else -1) + 0.0
+            worse, *left_out = changes[name] * signs[name] + 0.0
             margin = float(margins(np.array(left_out)))
             rows.append([", ".join(together), name, worse, worse - margin, worse + margin])
     found = pd.DataFrame(rows, columns=["feature", "metric", "importance", "low", "high"])

@@ -1,5 +1,6 @@
 """What every Keras model with Tables has, whatever it is trained on."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -10,7 +11,7 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
 from zoo.core.display import table
-from zoo.core.errors import InputError
+from zoo.core.errors import InputError, NotLearningWarning
 from zoo.core.files import PathLike
 from zoo.core.settings import Json
 from zoo.data.schema import Schema
@@ -18,6 +19,7 @@ from zoo.embedding.embedder import Embedder
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST, Table
 from zoo.engine.executors import Executor
+from zoo.engine.health import WHILE_RELEARNING
 from zoo.engine.solver import Solver
 from zoo.engine.state import FitState
 from zoo.layers.rocket import Rocket
@@ -48,6 +50,7 @@ class RowModel(keras.Model):
     weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
     trains_flat = False  # Whether its shared tables are not worth their cost; likewise.
     only_data: int | None = None  # A checksum of the data, while it has trained on no other.
+    is_relearning = False  # From when it forgets its rare ids, to the end of that epoch.
     loaded_optimizer: OptimizerState | None = None  # Until training needs it.
 
     @property
@@ -142,9 +145,13 @@ class RowModel(keras.Model):
             options: Not used.
         """
         self.restore(open_checkpoint(filepath))
+        if self.is_relearning:
+            warnings.warn(
+                f"{filepath} was saved {WHILE_RELEARNING}", NotLearningWarning, stacklevel=2
+            )
 
     def make_way_for(self, checkpoint: Checkpoint) -> None:
-        """Gives up a part that it has only by a default which is newer than the checkpoint."""
+        """Goes back to the defaults that the checkpoint was trained with."""
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.make_way_for(checkpoint)

@@ -64,6 +64,7 @@ def write_model(model: Storable, path: PathLike, notes: Json | None) -> None:
         "weight_scale": model.weight_scale,
         "trains_flat": model.trains_flat,
         "only_data": model.only_data,
+        "is_relearning": model.is_relearning,
         "bookmark": state and state.bookmark(),
         "notes": notes,
         **embedder.upkeep.state(),
@@ -120,6 +121,7 @@ def restore_progress(model: Storable, checkpoint: Checkpoint) -> None:
     model.weight_scale = about.get("weight_scale", 1.0)
     model.trains_flat = about.get("trains_flat", False)
     model.only_data = about.get("only_data")
+    model.is_relearning = about.get("is_relearning", False)
     compiled = Compiled.from_dict(about.get("compiled", {}))
     if not model._is_compiled:
         model.compiled = compiled

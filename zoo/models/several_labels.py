@@ -29,7 +29,7 @@ class SeveralLabels(Model):
     def add_own_parts(self) -> None:
         """Last in `__init__`: a checkpoint has the optimizer's state in the layers' order."""
         self.wide = Wide()
-        widths = [head.width for head in self.task.heads[: len(schema.labels)]]
+        widths = [head.width for head in self.task.heads[: len(self.schema.labels)]]
         self.own = OwnTowers(widths) if self.settings.own_size else None
 
     def row_parts(self, dim: int, wide: bool) -> list[Part]:
@@ -41,12 +41,9 @@ class SeveralLabels(Model):
         return [*parts, *(Part(own_part(i), size, rule, shared.init_scale) for i in labels)]
 
     def make_way_for(self, checkpoint: Checkpoint) -> None:
-        """One of the first release has no embeddings by label, so a model to load it drops them."""
-        is_without = "own_embed_size" not in checkpoint.about["settings"]
-        if is_without and self.own and self.settings.own_embed_size is None:
-            self.settings, self.own = dataclasses.replace(self.settings, own_embed_size=0), None
-            self.embedder = self.make_embedder(self.schema, wide=True)
-            self._forget_graphs()
+        super().make_way_for(checkpoint)
+        if not self.settings.own_size:
+            self.own = None
 
     def own_logits(self, features: Features) -> tf.Tensor:
         return self.wide(features) + self.own(features) if self.own else self.wide(features)

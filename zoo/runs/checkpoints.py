@@ -149,7 +149,9 @@ class KeepCheckpoints(Callback):
         except OSError as error:
             cause = str(error) if "cannot write" in str(error) else f"cannot write {path} ({error})"
             raise OSError(f"{cause}; the earlier checkpoints are whole") from None
-        self._run.update(best=self.notes["best"], figures=self.notes["figures"])
+        # Within a later epoch, the other commands are better off with the end of the one before.
+        whole = self._run.read().get("whole") if self.model.is_relearning else self.model.steps
+        self._run.update(best=self.notes["best"], figures=self.notes["figures"], whole=whole)
         self._run.prune(self._settings.keep_checkpoints)
         self._saved_at, self._saved_step = time.monotonic(), self.model.steps
         self._checked_step = self._saved_step

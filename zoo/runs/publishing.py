@@ -26,7 +26,12 @@ class KeepPublishing(Callback):
         self._published_at, self._published_step = time.monotonic(), 0
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        self.publish_if_due()
+        if not self.model.is_relearning:
+            self.publish_if_due()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if not self._settings.follow:
+            self.publish_if_due()
 
     def publish_if_due(self) -> None:
         if time.monotonic() - self._published_at >= self._settings.publish_seconds:
@@ -50,3 +55,5 @@ class KeepPublishing(Callback):
             self._folder.prune(chosen.keep_versions)
         log.info("Published step %d as %s", self.model.steps, path)
         self._published_at, self._published_step = time.monotonic(), self.model.steps
+        if self.model.solver.is_averaging:  # Then the epoch's end changes the model without a step.
+            self._published_step = 0

@@ -10,7 +10,7 @@ from zoo.core.settings import Json, Settings
 from zoo.data.schema import Schema
 from zoo.runs.run_files import RunFiles, fingerprint
 from zoo.runs.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
-from zoo.solvers.settings import CommonSettings
+from zoo.solvers.settings import FIRST_DEFAULTS, CommonSettings
 
 log = logging.getLogger(__name__)
 _HAD_OWN_EPOCHS = ("LogisticRegression", "Ranker", "Tagger", "SkipGram")
@@ -57,10 +57,10 @@ def is_of_first_defaults(run: ModelDir) -> bool:
     return "epochs" not in run.read()
 
 
-def _as_first_spelled(request: Json, earlier: Json) -> Json:
+def _as_first_spelled(request: Json, earlier: Json, has_task: bool) -> Json:
     """A request leaves out the defaults, and these were the defaults then."""
-    then = {"defaults_version": 1, "patience": 5 if request["model"] == "Tagger" else 1}
-    then |= {} if request["model"] in _HAD_OWN_EPOCHS else {"epochs": 1}
+    then = FIRST_DEFAULTS | {"patience": 5 if request["model"] == "Tagger" else 1}
+    then |= {} if has_task or request["model"] in _HAD_OWN_EPOCHS else {"epochs": 1}
     return {n: one for n, one in request.items() if n in earlier or then.get(n, ()) != one}
 
 
@@ -69,7 +69,8 @@ def _require_same_run(run: ModelDir, request: Json, kind: type[CommonSettings]) 
         return  # It failed before its first checkpoint, so there is nothing to lose.
     record = run.read()
     earlier = kind.from_stored(record["request"])
-    request = _as_first_spelled(request, earlier) if is_of_first_defaults(run) else request
+    if is_of_first_defaults(run):
+        request = _as_first_spelled(request, earlier, "targets" in record.get("schema", {}))
     if earlier.get("schema") and request.get("schema") and "id_rule" not in earlier["schema"]:
         given = {name: one for name, one in request["schema"].items() if name != "id_rule"}
         request = request | {"schema": given}  # A config without a version had rule 1 then.

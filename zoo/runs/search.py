@@ -27,7 +27,7 @@ class NextTrial:
     def __init__(self, done: Trials, space: Space, usual: Json, seed: int) -> None:
         """The first trial has the `usual` values, where the space holds them, or a list's first."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._space = space
+        self._space, self.is_first = space, not done.trials
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
             sampler = optuna.samplers.TPESampler(

@@ -42,11 +42,11 @@ def usual_values(model: "Model", batch_size: int) -> Json:
         rule = chosen.for_rows()
         l1, l2 = chosen.penalties if isinstance(chosen, LRSettings) else (rule.l1, rule.l2)
         return values | {"learning_rate": rule.learning_rate, "l1": l1, "l2": l2}
-    tables = [one for dim, one in model.embedder.tables.items() if dim]
-    parts = [part for table in tables[:1] for part in table.parts]
+    parts = next((table.parts for dim, table in model.embedder.tables.items() if dim), ())
     rows = zip(("sparse_learning_rate", "wide_learning_rate"), parts, strict=False)
     values |= {name: part.optimizer.learning_rate for name, part in rows}
-    values |= {"initial_accumulator": one.optimizer.initial_accumulator for one in parts[:1]}
+    if parts:
+        values["initial_accumulator"] = parts[0].optimizer.initial_accumulator
     dense_rate = chosen.dense_rate(chosen.optimizer, model.task.dense_rate_factor)
     return values | {"learning_rate": dense_rate, "forget": chosen.forgetting}
 

@@ -26,6 +26,7 @@ from zoo.engine.streams import Epochs
 from zoo.models.arguments import Labelled, evaluated_schema
 from zoo.models.base import Model
 from zoo.models.epochs import PATIENCE, hold_back, try_epochs
+from zoo.models.evaluation import Evaluation
 from zoo.runs.run import train
 from zoo.runs.samples import OnSamples
 from zoo.runs.search import NextTrial
@@ -63,7 +64,8 @@ class Tuner:
             if (best := done.trials[number - 1]).state != COMPLETE:
                 raise TrainingError("every trial failed; the first lines above say why")
             if done.kept != number:
-                run.clear()
+                if done.kept:
+                    run.clear()
                 done.kept = number
                 done.save(run)
         chosen = best.settings | ({"epochs": best.epoch} if best.epoch else {})
@@ -104,8 +106,10 @@ class Tuner:
         source, valid = self._data(model, recipe.source, recipe.valid)
         usual = usual_values(model, batch_size)
         most = self.settings.epochs or solver.epochs_to_try(size) or solver.default_epochs(size)
-        space = default_space(model.settings, usual | ({"forget": None} if most == 1 else {}))
-        space = {n: one for n, one in space.items() if n not in self.given} | self.own_space
+        fixed = {*self.given, *["forget"] * (most == 1)}
+        fixed |= {"embed_size"} if any(f.dim or f.init_from for f in schema.features) else set()
+        space = default_space(model.settings, usual)
+        space = {n: one for n, one in space.items() if n not in fixed} | self.own_space
         searched = list(space)
         if "sparse_learning_rate" in space and "initial_accumulator" not in {*self.given, *space}:
             space["initial_accumulator"] = [usual["initial_accumulator"]]  # A rate would reset it.
@@ -156,14 +160,21 @@ class Tuner:
             pruning = _Pruning(trial.is_hopeless, stream)
             patience = self.settings.patience or max(model.task.patience, PATIENCE)
             best = try_epochs(
-                model, stream, Labelled(valid), patience, [pruning], self.settings.shuffle
+                model,
+                stream,
+                Evaluation(model, Labelled(valid)),
+                patience,
+                [pruning],
+                self.settings.shuffle,
             )
-        except TrainingError as error:
+        except (TrainingError, InputError) as error:
+            if trial.is_first and isinstance(error, InputError):  # Nothing is stored, so mend it.
+                raise
             log.warning("warning: %s", error)
         else:
             figures = {n: one for n, one in best.logs.items() if n.startswith("val_")}
             record.metrics = {name: one for name, one in figures.items() if math.isfinite(one)}
-            record.epoch = None if model.solver.has_converged else best.epoch
+            record.epoch = None if pruning.has_converged else best.epoch
             record.value = record.metrics.get(model.task.best_by)
             record.state = PRUNED if pruning.has_pruned else COMPLETE
             record.state = FAILED if record.value is None else record.state
@@ -189,7 +200,7 @@ class _Pruning(Callback):
 
     def __init__(self, is_hopeless: Callable[[float], bool], stream: Epochs[Samples]) -> None:
         super().__init__()
-        self._is_hopeless, self.has_pruned = is_hopeless, False
+        self._is_hopeless, self.has_pruned, self.has_converged = is_hopeless, False, False
         size = stream.data.source.estimate_samples() or math.inf
         self._gap = size / _CHECKS_IN_ONE_PASS if stream.epochs == 1 else math.inf
         self._checks = 0
@@ -202,7 +213,8 @@ class _Pruning(Callback):
 
     def on_usable_epoch(self, epoch: int, logs: Logs) -> None:
         value, is_last = logs[self.model.task.best_by], epoch + 1 >= self.params["epochs"]
-        is_over = is_last or self.model.stop_training or self.model.solver.has_converged
+        self.has_converged = self.model.solver.has_converged
+        is_over = is_last or self.model.stop_training or self.has_converged
         if math.isfinite(value) and not self._checks:
             self._check(value, may_prune=not is_over)
 

@@ -48,14 +48,13 @@ class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
 class GradientSolver(BatchSolver):
     def __init__(self, model: Network) -> None:
         super().__init__(model)
-        self._average, self._may_average = WeightAverage(model), False
+        self._average, self._is_usual = WeightAverage(model), False
 
     def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
         chosen = self.model.settings
         optimizer = chosen.optimizer if given.optimizer is None else given.optimizer
         # An optimizer or a schedule of the user's own is left to do as Keras defines it.
-        is_usual = optimizer == chosen.optimizer == "adam" and not chosen.schedule
-        self._may_average = is_usual and chosen.is_adaptive
+        self._is_usual = optimizer == chosen.optimizer == "adam" and not chosen.schedule
         if isinstance(optimizer, str) and (name := optimizer.lower()) in _OPTIMIZERS:
             rate = chosen.dense_rate(name, self.model.task.dense_rate_factor)
             optimizer = _OPTIMIZERS[name](
@@ -89,11 +88,13 @@ class GradientSolver(BatchSolver):
                 f.vocabulary_name for f in self.model.schema.features if f.init_from or f.frozen
             }
             forget_rare_ids(self.model.embedder, self._forgetting, given)
+            self.model.is_relearning = True
 
     def traced_step(self) -> Callable[[Batch], StepResult]:
         model, step = self.model, super().traced_step()
         steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
-        stride = WeightAverage.stride(steps) if self._may_average and not self.upkeep else 0
+        may_average = self._is_usual and model.settings.is_adaptive and not self.upkeep
+        stride = WeightAverage.stride(steps) if may_average else 0
         numbers = itertools.count(model.steps + 1)
 
         def step_and_average(batch: Batch) -> StepResult:
@@ -106,8 +107,13 @@ class GradientSolver(BatchSolver):
 
         return step_and_average if stride and model.trainable else step
 
+    @property
+    def is_averaging(self) -> bool:
+        return bool(self._average.state)
+
     def end_pass(self) -> None:
         self._average.assign()
+        self.model.is_relearning = False
 
     def end(self) -> None:
         super().end()

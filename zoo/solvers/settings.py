@@ -24,8 +24,8 @@ _ROW_RATES = {
 ONLINE_RATES = {"ftrl": 0.08, "adagrad": 0.05, "adam": 0.002}
 QUASI_NEWTON = ("lbfgs", "owlqn")
 _PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
-_FIRST = {"defaults_version": 1}
-# Adagrad's rate for the embeddings of a sample with 40 ids. Each moves the logit, so fewer go faster.
+FIRST_DEFAULTS = {"defaults_version": 1, "own_embed_size": 0}  # What stored runs had before these.
+# Adagrad's rate for the embeddings of a sample of 40 ids. Each moves the logit, so fewer go faster.
 _RATE_AT_40, _RATE_POWER, _ACCUMULATOR, _FORGET = 0.012, -0.3, 0.01, 2000.0
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
@@ -60,7 +60,8 @@ class CommonSettings(StoreSettings):
     @classmethod
     def from_checkpoint(cls, values: Mapping[str, object]) -> Json:
         """It has all the settings of its time. One that it lacks is as it was then."""
-        return {n: one for n, one in _FIRST.items() if n in cls.names()} | cls.from_stored(values)
+        first = {name: one for name, one in FIRST_DEFAULTS.items() if name in cls.names()}
+        return first | cls.from_stored(values)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def _score(run: Run, model: Model, source: Source, settings: ReportSettings) -> 
     if not (head := first_head(model.task)):
         return
     if settings.importance and 1 < len(model.schema.features) <= _MOST_FEATURES:
-        run.importance = model.importance(source, samples=_SHUFFLED_SAMPLES)
+        run.importance = Model.importance(model, source, samples=_SHUFFLED_SAMPLES)
     columns = list(dict.fromkeys(settings.slice)) or _columns_of_few_values(model.schema, source)
     truth, cells = read_truth(source, model.schema, columns)
     scored = scored_by(model, head, source, truth)
