@@ -119,7 +119,7 @@ def _grocery(valid: bool) -> tuple[Any, Any, zoo.Schema]:
 def histories(seed: int, valid: bool) -> dict[str, Figures]:
     data = Split(*_grocery(valid))
     kinds = {"din": zoo.models.DIN, "bst": zoo.models.BST, "dien": zoo.models.DIEN}
-    return {name: _on(data, kind, seed) for name, kind in kinds.items()}
+    return {name: _on(data, kind, seed, epochs=1) for name, kind in kinds.items()}
 
 
 def rocket(seed: int, valid: bool) -> dict[str, Figures]:

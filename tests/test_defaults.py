@@ -47,6 +47,7 @@ def test_a_row_shrinks_by_how_often_it_was_seen():
     np.testing.assert_array_equal(embeddings(model, "item", [5]), items)
 
 
+@pytest.mark.slow
 def test_more_epochs_do_not_learn_rare_ids_by_heart():
     def loss(**settings):
         model = zoo.models.DeepCTR(SCHEMA, store="flat", **settings)
@@ -118,6 +119,7 @@ def test_a_run_resumes_with_the_epochs_that_it_chose(cli, tmp_path):
     assert_same_model(zoo.load_model(run.path), whole)
 
 
+@pytest.mark.slow
 def test_validation_data_chooses_the_epoch(cli, tmp_path):
     for name, seed in (("train", 0), ("valid", 1)):
         tastes(4000, seed).to_csv(tmp_path / name, index=False)
@@ -166,6 +168,7 @@ def test_a_model_is_not_left_halfway_through_relearning(tmp_path):
         zoo.load_model(tmp_path / "cut")
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_is_used_and_published_as_its_last_epoch_left_it(
     cli, tmp_path, monkeypatch
 ):
@@ -187,6 +190,7 @@ def test_an_unfinished_run_is_used_and_published_as_its_last_epoch_left_it(
     assert published == [*range(1, 11), 20]
 
 
+@pytest.mark.slow
 def test_the_trial_takes_only_the_validation_steps():
     endless = tf.data.Dataset.from_tensors(dict(strangers(50))).repeat()
     model = small_model(SCHEMA, store="flat")

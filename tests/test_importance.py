@@ -78,6 +78,7 @@ def test_parallel_histories_are_shuffled_together():
     assert set(model.importance(frame)["feature"]) == {"item", "kind", "seen, kinds"}
 
 
+@pytest.mark.slow
 def test_a_ranker_keeps_its_groups():
     frame, _ = every_kind(1000)
     frame = frame.assign(query=np.arange(1000) // 10)
@@ -87,6 +88,7 @@ def test_a_ranker_keeps_its_groups():
     assert (first["feature"], first["metric"]) == ("item", "ndcg@10") and first["low"] > 0.1
 
 
+@pytest.mark.slow
 def test_the_command_and_the_report_cover_each_label_on_shards(cli, tmp_path):
     frame = labelled_log(3000)[["item", "user", "click", "price"]]
     schema = zoo.Schema.infer(frame, ["click", "price"], task={"price": "regression"})

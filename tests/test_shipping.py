@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import zoo
 from tests.support import every_kind, small_model, write_csv
 from zoo.analysis.comparing import _figures
-from zoo.tasks.metrics import exact_metrics
 from zoo.tasks.jackknife import folds_of
+from zoo.tasks.metrics import exact_metrics
 from zoo.tasks.scored import Scored
 
 

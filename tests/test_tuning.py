@@ -32,6 +32,7 @@ def trials_in(folder):
     return Trials.of(ModelDir(folder)).trials
 
 
+@pytest.mark.slow
 def test_the_folder_holds_the_best_trial_and_a_config_that_repeats_it(flags, cli, tmp_path):
     (mine := flags["model_dir"] / "checkpoints/mine").mkdir(parents=True)
     summary = json.loads(cli("lr tune", trials=4, **flags).out)

@@ -1,6 +1,7 @@
 """The one pipeline from any Source to batches."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class BatchReader:
         self.keep = [*keep, *(getattr(self.batching, name) for name in self._own_fields)]
         self.position = Position()
         self.spec: Batch | None = None
+        self._last: tuple[object, tf.data.Dataset] | None = None
 
     def read(
         self, *, shuffle: bool = False, seed: int = 0, scoring: bool = False
@@ -58,7 +60,11 @@ class BatchReader:
         start = self.position
         order = Order(shuffle, seed, start.epoch, scoring)
         self.source.check_rows(self.schema, order, self.keep)
-        dataset = self._dataset(order, start)
+        # Building a pipeline takes as long as a pass over a small set, so the same one is kept.
+        plan = order if shuffle else dataclasses.replace(order, epoch=0), start.unit, start.batch
+        if not self._last or self._last[0] != plan:
+            self._last = plan, self._dataset(order, start)
+        dataset = self._last[1]
         spec = self.spec = dataset.element_spec[1]
         with plain_errors():
             for unit_tensor, *tensors in _flat_elements(dataset):

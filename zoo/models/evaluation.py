@@ -39,6 +39,7 @@ class Evaluation:
         self._steps, self._frequency = steps, frequency
         self._batch_size = batch_size or model.task.scoring_batch_size
         self._roles, self._warns = evaluated_schema(model.task, data), True
+        self._reader: WatchedReader | None = None
         self.samples = 0  # In its last run.
 
     def checked(self) -> "Evaluation":
@@ -62,7 +63,10 @@ class Evaluation:
             weight=self._roles.weight, group=self._roles.group if by_group else None
         )
         watched = model if warns and model.steps else None
-        reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
+        reader = self._reader
+        if not reader or reader.schema != schema or self._steps:  # Then its pass has no end.
+            reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
+        self._reader = reader
         step = model.traced.get(functools.partial(evaluation_step, model), "test", reader)
         logs, samples = evaluate_loop(model, reader, step, callbacks, self._steps)
         self.samples = samples

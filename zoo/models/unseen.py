@@ -35,7 +35,7 @@ class WatchedReader(BatchReader):
     """Notes the ids of the first batches and of a few later ones, and checks them at the end."""
 
     def __init__(self, model: Knowing | None, *arguments: Any) -> None:
-        """Nothing is checked without a `model`."""
+        """Nothing is checked without a `model`, or after the first pass."""
         super().__init__(*arguments)
         self._model = model
 
@@ -48,6 +48,7 @@ class WatchedReader(BatchReader):
             yield batch
         if noted and self._model:
             warn_of_unseen_ids(self._model, self.source, self.schema, noted)
+        self._model = None
 
 
 def warn_of_unseen_at_start(model: Knowing, source: Source, trained: Schema) -> None:
