@@ -209,6 +209,6 @@ def test_the_slice_is_weighted_for_dropped_negatives():
 def test_a_trial_takes_every_kind_of_feature_and_spares_given_vectors():
     frame, schema = every_kind(5000)
     vectors = pd.DataFrame(np.eye(4, dtype="f4"), index=["0", "1", "2", "99"])
-    model = small_model(schema.with_feature("item", init_from=vectors))
-    assert len(model.fit(frame, sample_weight=np.ones(5000), batch_size=500, verbose=0).epoch) > 1
+    model = small_model(schema.with_feature("item", init_from=vectors), learning_rate=0.03)
+    assert len(model.fit(frame, sample_weight=np.ones(5000), batch_size=100, verbose=0).epoch) > 1
     np.testing.assert_array_equal(embeddings(model, "item", [99]), [[0, 0, 0, 1]])

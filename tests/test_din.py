@@ -38,7 +38,7 @@ def frame():
 def model(request, frame):
     options = {"embed_size": 4, "hidden_units": [8], "init_scale": 1, "batch_norm": True}
     model = zoo.models.DIN(SCHEMA, softmax=request.param, **options)
-    model.fit(frame, verbose=0)
+    model.fit(frame, epochs=1, verbose=0)
     return model
 
 
@@ -103,7 +103,7 @@ def test_attention_beats_pooling_where_one_item_matters():
     found = {}
     for attention in (False, True):
         model = zoo.models.DIN(schema, history="items:item,topics:topic", attention=attention)
-        model.fit(train, verbose=0)
+        model.fit(train, epochs=1, verbose=0)
         found[attention] = model.evaluate(test, verbose=0, return_dict=True)["auc"]
     assert found[True] >= found[False] + 0.03
     top = model.explain(test, top=1)["attended_1"].astype(int).to_numpy()

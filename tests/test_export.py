@@ -17,7 +17,7 @@ from tests.support import STORED_RUNS, as_request, every_kind, small_model, stoc
 def exported(tmp_path_factory):
     frame, schema = every_kind()
     model = small_model(schema, batch_norm=True, dropout=0.1, init_scale=0.5)
-    model.fit(frame, verbose=0)
+    model.fit(frame, epochs=1, verbose=0)
     path = tmp_path_factory.mktemp("export") / "1"
     model.export(path)
     return model, path, frame.assign(item=frame["item"].where(frame.index % 9 > 0, 12345))
@@ -85,7 +85,7 @@ def test_odd_column_names_get_legal_ones(tmp_path):
 
 @pytest.mark.slow
 def test_every_export_takes_empty_lists_and_batches_with_onednn_on_and_off(tmp_path):
-    names = ["din", "dien", "rocket", "mmoe", "lr", "tagger", "skipgram"]
+    names = ["din", "dien", "bst", "dlrm", "xdeepfm", "rocket", "mmoe", "lr", "tagger", "skipgram"]
     for name in names:
         zoo.load_model(STORED_RUNS / name).export(tmp_path / name)
     command = [sys.executable, Path(__file__).with_name("score_empty_requests.py"), *names]

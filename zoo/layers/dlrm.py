@@ -34,7 +34,8 @@ class DLRM(keras.layers.Layer):
         pairs = list(itertools.combinations(range(len(names)), 2))
         dots = tf.reshape(tf.matmul(fields, fields, transpose_b=True), [-1, len(names) ** 2])
         dots = tf.gather(dots, [i * len(names) + j for i, j in pairs], axis=1)
-        hidden = self.top(tf.concat([dots, bottom], 1))
+        # Without numbers it is the same in every sample, and would only switch the top's units off.
+        hidden = self.top(tf.concat([dots, bottom * float(bool(features.number_names))], 1))
 
         columns = [repr(sorted([names[i], names[j]])) for i, j in pairs]
         name_axis(self.top.stack[0].kernel, 0, [*columns, *map(str, range(dim))])

@@ -583,7 +583,8 @@ class Model(RowModel):
         rockets = (one for one in self._flatten_layers() if isinstance(one, Rocket))
         unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
         served = [one for one in named_weights(self).values() if id(one) not in unserved]
-        return Contents(self.schema, self.embedder, served, made_by, precision, drop_below)
+        least = drop_below + max(drop_below - 1, 0) * self.repeats  # A row counts every epoch's.
+        return Contents(self.schema, self.embedder, served, made_by, precision, least)
 
     def warm_start(self, filepath: PathLike, data: object = None) -> None:
         """Like `load_weights`, but features may have been added or removed.

@@ -127,5 +127,6 @@ def _undone(model: _Model) -> Iterator[None]:
     finally:
         model.set_weights(weights)
         state.restore(model.optimizer)
+        model.repeats, model.is_relearning = 0, False
         for counter in (model.embedder.steps, model._train_counter, model._test_counter):
             counter.assign(0)

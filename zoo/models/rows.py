@@ -50,6 +50,7 @@ class RowModel(keras.Model):
     weight_scale = 1.0  # On the sample weights, in training; see adapting.py.
     trains_flat = False  # Whether its shared tables are not worth their cost; likewise.
     only_data: int | None = None  # A checksum of the data, while it has trained on no other.
+    repeats = 0  # Its passes over that data, after the first.
     is_relearning = False  # From when it forgets its rare ids, to the end of that epoch.
     loaded_optimizer: OptimizerState | None = None  # Until training needs it.
 

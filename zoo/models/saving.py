@@ -27,6 +27,7 @@ class Storable(Trainable, Protocol):
     weight_scale: float
     trains_flat: bool
     only_data: int | None
+    repeats: int
     loaded_optimizer: OptimizerState | None
     _is_compiled: bool
 
@@ -64,6 +65,7 @@ def write_model(model: Storable, path: PathLike, notes: Json | None) -> None:
         "weight_scale": model.weight_scale,
         "trains_flat": model.trains_flat,
         "only_data": model.only_data,
+        "repeats": model.repeats,
         "is_relearning": model.is_relearning,
         "bookmark": state and state.bookmark(),
         "notes": notes,
@@ -120,7 +122,7 @@ def restore_progress(model: Storable, checkpoint: Checkpoint) -> None:
     model.embedder.upkeep.restore(about)
     model.weight_scale = about.get("weight_scale", 1.0)
     model.trains_flat = about.get("trains_flat", False)
-    model.only_data = about.get("only_data")
+    model.only_data, model.repeats = about.get("only_data"), about.get("repeats", 0)
     model.is_relearning = about.get("is_relearning", False)
     compiled = Compiled.from_dict(about.get("compiled", {}))
     if not model._is_compiled:

@@ -49,6 +49,7 @@ class Network(Trainable, Protocol):
     weight_scale: float
     trains_flat: bool
     only_data: int | None
+    repeats: int
     traced: TracedSteps
     _train_counter: tf.Variable  # The TensorBoard callback's step.
 

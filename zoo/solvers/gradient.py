@@ -75,6 +75,7 @@ class GradientSolver(BatchSolver):
         if is_new or model.only_data is not None:
             found = adapting.checksum(self.data.source, model.schema)
             model.only_data = found if is_new or found == model.only_data else None
+            model.repeats *= not is_new and model.only_data is not None
 
     @property
     def _forgetting(self) -> float:
@@ -89,6 +90,7 @@ class GradientSolver(BatchSolver):
             }
             forget_rare_ids(self.model.embedder, self._forgetting, given)
             self.model.is_relearning = True
+            self.model.repeats += 1
 
     def traced_step(self) -> Callable[[Batch], StepResult]:
         model, step = self.model, super().traced_step()
