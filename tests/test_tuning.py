@@ -68,7 +68,7 @@ def test_trials_parse_the_files_once_and_outlive_one_that_diverges(flags, cli, m
     reads, parser = [], CsvSource.parser
     monkeypatch.setattr(CsvSource, "parser", lambda *given: reads.append(1) or parser(*given))
     del flags["valid"]
-    flags = with_space(flags, {"sparse_learning_rate": [0.05, 1e20, 1e21, 1e22]}) | {"epochs": 2}
+    flags = with_space(flags, {"sparse_learning_rate": {"low": 0.01, "high": 1e30}}) | {"epochs": 2}
     counts = []
     for trials in (1, 3):
         reads.clear()
@@ -78,7 +78,7 @@ def test_trials_parse_the_files_once_and_outlive_one_that_diverges(flags, cli, m
         counts.append(len(reads))
     assert abs(counts[0] - counts[1]) <= 1  # The last run may have another number of epochs.
     assert {one.state for one in trials_in(f"{flags['model_dir']}3")} == {"complete", "failed"}
-    assert json.loads(printed.out)["settings"]["sparse_learning_rate"] == 0.05
+    assert json.loads(printed.out)["settings"]["sparse_learning_rate"] < 0.1
 
 
 @pytest.mark.slow
