@@ -18,7 +18,7 @@ BATCH = 2048
 
 @dataclass(frozen=True)
 class Options(Settings):
-    steps: int = setting(35, "In a timed run.", minimum=10)
+    steps: int = setting(100, "In a timed run.", minimum=10)
     rounds: int = setting(3, "Runs of each model.", minimum=1)
 
 
