@@ -77,7 +77,7 @@ def _trials(done: Trials) -> tuple[list[str], list[list[object]]]:
         n for n in done.trials[0].settings if len({str(t.settings[n]) for t in done.trials}) > 1
     ]
     metrics = [done.metric, *(n for n in _keys(t.metrics for t in done.trials) if n != done.metric)]
-    rows = []
+    rows: list[list[object]] = []
     for number in done.ranked():
         trial = done.trials[number - 1]
         state = "kept" if number == done.kept else trial.state
