@@ -184,14 +184,19 @@ class Model(RowModel):
             self.schema = schema
             self._forget_graphs()
 
-    def make_way_for(self, checkpoint: Checkpoint) -> None:
-        stored = self.Settings.from_checkpoint(checkpoint.about["settings"])
-        if stored.get("defaults_version") != 1 or not getattr(self.settings, "is_adaptive", False):
-            return
+    def as_it_was_then(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        stored, own = self.Settings.from_checkpoint(checkpoint.about["settings"]), self.settings
         older = {n: one for n, one in FIRST_DEFAULTS.items() if stored.get(n, ()) in (one, None)}
-        if older := {n: one for n, one in older.items() if n not in self._given_names}:
-            self.settings = dataclasses.replace(self.settings, **older)
-            self.embedder = self.make_embedder(self.schema, self._has_wide)
+        older = {name: one for name, one in older.items() if name not in self._given_names}
+        if not (older and stored.get("defaults_version") == 1 and getattr(own, "is_adaptive", 0)):
+            return {}
+        self.settings = then = dataclasses.replace(own, **older)
+        embedder, self.settings = self.make_embedder(self.schema, self._has_wide), own
+        return {"settings": then, "embedder": embedder}
+
+    def use_attributes(self, attributes: Mapping[str, Any]) -> None:
+        super().use_attributes(attributes)
+        if attributes:
             self._forget_graphs()
 
     def _forget_graphs(self) -> None:

@@ -1,7 +1,8 @@
 """What every Keras model with Tables has, whatever it is trained on."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -151,12 +152,29 @@ class RowModel(keras.Model):
                 f"{filepath} was saved {WHILE_RELEARNING}", NotLearningWarning, stacklevel=2
             )
 
-    def make_way_for(self, checkpoint: Checkpoint) -> None:
-        """Goes back to the defaults that the checkpoint was trained with."""
+    def as_it_was_then(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        """The attributes that the defaults of the checkpoint's time would make different."""
+        return {}
+
+    @contextmanager
+    def making_way_for(self, checkpoint: Checkpoint) -> Iterator[None]:
+        """Around taking its weights. If it is refused, the model keeps its own."""
+        older = self.as_it_was_then(checkpoint)
+        own = {name: getattr(self, name) for name in older}
+        try:
+            self.use_attributes(older)
+            yield
+        except InputError:
+            self.use_attributes(own)
+            raise
+
+    def use_attributes(self, attributes: Mapping[str, Any]) -> None:
+        for name, value in attributes.items():
+            setattr(self, name, value)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.make_way_for(checkpoint)
-        saving.restore_weights(self, checkpoint, with_rows=True)
+        with self.making_way_for(checkpoint):
+            saving.restore_weights(self, checkpoint, with_rows=True)
         saving.restore_progress(self, checkpoint)
         self.embedder.started = set(self.embedder.dims)
 

@@ -40,10 +40,9 @@ class SeveralLabels(Model):
         labels = range(len(self.schema.labels) if size else 0)
         return [*parts, *(Part(own_part(i), size, rule, shared.init_scale) for i in labels)]
 
-    def make_way_for(self, checkpoint: Checkpoint) -> None:
-        super().make_way_for(checkpoint)
-        if not self.settings.own_size:
-            self.own = None
+    def as_it_was_then(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        older = super().as_it_was_then(checkpoint)
+        return older | {"own": None} if older and not older["settings"].own_size else older
 
     def own_logits(self, features: Features) -> tf.Tensor:
         return self.wide(features) + self.own(features) if self.own else self.wide(features)

@@ -40,16 +40,16 @@ def warm_start(model: RowModel, path: PathLike, source: Source | None) -> None:
     names = [[f.name for f in (*s.features, *s.cross_features)] for s in (stored, model.schema)]
     added, removed = ([n for n in names[i] if n not in names[1 - i]] for i in (1, 0))
     old = None
-    model.make_way_for(checkpoint)
     if is_same_shape(model.schema, stored):
         model.load_weights(checkpoint.path)
     else:
         require_same_tasks(model.schema, stored, checkpoint.path)
-        model.use_schema(inherit_scales(model.schema, stored, checkpoint.path))
-        old = _stored_model(model, checkpoint, stored)
-        checkpoint.require_layouts(model.embedder.tables, exactly=False)
-        _take_dense(old, model)
-        _take_rows(checkpoint.verified(), old, model)
+        with model.making_way_for(checkpoint):
+            model.use_schema(inherit_scales(model.schema, stored, checkpoint.path))
+            old = _stored_model(model, checkpoint, stored)
+            checkpoint.require_layouts(model.embedder.tables, exactly=False)
+            _take_dense(old, model)
+            _take_rows(checkpoint.verified(), old, model)
         restore_progress(model, checkpoint)
     log.info(
         "Took from %s, at step %s: %s rows, the dense weights, the optimizers' state and the "
