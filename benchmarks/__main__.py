@@ -22,6 +22,7 @@ NAMES = (
     "quality",
     "models",
     "tune",
+    "retrieval",
     "limits",
 )
 

@@ -49,13 +49,14 @@ def _columns(random: np.random.RandomState, rows: int, users: int, ads: int) -> 
 
 
 @contextlib.contextmanager
-def _server(folder: Path) -> Iterator[dict[str, str]]:
-    flags = [f"--model={folder}", "--port=0", "--rest_api_port=0"]
+def server(folder: Path, *others: str) -> Iterator[tuple[dict[str, str], int]]:
+    """Its addresses, and its process."""
+    flags = [f"--model={folder}", "--port=0", "--rest_api_port=0", *others]
     with subprocess.Popen(
         [sys.executable, "-m", "zoo", "serve", *flags], stdout=subprocess.PIPE
     ) as process:
         try:
-            yield json.loads(process.stdout.readline() if process.stdout else "")
+            yield json.loads(process.stdout.readline() if process.stdout else ""), process.pid
         finally:
             process.terminate()
 
@@ -129,7 +130,7 @@ def run(options: Options) -> dict[str, Any]:
     ]
     with tempfile.TemporaryDirectory() as name:
         export = model.publish(folder := Path(name, "served"))
-        with _server(folder) as addresses:
+        with server(folder) as (addresses, _):
             ways = _ways(addresses, export, requests)
             for call in ways.values():
                 np.testing.assert_allclose(call(0), ways["bare"](0), atol=1e-6)

@@ -26,6 +26,11 @@ MEMBERS = {
     "models.Ranker": "coefficients",
     "models.Tagger": "predict",
     "models.SkipGram": f"{_OF_ALL_MODELS} vectors similar save_vectors",
+    "Events": "schema",
+    **dict.fromkeys(
+        ["models.TwoTower", "models.SASRec", "models.TDM"],
+        "fit evaluate recommend similar describe save load load_weights export publish steps",
+    ),
     "layers.CRF": "viterbi",
 }
 

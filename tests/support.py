@@ -148,9 +148,9 @@ def write_shards(frame, schema, folder):
     return folder
 
 
-def stored_export(name, folder):
+def stored_export(name, folder, stored=STORED_RUNS):
     """A folder of versions, with the stored export unpacked as its first."""
-    served = shutil.copytree(STORED_RUNS / f"{name}_export", folder / "served")
+    served = shutil.copytree(stored / f"{name}_export", folder / "served")
     graph = gzip.decompress((served / "1/saved_model.pb.gz").read_bytes())
     (served / "1/saved_model.pb").write_bytes(graph)
     return served
@@ -178,3 +178,20 @@ def zoo_process(words, *wrapper, **flags):
     command = [*wrapper, sys.executable, "-m", "zoo", *words.split()]
     command += [f"--{name}={value}" for name, value in flags.items()]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def served_lists(call, views, top, where=None, keep_seen=False, **inputs):
+    """What `call(signature, inputs)` gives the users of some views, as `recommend` has it."""
+    histories = views.groupby("user")["item"].agg(lambda own: list(map(str, own)))
+    rows = len(histories)
+    inputs |= {"history": tf.constant(padded(histories, "")), "k": tf.fill([rows], top)}
+    if where:
+        inputs |= {
+            "where": tf.constant([where] * rows),
+            "keep_seen": tf.fill([rows], 1 * keep_seen),
+        }
+    answer = call("filtered" if where else "recommend", inputs)
+    items, scores = np.asarray(answer["items"]), np.asarray(answer["scores"])
+    users, ranks = np.nonzero(items != b"")
+    found = {"item": [one.decode() for one in items[users, ranks]], "score": scores[users, ranks]}
+    return pd.DataFrame({"user": histories.index[users], "rank": ranks + 1, **found})

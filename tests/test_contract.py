@@ -9,8 +9,9 @@ import pytest
 import tensorflow as tf
 
 import zoo
-from tests.support import assert_same_model, padded, topic_sentences, write_csv
+from tests.support import assert_same_model, padded, served_lists, topic_sentences, write_csv
 from zoo.artifacts.model_dir import ModelDir
+from zoo.generated import view_log
 from zoo.models.registry import MODELS
 
 SMALL = {"embed_size": 8, "hidden_units": 8, "dropout": 0.1, "learning_rate": 0.02}
@@ -47,6 +48,11 @@ CASES = {
     "rank": ("rank", {"group": "user"}, ["mrr"]),
     "skipgram": ("skipgram", {"embed_size": 16, "subsample": 0, "batch_size": 3000}, ["pair_auc"]),
     "tagger": ("tagger", SMALL | {"batch_size": 30}, ["f1"]),
+}
+RETRIEVAL = {
+    "twotower": {"hidden_units": 16},
+    "sasrec": {"blocks": 1},
+    "tdm": {"hidden_units": 16, "beam": 40, "relearn_epochs": 1, "level_negatives": 8},
 }
 QUICK = ("deepctr", "lr", "skipgram")  # One for each kind of step.
 
@@ -98,7 +104,7 @@ def write_data(command, folder):
 
 
 def test_every_model_is_under_contract():
-    assert {command for command, _, _ in CASES.values()} == MODELS.keys()
+    assert {command for command, _, _ in CASES.values()} | RETRIEVAL.keys() == MODELS.keys()
 
 
 @pytest.mark.parametrize(
@@ -149,3 +155,34 @@ def test_it_learns_resumes_and_exports(name, cli, tmp_path):
         ]
     if name == "rocket":
         assert {21, 4} & {size for one in export.dense for size in one.shape} == {4}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RETRIEVAL)
+def test_a_retrieval_model_learns_resumes_and_exports(name, cli, tmp_path):
+    (views, items), run = view_log(600, items=320), ModelDir(tmp_path / "run")
+    flags = RETRIEVAL[name] | {"embed_size": 16, "negatives": 64, "store": "flat", "epochs": 2}
+    flags |= {"user": "user", "item": "item", "time": "time", "ignore": "price"}
+    flags |= {"train": write_csv(views, tmp_path / "views"), "model_dir": run.path}
+    flags |= {"items": write_csv(items, tmp_path / "items"), "batch_size": 200}
+    flags |= {"checkpoint_steps": 20, "keep_checkpoints": 100}
+    assert json.loads(cli(f"{name} train", **flags).out)["val_recall@10"] > 0.3
+
+    whole = zoo.load_model(run.checkpoint(run.steps()[-1]))
+    for step in run.steps()[1:]:  # For a tree, that is before it is built.
+        run.set_aside(run.checkpoint(step))
+    run.update(finished=False)
+    assert "Resuming from step 20" in cli(f"{name} train", **flags).err
+    assert_same_model(zoo.load_model(run.checkpoint(run.steps()[-1])), whole)
+
+    whole.describe(items=pd.DataFrame({"item": range(200), "genre": "war"}))
+    whole.export(tmp_path / "export")
+    export, views = tf.saved_model.load(str(tmp_path / "export")), views[views["user"] < 12]
+    for options in ({}, {"where": ["genre=crime"]}):
+        served = served_lists(lambda n, one: export.signatures[n](**one), views, 8, **options)
+        expected = whole.recommend(views, 8, **options)
+        assert len(expected) == 12 * 8 and expected.merge(views).empty
+        np.testing.assert_allclose(served["score"], expected["score"], atol=1e-4)
+        is_old = expected["item"].str.startswith("film")  # The new ones are all equal.
+        assert served["item"][is_old].tolist() == expected["item"][is_old].tolist()
+    assert b"Zoo" not in (tmp_path / "export/saved_model.pb").read_bytes()

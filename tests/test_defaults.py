@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import zoo
 from tests.support import STORED_RUNS, assert_same_model, embeddings, every_kind, small_model
+from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.model_dir import ModelDir
 from zoo.data.inputs import open_source
 from zoo.data.parsed import Parsed
@@ -212,3 +213,23 @@ def test_a_trial_takes_every_kind_of_feature_and_spares_given_vectors():
     model = small_model(schema.with_feature("item", init_from=vectors), learning_rate=0.03)
     assert len(model.fit(frame, sample_weight=np.ones(5000), batch_size=100, verbose=0).epoch) > 1
     np.testing.assert_array_equal(embeddings(model, "item", [99]), [[0, 0, 0, 1]])
+
+
+def test_a_refused_checkpoint_of_other_defaults_leaves_the_model_as_it_was():
+    old, log = zoo.load_model(STORED_RUNS / "mmoe"), STORED_RUNS / "log.csv"
+    model = zoo.models.MMoE(old.schema, hidden_units=3, store="flat")
+    model.fit(log, epochs=1, verbose=0)
+    before = model.predict(log)
+    with pytest.raises(zoo.InputError, match="does not fit"):
+        model.load_weights(STORED_RUNS / "mmoe")
+    np.testing.assert_array_equal(model.predict(log), before)
+    assert model.settings.defaults_version == 2
+
+
+def test_drop_below_counts_the_samples_of_one_epoch_without_forgetting_too(tmp_path):
+    frame = pd.DataFrame({"user": [1, 2, 2, 3, 3, 3], "click": [0, 1] * 3})
+    model = small_model(zoo.Schema([zoo.Feature("user")], ["click"]), forget=0, store="flat")
+    model.fit(frame, epochs=3, verbose=0)
+    model.export(tmp_path / "export", drop_below=3)
+    has_rows = LoadedExport(tmp_path / "export").has_rows("user", np.arange(1, 4))
+    assert has_rows.tolist() == [False, False, True]

@@ -230,6 +230,10 @@ def test_the_commands(cli, text, tmp_path):
     found = pd.read_csv(io.StringIO(done.out))
     assert found["token"].str[:3].tolist() == ["b:1"] * 3 + ["b:2"] * 3
     assert "'absent'" in done.err
+    first, second, third = found["token"][:3]
+    (tmp_path / "seen").write_text(f"{first}\nabsent\na:100\t{second}\nb:201\t{third}\n")
+    flags = {"query": "a:100", "type": "b", "top": 1, "by": "cosine", "exclude": tmp_path / "seen"}
+    assert cli("skipgram similar", **flags, **run).out.split()[1].split(",")[1] == third
 
     (tmp_path / "pairs.csv").write_text(f"token,context\na:100,{found['token'][0]}\n")
     score = cli("skipgram predict", data=tmp_path / "pairs.csv", **run).out.split()[1]

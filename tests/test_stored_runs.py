@@ -3,6 +3,7 @@
 Their data spells some ids in several ways, which their id rule keeps apart.
 """
 
+import functools
 import io
 import json
 import shutil
@@ -10,11 +11,15 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.support import STORED_RUNS, stored_export
+from tests.support import STORED_RUNS, served_lists, stored_export
 from zoo.artifacts.model_dir import ModelDir
 from zoo.models.registry import MODELS
+from zoo.serving.indexed import search_index
+from zoo.serving.watcher import Watcher
 
 COMMANDS = json.loads((STORED_RUNS / "commands.json").read_text())
+RETRIEVAL = STORED_RUNS.with_name("retrieval_v1")
+RETRIEVAL_FLAGS = json.loads((RETRIEVAL / "commands.json").read_text())
 INPUTS = {"tagger": "texts.txt", "skipgram": "pairs.csv"}
 
 
@@ -26,7 +31,7 @@ def assert_scores_as_stored(cli, name, folder, tolerance):
 
 
 def test_every_model_has_a_stored_run():
-    assert {command for command, _ in COMMANDS.values()} == MODELS.keys()
+    assert {command for command, _ in COMMANDS.values()} | RETRIEVAL_FLAGS.keys() == MODELS.keys()
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -47,3 +52,27 @@ def test_an_unfinished_one_resumes_to_the_same_scores(name, cli, tmp_path):
 
 def test_an_export_scores_as_its_run_did(cli, tmp_path):
     assert_scores_as_stored(cli, "din", stored_export("din", tmp_path), 1e-5)
+
+
+@pytest.mark.parametrize("name", RETRIEVAL_FLAGS)
+def test_a_retrieval_run_resumes_and_recommends_as_it_did(name, cli, tmp_path):
+    run = ModelDir(shutil.copytree(RETRIEVAL / name, tmp_path / "run"))
+    flags = {"model_dir": run.path, "data": RETRIEVAL / "views.csv", "top": 2}
+    found, expected = cli(f"{name} recommend", **flags).out, pd.read_csv(run.path / "lists.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(found)), expected, atol=1e-4)
+
+    summary = run.read()["summary"] | {"model_dir": str(run.path)}
+    shutil.rmtree(run.checkpoint(run.steps()[-1]))
+    run.update(finished=False)
+    flags = {"train": RETRIEVAL / "views.csv", "items": RETRIEVAL / "items.csv"}
+    done = cli(f"{name} train", model_dir=run.path, **flags, **RETRIEVAL_FLAGS[name])
+    assert "Resuming" in done.err and json.loads(done.out) == pytest.approx(summary, abs=0.04)
+
+
+def test_export_and_delta_version_2_with_index_version_1(tmp_path):
+    served = stored_export("sasrec", tmp_path, RETRIEVAL)
+    model, views = Watcher(served, pytest.fail).served.model, pd.read_csv(RETRIEVAL / "views.csv")
+    for call in (model.call, functools.partial(search_index, model)):
+        found, expected = served_lists(call, views, 2), pd.read_csv(served / "lists.csv")
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
+    assert "new" in {*served_lists(model.call, views[:1], 99)["item"]}

@@ -6,6 +6,7 @@ from .core.errors import InputError as InputError
 from .core.errors import NotLearningWarning as NotLearningWarning
 from .core.errors import TrainingError as TrainingError
 from .core.settings import setting as setting
+from .data.events.inputs import Events as Events
 from .data.feature import Feature as Feature
 from .data.inputs import Files as Files
 from .data.schema import Schema as Schema

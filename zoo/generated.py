@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-__all__ = ["click_log", "one_item_matters", "search_log"]
+__all__ = ["click_log", "one_item_matters", "search_log", "view_log"]
 
 
 def click_log(samples: int, seed: int = 0) -> pd.DataFrame:
@@ -106,3 +106,30 @@ def search_log(samples: int, seed: int = 0) -> pd.DataFrame:
     topic = np.where(strays, random.randint(len(things), size=samples), interest)
     asked = queries[topic, (queries.shape[1] * random.random_sample(samples) ** 2).astype(int)]
     return pd.DataFrame({"user": user, "query": asked, "interest": np.array([*things])[interest]})
+
+
+def view_log(users: int, seed: int = 0, items: int = 400) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Views, as `user`, `item` and `time`; and the items, with a `genre` and a `price`.
+
+    A user keeps mostly to one of eight genres, and often goes on to its next item.
+
+    Args:
+        users: How many. Each has 4 to 15 views, and none twice.
+        seed: Of the random draws.
+        items: How many.
+
+    Example:
+        views, items = zoo.generated.view_log(2000)
+    """
+    random, lengths = np.random.RandomState(seed), np.arange(users) % 12 + 4
+    genres = np.array(["drama", "comedy", "horror", "crime", "music", "nature", "sport", "war"])
+    draws = random.random_sample([users, lengths.max()])
+    strides = np.where(draws < 0.6, 1, random.randint(items, size=draws.shape)) * len(genres)
+    strides += (draws > 0.95) * random.randint(len(genres), size=draws.shape)
+    viewed = (random.randint(items, size=[users, 1]) + strides.cumsum(axis=1)) % items
+    user, time = np.nonzero(np.arange(draws.shape[1]) < lengths[:, None])
+    names = np.array([f"film-{number}" for number in range(items)], object)
+    views = pd.DataFrame({"user": user, "item": names[viewed[user, time]], "time": time})
+    numbers = np.arange(items)
+    table = {"item": names, "genre": genres[numbers % len(genres)], "price": 0.99 + numbers % 13}
+    return views.drop_duplicates(["user", "item"], ignore_index=True), pd.DataFrame(table)

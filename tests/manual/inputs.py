@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests.support import write_csv
-from zoo.generated import search_log
+from zoo.generated import search_log, view_log
 
 
 def _impressions(samples, seed):
@@ -38,6 +38,7 @@ def write_inputs(folder):
             columns="click"
         ),
         "judged.csv": clicks.rename(columns={"click": "grade", "user_id": "query"}),
+        **dict(zip(["views.csv", "films.csv"], view_log(500), strict=True)),
         "searches.csv": searches,
         "wrote.tsv": pd.DataFrame({"paper": rows % 90, "author": rows % 41}),
         "appeared.csv": pd.DataFrame({"paper": rows[:90], "venue": rows[:90] % 4}),

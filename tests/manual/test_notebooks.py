@@ -14,6 +14,10 @@ assert abs(served - model.predict(rows)[:, 0]).max() < 1e-5
 assert areas["attention"] > areas["pooling"] + 0.1
 assert (weights.argmax(axis=1) == decisive).mean() > 0.8
 """,
+    "retrieval": """
+assert metrics["recall@10"] > 0.5 > 10 * metrics["popular/recall@10"]
+assert answer["items"] == listed["item"].tolist() and answer["items"][0] == "film-26"
+""",
     "metapath2vec": """
 topics = log.groupby("query:" + log["query"])["interest"].agg(lambda some: some.mode()[0])
 assert len(related) == 10 and (topics[related["token"]] == own["interest"].iloc[0]).sum() >= 9

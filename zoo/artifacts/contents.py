@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -43,16 +44,19 @@ class Contents:
         rare = {f.vocabulary_name for f in features} - {
             f.vocabulary_name for f in features if f.init_from
         }
-        self._least_counts = np.array([drop_below * (name in rare) for name in embedder.dims])
+        self.least_counts = np.array([drop_below * (name in rare) for name in embedder.dims])
         recipe = json.dumps([schema.to_dict(), made_by, precision], sort_keys=True)
         self.recipe = hashlib.blake2b(recipe.encode(), digest_size=16).hexdigest()
 
     def rows(self, dim: int) -> Iterator[Rows]:
         table = self.embedder.tables[dim]
         for keys, rows in table.scan():
-            kept = rows[:, COUNT] >= self._least_counts[rows[:, VOCABULARY]]
+            kept = rows[:, COUNT] >= self.least_counts[rows[:, VOCABULARY]]
             weights = np.concatenate(table.weights_in(rows), axis=1)
             yield (keys, weights) if kept.all() else (keys[kept], weights[kept])
+
+    def write_extras(self, folder: Path) -> None:
+        """Any other files of a version."""
 
     def manifest(self) -> Json:
         return {

@@ -2,11 +2,14 @@
 
 served/1/saved_model.pb, variables/    a SavedModel
 served/1/assets.extra/export.json      our format's version, the export's id, and its tables
+served/1/assets.extra/index.npz        of a large catalogue, as item_index.py has it
 served/1/deltas/000001.npz, ...        each changes the model from where the last one left it
 served/2/...
 
 A delta holds `about` (JSON: version, export, number, id, parent); for each table `keys_N`, their
 `weights_N`, and `deleted_N`; and all the dense weights, as `dense_N`.
+
+Version 2 adds a retrieval model's two tables of items, of which one has int64 rows.
 """
 
 import json
@@ -23,20 +26,22 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, write_arrays
+from zoo.artifacts.item_index import FILE, ItemIndex
 from zoo.artifacts.versions import GRAPH, PRECISIONS
 from zoo.core.errors import DamagedError, InputError
 from zoo.core.files import atomic
 from zoo.core.settings import Count, Json, check_version
 from zoo.embedding.frozen import RowFormat, Rows
 
-VERSION = DELTA_VERSION = 1
+VERSION = DELTA_VERSION = 2  # Only a retrieval model's are written as 2.
+ITEM_VECTORS, ITEM_LABELS = -1, -2  # They stand for widths among its tables.
 EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 class _Table(msgspec.Struct):
     widths: list[Count]
-    precision: Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(PRECISIONS)})\Z")]
+    precision: Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(PRECISIONS)}|int64)\Z")]
 
 
 class _Manifest(msgspec.Struct):
@@ -61,8 +66,9 @@ class Delta(NamedTuple):
     dense: list[np.ndarray]
 
 
-def write_manifest(folder: Path, entries: Mapping[str, object]) -> None:
-    manifest = {**entries, "version": VERSION, "id": uuid.uuid4().hex}
+def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
+    version = VERSION if str(ITEM_VECTORS) in entries["tables"] else 1
+    manifest = {**entries, "version": version, "id": uuid.uuid4().hex}
     (folder / EXTRA / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
@@ -95,6 +101,14 @@ class Export:
                 check_version(file, self.about["version"], VERSION)
                 msgspec.convert(self.about, _Manifest)
                 self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
+
+    @property
+    def index_path(self) -> Path:
+        return self.path / EXTRA / FILE
+
+    @property
+    def has_index(self) -> bool:
+        return ITEM_VECTORS in self.formats and self.index_path.exists()
 
     def delta_path(self, number: int) -> Path:
         return self.path / "deltas" / f"{number:06}.npz"
@@ -130,7 +144,9 @@ class Export:
         rows = {}
         for dim, format in self.formats.items():
             keys, weights, deleted = (archive[f"{n}_{dim}"] for n in ("keys", "weights", "deleted"))
-            fits = weights.shape == (len(keys), sum(format.widths)) and weights.dtype == np.float32
+            fits = (
+                weights.shape == (len(keys), sum(format.widths)) and weights.dtype == format.dtype
+            )
             keys = np.concatenate([keys, deleted], dtype=np.int64)
             order = np.argsort(keys)
             if not fits or not np.diff(keys[order]).all():
@@ -142,7 +158,11 @@ class Export:
         return Delta(number, about["id"], about["parent"], rows, dense)
 
     def write_delta(self, delta: Delta) -> Path:
-        about = {"version": DELTA_VERSION, "export": self.about["id"], "number": delta.number}
+        about = {
+            "version": self.about["version"],
+            "export": self.about["id"],
+            "number": delta.number,
+        }
         about |= {"id": delta.id, "parent": delta.parent}
         arrays = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
         for dim, (keys, weights) in delta.rows.items():
@@ -175,12 +195,15 @@ class Export:
         for dim, format in self.formats.items():
             arrays = format.arrays([merged(self.base_rows(dim), delta.rows[dim])])
             values |= {self._table_name(dim, name): array for name, array in arrays.items()}
+        items = values[self._table_name(ITEM_VECTORS, "weights")] if self.has_index else None
         names = [name for name, _ in tf.train.list_variables(self._variables())]
         tensors = [values.pop(name) if name in values else self._variable(name) for name in names]
         assert not values
         with atomic(path) as folder:
             shutil.copytree(self.path / EXTRA, folder / EXTRA)
             shutil.copy(self.path / GRAPH, folder)
+            if items is not None:
+                ItemIndex.read(self.index_path).refilled(items[:-1]).write(folder / EXTRA / FILE)
             prefix = str(folder / "variables/variables")
             tf.raw_ops.SaveV2(
                 prefix=prefix,

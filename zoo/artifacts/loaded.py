@@ -1,26 +1,32 @@
 """An export in memory, with the deltas that have been applied to it."""
 
 import copy
+import functools
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from zoo.artifacts.export import EXTRA, MANIFEST, SCHEMA, Delta, Export, merged
+from zoo.artifacts.export import EXTRA, ITEM_VECTORS, MANIFEST, SCHEMA, Delta, Export, merged
+from zoo.artifacts.item_index import INSTALL, ItemIndex, has_faiss
 from zoo.core.errors import InputError
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.frozen import resizable, search
+
+log = logging.getLogger(__name__)
 
 
 class LoadedExport:
     """It never changes. `with_delta` gives another, which shares its graph and its base rows, so a
     request needs no lock to see one whole state."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, indexed: bool = False) -> None:
         self.export, self.delta = Export(path), 0
         self.delta_id: str | None = None
         try:
@@ -37,6 +43,12 @@ class LoadedExport:
         self.schema = Schema.load(stored) if stored.exists() else None
         has_lists = not self.schema or any(f.is_list for f in self.schema.features)
         self._may_fuse = self.export.about.get("takes_empty_lists") or not has_lists
+        self.index: ItemIndex | None = None
+        if indexed and self.export.has_index:
+            if has_faiss():
+                self.index = ItemIndex.read(self.export.index_path)
+            else:
+                log.warning("warning: without faiss, every item is scored. Run: %s", INSTALL)
 
     @property
     def missing_file(self) -> Path | None:
@@ -49,6 +61,19 @@ class LoadedExport:
     def vocabulary_size(self) -> int:
         """Of a skip-gram."""
         return self._root.units.shape[0]
+
+    @property
+    def _items(self) -> Any:
+        return self._root.tables[list(self.export.formats).index(ITEM_VECTORS)]
+
+    @property
+    def item_dim(self) -> int:
+        return self.export.formats[ITEM_VECTORS].widths[0]
+
+    @functools.cached_property
+    def num_items(self) -> int:
+        """In the base of a retrieval model."""
+        return int(tf.size(self._items.keys)) - 1
 
     def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs must fit their specs."""
@@ -73,11 +98,15 @@ class LoadedExport:
             arrays = zip(merged((keys, weights), delta.rows[dim]), format.last_row(), strict=True)
             for variable, pair in zip(overlay, arrays, strict=True):
                 changed._stand_ins[id(variable.handle)] = resizable(np.concatenate(pair))
+        if self.index:
+            overlay = changed._current(self._items.new_weights).numpy()[:-1]
+            changed.index = self.index.with_overlay(overlay)
         return changed
 
     def without_deltas(self) -> "LoadedExport":
         base = copy.copy(self)
         base.delta, base.delta_id, base._stand_ins = 0, None, {}
+        base.index = self.index and self.index.with_overlay(np.zeros(0))
         return base
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ def _delta_files(export: Export) -> list[object]:
 def _hashed(weights: np.ndarray) -> np.ndarray:
     """A row of zeros, like an absent one, gets 0."""
     factors: Any = np.random.RandomState(0).randint(2**63, size=weights.shape[1], dtype=np.uint64)
-    bits = (weights + np.float32(0)).view(np.uint32)  # -0 becomes 0.
+    bits = (weights + 0).view(f"u{weights.itemsize}")  # -0 becomes 0.
     return np.einsum("ij,j->i", bits, 2 * factors + 1, dtype=np.uint64)
 
 
@@ -142,7 +142,7 @@ def _changed_rows(published: Rows, contents: Contents, dim: int) -> Rows:
         before[order[known]] = old_hashes[at[known]]
         differs = _hashed(weights) != before
         changed.append((keys[differs], weights[differs]))
-    changed.append((old_keys[is_gone], np.zeros([is_gone.sum(), sum(format.widths)], np.float32)))
+    changed.append((old_keys[is_gone], np.zeros([is_gone.sum(), sum(format.widths)], format.dtype)))
     keys, weights = map(np.concatenate, zip(*changed, strict=True))
     order = np.argsort(keys)
     return keys[order], weights[order]

@@ -39,7 +39,9 @@ def export_model(
     root = tf.Module()
     root.tables, root.dense = list(frozen.values()), contents.variables
     manifest = contents.manifest() | {"takes_empty_lists": True}
-    write_saved_model(path, root, signatures(frozen), contents.schema, manifest)
+    write_saved_model(
+        path, root, signatures(frozen), contents.schema, manifest, contents.write_extras
+    )
 
 
 def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tensor]]) -> Signatures:
@@ -67,16 +69,19 @@ def write_saved_model(
     signatures: Signatures,
     schema: Schema,
     manifest: Mapping[str, object] | None = None,
+    write_extras: Callable[[Path], None] = lambda folder: None,
 ) -> None:
     """A signature is a function of its inputs by name, and their specs."""
     require_replaceable(path, GRAPH, "a SavedModel")
     with stock_ops(), atomic(path) as folder:
-        traced = {name: _trace(*signature) for name, signature in signatures.items()}
+        once = {id(one): _trace(*one) for one in {id(s): s for s in signatures.values()}.values()}
+        traced = {name: once[id(signature)] for name, signature in signatures.items()}
         tf.get_logger().addFilter(_is_not_of_assets)
         tf.saved_model.save(root, str(folder), traced)
         extra = folder / EXTRA
         extra.mkdir()
         schema.save(extra / SCHEMA)
+        write_extras(extra)
         if manifest:
             write_manifest(folder, manifest)
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
@@ -146,9 +151,10 @@ def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.Tensor
 
 
 def warm_up_inputs(signature: str, specs: Mapping[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
-    def filled(spec: tf.TensorSpec) -> tf.Tensor:
-        text = "" if signature == "serving_examples" else "1"
+    def filled(name: str, spec: tf.TensorSpec) -> tf.Tensor:
+        is_condition = name == "where" and signature in ("filtered", "rescore")
+        text = "" if signature == "serving_examples" or is_condition else "1"
         value = text if spec.dtype == tf.string else tf.ones([], spec.dtype)
         return tf.fill([length or 1 for length in spec.shape], value)
 
-    return {name: filled(spec) for name, spec in specs.items()}
+    return {name: filled(name, spec) for name, spec in specs.items()}

@@ -8,7 +8,8 @@ from zoo.core.settings import Settings
 
 _OWN = "Model"  # All that no other heading lists.
 SECTIONS = {
-    "": """train input edges model model_dir data query output label task valid ignore group trials
+    "": """train input edges model model_dir data query output user item items users
+        top label task valid ignore group trials
         epochs config""",
     "Data": "format encoding features add_features weight crosses vocabulary max_bad_rows",
     _OWN: "",

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from importlib import metadata
 
-from zoo.cli import skipgram_commands, tools
+from zoo.cli import retrieval_commands, skipgram_commands, tools
 from zoo.cli.data_commands import data
 from zoo.cli.demo import demo
 from zoo.cli.flags import HELP_FLAGS
@@ -27,7 +27,12 @@ from zoo.core.errors import (
 from zoo.core.memory import is_out_of_memory, out_of_memory
 from zoo.core.runtime import leave_out_keras_3
 from zoo.models.registry import MODELS
+from zoo.solvers.settings import RetrievalSettings, SkipGramSettings
 
+_OWN = {
+    SkipGramSettings: skipgram_commands.COMMANDS,
+    RetrievalSettings: retrieval_commands.COMMANDS,
+}
 _TOOLS = {
     "data": (data, "inspect files, make shards, histories or walks, or verify a corpus"),
     "inspect": (tools.inspect, "show a model's rows, memory, admissions and evictions"),
@@ -49,14 +54,14 @@ def dispatch(arguments: Sequence[str]) -> None:
         models = describe_commands({name: entry.summary for name, entry in MODELS.items()})
         others = describe_commands({name: summary for name, (_, summary) in _TOOLS.items()})
         print(
-            f"zoo MODEL train|eval|predict|export|tune|importance [--help]\n{models}\n\n"
+            f"zoo MODEL train|eval|predict|export|tune|importance|recommend [--help]\n{models}\n\n"
             f"zoo TOOL [--help]\n{others}"
         )
     elif name == "--version":
         print(f"sparse-zoo {metadata.version('sparse-zoo')}")
     elif name in MODELS:
         entry = MODELS[name]
-        own = skipgram_commands.COMMANDS if name == "skipgram" else None
+        own = next((one for kind, one in _OWN.items() if issubclass(entry.settings, kind)), None)
         model_program(f"zoo {name}", entry.settings, entry.model_class, rest, own)
     elif name in _TOOLS:
         _TOOLS[name][0](rest)

@@ -23,6 +23,7 @@ from zoo.data.units import Order
 from zoo.engine.cluster.roles import CHIEF, find_role
 from zoo.models.registry import load_model
 from zoo.runs.settings import (
+    DataSettings,
     EvalSettings,
     ExportSettings,
     ImportanceSettings,
@@ -87,7 +88,8 @@ def read_train_flags(
         config = read_config(path)
         with within(path):
             known = [*kind.names(), *model.settings.names()]
-            known += ["schema", "space", "trials"] if issubclass(kind, TrainSettings) else []
+            known += ["schema"] if issubclass(kind, DataSettings) else []
+            known += ["space", "trials"] if issubclass(kind, TrainSettings) else []
             for name in config:
                 if name not in known:
                     raise unknown("setting", name, known)
@@ -155,7 +157,7 @@ def _tune(model: ModelSpec, given: Json) -> None:
     )
 
 
-def load(model: ModelSpec, settings: ProcessSettings) -> Any:
+def load(model: ModelSpec, settings: ProcessSettings, **changes: object) -> Any:
     require(settings, "model_dir")
     run = ModelDir(settings.model_dir)
     if versions(settings.model_dir):
@@ -163,7 +165,7 @@ def load(model: ModelSpec, settings: ProcessSettings) -> Any:
     if run.has_run and not run.read().get("finished"):
         log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
     limit_threads(settings.threads)
-    return model.get_class().load(run.path, device=settings.device, store=settings.store)
+    return model.get_class().load(run.path, device=settings.device, store=settings.store, **changes)
 
 
 def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
@@ -227,7 +229,7 @@ def _predict(model: ModelSpec, given: Json) -> None:
     """writes a score for each sample, as CSV"""
     settings = PredictSettings(**given)
     data = _data(settings)
-    _require_other_file(settings.output, settings.data)
+    require_other_file(settings.output, settings.data)
     if settings.trace and settings.explain:
         raise InputError("give --trace or --explain, not both")
     is_export = bool(versions(settings.model_dir))
@@ -251,7 +253,7 @@ def _importance(model: ModelSpec, given: Json) -> None:
     """writes how much the model relies on each feature, as CSV"""
     settings = ImportanceSettings(**given)
     data = _data(settings)
-    _require_other_file(settings.output, settings.data)
+    require_other_file(settings.output, settings.data)
     loaded = load(model, settings)
     from zoo.models.base import Model  # A user's model may have a layer of the method's name.
 
@@ -263,12 +265,12 @@ def _weights(model: ModelSpec, given: Json) -> None:
     """writes the weights other than 0 by feature and id, as CSV"""
     settings = WeightsSettings(**given)
     data = _data(settings) if settings.data else None
-    _require_other_file(settings.output, settings.data)
+    require_other_file(settings.output, settings.data)
     chunks = map(frame_columns, load(model, settings).coefficient_chunks(data))
     write_csv(settings.output, ["feature", "id", "weight"], chunks, numbers=["weight"])
 
 
-def _require_other_file(output: str, data: Sequence[str]) -> None:
+def require_other_file(output: str, data: Sequence[str]) -> None:
     local = [path for path in (find_files(data) if data else []) if isinstance(path, Path)]
     if Path(output).is_file() and any(map(Path(output).samefile, local)):
         raise InputError(f"--output={output} would overwrite the input")
@@ -277,10 +279,6 @@ def _require_other_file(output: str, data: Sequence[str]) -> None:
 def _export(model: ModelSpec, given: Json) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
-    if bool(settings.output) == bool(settings.publish):
-        raise InputError("give either --output=FOLDER, or --publish=FOLDER for numbered versions")
-    if settings.delta and not settings.publish:
-        raise InputError("--delta needs --publish")
     options = RowExportSettings.pick(given).to_dict(defaults=False)
     options |= {"delta": True} if settings.delta else {}
     if options and not issubclass(model.settings, CoreSettings):

@@ -41,12 +41,17 @@ def _similar(model: ModelSpec, given: Json) -> None:
         raise InputError("give either --query=TOKEN or --queries=FILE")
     with text_encoding(settings.encoding):
         asked = [line for _, line in text_lines(settings.queries)] if settings.queries else []
+        lines = [line for _, line in text_lines(settings.exclude)] if settings.exclude else []
     loaded = load(model, settings)
     absent = {one for one, at in zip(asked, loaded.find(asked), strict=True) if at < 0}
     if absent and absent != set(asked):  # One new user should not cost all the others their answer.
         log.warning("warning: %d queries have no vector, such as %r", len(absent), min(absent))
         asked = [one for one in asked if one not in absent]
-    found = loaded.similar(settings.query or asked, settings.top, settings.type, settings.by)
+    asked, for_all = asked or [settings.query], [line for line in lines if "\t" not in line]
+    exclude = {query: [*for_all] for query in asked}
+    for query, _, token in (line.partition("\t") for line in lines if "\t" in line):
+        exclude.setdefault(query, [*for_all]).append(token)
+    found = loaded.similar(asked, settings.top, settings.type, settings.by, exclude)
     write_csv(settings.output, list(found), [frame_columns(found)], numbers=["score"])
 
 

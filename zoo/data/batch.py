@@ -123,11 +123,11 @@ class Batch(NamedTuple):
 
     def tensors(self) -> list[tf.Tensor]:
         """Or their specs. The main table's `row_of` is None, or a spec without a dtype."""
-        return [part for part in tf.nest.flatten(self) if hasattr(part, "dtype")]
+        return tensors_of(self)
 
     def with_tensors(self, tensors: Sequence[tf.Tensor]) -> "Batch":
         """The opposite of `tensors`, on a Batch or a spec of the same structure."""
-        return _filled(self, iter(tensors))
+        return filled(self, iter(tensors))
 
     @property
     def size(self) -> tf.Tensor:
@@ -148,8 +148,12 @@ class Batch(NamedTuple):
         return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))
 
 
-def _filled(part: Any, tensors: Iterator[tf.Tensor]) -> Any:
+def tensors_of(nested: tuple) -> list[tf.Tensor]:
+    return [part for part in tf.nest.flatten(nested) if hasattr(part, "dtype")]
+
+
+def filled(part: Any, tensors: Iterator[tf.Tensor]) -> Any:
     """Not a closure: one that calls itself is a cycle, which would keep every batch in memory."""
     if not isinstance(part, tuple):
         return next(tensors) if hasattr(part, "dtype") else None
-    return getattr(part, "_make", tuple)([_filled(one, tensors) for one in part])
+    return getattr(part, "_make", tuple)([filled(one, tensors) for one in part])

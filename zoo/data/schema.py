@@ -67,6 +67,7 @@ class Schema(Settings):
         id_rule: The version of the rule by which text becomes ids.
         targets: The task, and the scale or the classes, of each label that is not binary.
             `infer` and a model's `task` fill these in.
+        events: For retrieval, the log's columns of the user, the item and the time.
 
     Example:
         Schema([Feature("user"), Feature("price", "number")], labels=["click"])
@@ -83,6 +84,7 @@ class Schema(Settings):
     pieces: bool = False
     id_rule: int = ID_RULE
     targets: tuple[Target, ...] = ()
+    events: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.crosses, str | list | tuple):
@@ -301,6 +303,8 @@ class Schema(Settings):
         role = "graded label" if self.graded else "label"
         rows = [(target.name, role, target.details()) for target in self.label_targets]
         rows += [("tags", f"spans of {', '.join(self.entities)}", "")] if self.entities else []
+        roles = zip(self.events, ("user", "item", "time"), strict=False)
+        rows += [(name, f"the event's {role}", "") for name, role in roles if role != "item"]
         rows += [(self.weight, "sample weight", "")] if self.weight else []
         rows += [(self.group, "group key", "")] if self.group else []
         rows += [(feature.name, feature.kind, feature.details()) for feature in self.features]

@@ -7,6 +7,8 @@ import pandas as pd
 
 from zoo.data import cells
 
+NOT_A_TIME = "is not a time like the others: a number or an ISO date"
+
 
 def parse_times(column: pd.Series) -> np.ndarray:
     """Numbers as they are; dates and times as datetime64 in UTC."""
@@ -18,9 +20,5 @@ def parse_times(column: pd.Series) -> np.ndarray:
             None
         )
     if times.isna().any():
-        cells.refuse(
-            column,
-            times.isna().to_numpy(),
-            "is not a time like the others: a number or an ISO date",
-        )
+        cells.refuse(column, times.isna().to_numpy(), NOT_A_TIME)
     return times.to_numpy()

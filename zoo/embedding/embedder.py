@@ -114,9 +114,9 @@ class Embedder:
         pulled = self.read_statistics(batch, schema, frozen)
         all_blocks = self.blocks(pulled.batch, pulled.schema)
         for dim, table in self.tables.items():
-            if dim == STATISTICS:
+            if dim == STATISTICS or not (own := self.of_width(all_blocks, dim)):
                 continue
-            blocks, uses = self.locate(self.of_width(all_blocks, dim))
+            blocks, uses = self.locate(own)
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)

@@ -17,7 +17,14 @@ class RowFormat(NamedTuple):
     widths: list[int]
     precision: str
 
+    @property
+    def dtype(self) -> type:
+        """Of a row that is not packed. In `int64` it holds no weights, but words."""
+        return np.int64 if self.precision == "int64" else np.float32
+
     def pack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        if self.precision == "int64":
+            return {"weights": weights}
         if self.precision != "int8":
             limit = np.finfo(self.precision).max
             return {"weights": np.clip(weights, -limit, limit).astype(self.precision, copy=False)}
@@ -28,7 +35,7 @@ class RowFormat(NamedTuple):
         return {"weights": whole.astype(np.int8), "scales": scales}
 
     def unpack(self, packed: Mapping[str, np.ndarray]) -> np.ndarray:
-        weights = packed["weights"].astype(np.float32, copy=False)
+        weights: np.ndarray = packed["weights"].astype(self.dtype, copy=False)
         if self.precision != "int8":
             return weights
         return weights * np.repeat(packed["scales"], self.widths, axis=1)
@@ -46,7 +53,7 @@ class RowFormat(NamedTuple):
 
     def last_row(self) -> Rows:
         """It ends every search inside the arrays. A real row with its key sorts before it."""
-        return np.array([LAST_KEY]), np.zeros([1, sum(self.widths)], np.float32)
+        return np.array([LAST_KEY]), np.zeros([1, sum(self.widths)], self.dtype)
 
 
 def resizable(array: np.ndarray) -> tf.Variable:
@@ -74,13 +81,17 @@ class FrozenTable(tf.Module):
         self.scales = resizable(arrays["scales"]) if "scales" in arrays else None
         self.new_keys, self.new_weights = map(resizable, format.last_row())
 
+    @property
+    def widths(self) -> list[int]:
+        return list(self._widths)
+
     def pull(self, keys: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         # Gathering from the variable as well as reading it would copy it on every request.
         at, _ = search(self.keys.read_value(), keys)
-        weights = tf.cast(tf.gather(self.weights.read_value(), at), tf.float32)
+        weights = tf.cast(tf.gather(self.weights.read_value(), at), self.new_weights.dtype)
         if self.scales is not None:
             part_of = np.repeat(np.arange(len(self._widths)), self._widths)
             weights *= tf.gather(tf.gather(self.scales.read_value(), at), part_of, axis=1)
         at, is_new = search(self.new_keys.read_value(), keys)
         weights = tf.where(is_new[:, None], tf.gather(self.new_weights.read_value(), at), weights)
-        return tf.split(weights, list(self._widths), axis=1)
+        return tf.split(weights, self.widths, axis=1)

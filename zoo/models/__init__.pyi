@@ -7,5 +7,8 @@ from .lr import LogisticRegression as LogisticRegression
 from .mmoe import MMoE as MMoE
 from .ple import PLE as PLE
 from .rank import Ranker as Ranker
+from .sasrec import SASRec as SASRec
 from .skipgram import SkipGram as SkipGram
 from .tagger import Tagger as Tagger
+from .tdm import TDM as TDM
+from .twotower import TwoTower as TwoTower

@@ -3,13 +3,16 @@
 import functools
 import logging
 import math
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Protocol
 
 import tf_keras as keras
 
+from zoo.core.files import remove
 from zoo.core.memory import available_bytes
 from zoo.data.parsed import Parsed
 from zoo.data.units import Order
@@ -17,6 +20,7 @@ from zoo.engine.callback import Callback
 from zoo.engine.streams import Epochs
 from zoo.models.arguments import Labelled
 from zoo.models.evaluation import Evaluable, Evaluation
+from zoo.models.rows import RowModel
 from zoo.models.training import Training, prepare_optimizer
 from zoo.models.weights import OptimizerState
 from zoo.solvers.batches import BatchSolver, Samples
@@ -54,6 +58,29 @@ class BestEpoch(Callback):
         if best is None or sign * (logs[by] - best) > _WORTH_AN_EPOCH * abs(best):
             self.epoch, self.logs = epoch + 1, dict(logs)
         self.model.stop_training |= epoch + 1 - self.epoch >= self._patience
+
+
+class KeepBest(BestEpoch):
+    """Ends `fit` with the model of the best epoch. That waits on disk, as its rows may be many."""
+
+    model: RowModel
+
+    def __enter__(self) -> "KeepBest":
+        self._folder = Path(tempfile.mkdtemp(prefix="zoo-best-"))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        remove(self._folder)
+
+    def on_usable_epoch(self, epoch: int, logs: Logs) -> None:
+        super().on_usable_epoch(epoch, logs)
+        if self.epoch == epoch + 1:
+            self.model.save(self._folder / "best")
+
+    def on_train_end(self, logs: Logs) -> None:
+        if 0 < self.epoch < len(self.curve):
+            self.model.load_weights(self._folder / "best")
+            log.info("Keeping epoch %d.", self.epoch)
 
 
 def try_epochs(

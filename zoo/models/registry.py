@@ -14,7 +14,10 @@ from zoo.models.settings import (
     MMoESettings,
     PLESettings,
     RankSettings,
+    SASRecSettings,
     TaggerSettings,
+    TDMSettings,
+    TwoTowerSettings,
 )
 from zoo.solvers.settings import CommonSettings, LRSettings, SkipGramSettings
 
@@ -51,6 +54,9 @@ MODELS = {
         "vectors of words or nodes: word2vec, NCE, metapath2vec",
     ),
     "tagger": Entry("Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF"),
+    "twotower": Entry("TwoTower", TwoTowerSettings, "each user's top items: two towers, MIND"),
+    "sasrec": Entry("SASRec", SASRecSettings, "the same, by a Transformer over the history"),
+    "tdm": Entry("TDM", TDMSettings, "the same, by a beam search down a tree: TDM, JTM"),
 }
 
 

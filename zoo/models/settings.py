@@ -6,7 +6,13 @@ from typing import ClassVar
 from zoo.core.errors import InputError
 from zoo.core.settings import setting
 from zoo.embedding.optimizers import RowOptimizer
-from zoo.solvers.settings import ONLINE_RATES, CoreSettings, LRSettings, ModelSettings
+from zoo.solvers.settings import (
+    ONLINE_RATES,
+    CoreSettings,
+    LRSettings,
+    ModelSettings,
+    RetrievalSettings,
+)
 
 _RANK_RATE_FACTOR = 4  # A weight moves once for a whole group.
 ARCHS = (
@@ -170,3 +176,39 @@ class RankSettings(TowerSettings):
         default = _RANK_RATE_FACTOR * ONLINE_RATES[self.solver]
         rate = default if self.learning_rate is None else self.learning_rate
         return RowOptimizer(self.solver, rate, l1=self.l1, l2=self.l2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolingSettings(RetrievalSettings):
+    hidden_units: tuple[int, ...] = setting((128,), "The user tower's layers.", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TDMSettings(PoolingSettings):
+    embed_size: int = setting(32, "Width of the items' and the nodes' vectors.", minimum=1)
+    max_history: int = setting(20, "How many of a user's latest items it reads.", minimum=1)
+    validated_users: int = setting(5000, "The most to validate on after an epoch.", minimum=1)
+    attention_units: tuple[int, ...] = setting((16,), "The attention's layers.", minimum=1)
+    level_negatives: int = setting(24, "Other nodes of its level, for each event.", minimum=1)
+    beam: int = setting(200, "How many of a level's nodes the search keeps.", minimum=1)
+    relearn_epochs: int = setting(2, "Learn the tree again this often; 0 never does.", minimum=0)
+    tree: str = setting("", "A tree file of XDL's to start from, in the place of clustering.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.attention_units:
+            raise InputError("attention_units: the attention needs at least one layer")
+
+    def users_at_once(self, top: int) -> int:
+        return (1 << 15) // max(top, self.beam) + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoTowerSettings(PoolingSettings):
+    interests: int = setting(1, "Vectors for each user; MIND has 2 to 8.", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SASRecSettings(RetrievalSettings):
+    blocks: int = setting(1, "The Transformer's layers.", minimum=1)
+    heads: int = setting(2, "Of its attention.", minimum=1)

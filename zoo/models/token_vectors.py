@@ -1,6 +1,6 @@
 """What a model of token vectors answers, once it is trained."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from zoo.core.files import PathLike, find_files
 from zoo.data.batch import Batch
 from zoo.data.corpus.indexed import corpus_files
 from zoo.data.corpus.sentences import token_bytes
+from zoo.data.events.log import find
 from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.embedding.blocks import salt_of
@@ -62,7 +63,12 @@ class TokenVectors(RowModel):
         return pd.DataFrame(self.vectors_at(places), index, copy=False)
 
     def similar(
-        self, query: object, top: int = 10, type: str | None = None, by: str | None = None
+        self,
+        query: object,
+        top: int = 10,
+        type: str | None = None,
+        by: str | None = None,
+        exclude: Iterable[object] | Mapping[object, Iterable[object]] = (),
     ) -> pd.DataFrame:
         """The best tokens for a query, as the columns `query`, `token` and `score`.
 
@@ -72,6 +78,7 @@ class TokenVectors(RowModel):
             type: Finds only tokens that start with this and a colon.
             by: The `cosine`, or the `probability` of meeting the token near the query. The latter
                 is the default for a query of another type, such as a user who wants movies.
+            exclude: Tokens to leave out: a list for all the queries, or a dict of lists by query.
 
         Example:
             model.similar("user:42", type="movie")
@@ -83,8 +90,8 @@ class TokenVectors(RowModel):
         asked, among = self._require_known(_listed(query)), np.arange(len(self.lexicon))
         if type:
             among = self.lexicon.of_type(type.lower() if self.settings.lowercase else type)
-        own = np.where(np.isin(asked, among), np.searchsorted(among, asked), -1)[:, None]
-        crosses = (own[:, 0] < 0) & bool(type and self.lexicon.is_typed)
+        own = self._barred(asked, among, exclude)
+        crosses = ~np.isin(asked, among) & bool(type and self.lexicon.is_typed)
         likely = crosses if by is None else np.full(len(asked), by == "probability")
         places = np.zeros([len(asked), min(top, len(among))], np.int64)
         scores, vectors = np.zeros(places.shape, np.float32), self.vectors_at(asked)
@@ -102,6 +109,19 @@ class TokenVectors(RowModel):
         return pd.DataFrame(
             {"query": self._spelled(queries), TOKEN: self._spelled(tokens), "score": scores[found]}
         )
+
+    def _barred(self, asked: np.ndarray, among: np.ndarray, exclude: Any) -> np.ndarray:
+        """For each query, an array of the places in `among` that it may not get."""
+
+        def places(tokens: object) -> np.ndarray:
+            return find(among, self.find(_listed(tokens)))
+
+        by_query = exclude if isinstance(exclude, Mapping) else {}
+        own = dict(zip(self.find(by_query), map(places, by_query.values()), strict=True))
+        for_all, barred = places(() if by_query else exclude), np.empty(len(asked), object)
+        for row, (query, itself) in enumerate(zip(asked, find(among, asked), strict=True)):
+            barred[row] = np.append(own.get(query, for_all), itself)
+        return barred
 
     def evaluate(
         self, x: PathLike | Sequence[PathLike], analogy_tokens: int = 30_000

@@ -2,43 +2,20 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from zoo.core.database import engine
 from zoo.core.errors import InputError
 from zoo.data import cells
-from zoo.data.batch import Batch
 from zoo.data.source import require_columns
 from zoo.data.times import parse_times
 
 _EXACT = cells.exact_limit(np.float64)
 PART_NAMES = {0: [""], 1: ["train", "test"], 2: ["train", "valid", "test"]}  # By number of cuts.
-
-
-@contextmanager
-def engine(**config: Any) -> Iterator[duckdb.DuckDBPyConnection]:
-    """DuckDB, which is to download nothing."""
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    try:
-        with duckdb.connect(config=offline | config) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            yield connection
-    except duckdb.OutOfMemoryException:
-        raise InputError("sorting or joining ran out of memory; raise --memory_mb") from None
-    except duckdb.Error as error:
-        raise InputError(str(error).partition("\n")[0]) from None
-
-
-def kept_frame(batch: Batch, names: Sequence[str], first_sample: int) -> pd.DataFrame:
-    """The batch's kept cells, as bytes, under the samples' numbers from 1."""
-    index = pd.RangeIndex(int(batch.size)) + first_sample + 1
-    return pd.DataFrame(batch.kept.numpy(), index, list(names), object)
 
 
 class LabelRule:

@@ -18,11 +18,12 @@ from zoo.data.feature import MAIN
 from zoo.data.formats.shard_file import ShardWriter
 from zoo.data.frame import FrameSource, encode_frames
 from zoo.data.infer.grouping import with_shared_tables
+from zoo.data.kept import kept_frame
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.times import parse_times
-from zoo.prepare.columns import PART_NAMES, kept_frame, label_rate, part_of
+from zoo.prepare.columns import PART_NAMES, label_rate, part_of
 from zoo.prepare.plan import Plan, with_keys
 from zoo.prepare.relate import SideRows, relate
 from zoo.prepare.settings import ConvertSettings

@@ -1,14 +1,17 @@
 """Histories and negatives for events, from what had happened by each event's time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-_ATTEMPTS = 50
+from zoo.data.events.log import EventLog, find
+
+_ATTEMPTS, _CHUNK_EVENTS = 50, 1 << 18
 
 
 class Events(NamedTuple):
-    """In order of user, then time. Users, items and times are numbered from 0; times in order."""
+    """In order of user, then time. Users and items are numbered from 0."""
 
     users: np.ndarray
     items: np.ndarray
@@ -19,30 +22,55 @@ class Events(NamedTuple):
         return Events(*(column[chosen] for column in self))
 
 
+def numbered_chunks(log: EventLog, most_events: int) -> Iterator[Events]:
+    """Of whole users."""
+    done = 0
+    for some in log.chunks(most_events):
+        own, users = (
+            log.events[some.of_users.places],
+            np.arange(done, done := done + len(some.users)),
+        )
+        items = find(log.item_ids, own["item"])
+        yield Events(np.repeat(users, some.of_users.lengths), items, own["time"], own["label"])
+
+
+class Ages(NamedTuple):
+    """The items in the order of their first events, and the times of those."""
+
+    items: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, log: EventLog) -> "Ages":
+        first_seen = np.full(len(log.items), log.events["time"].max())
+        for chunk in numbered_chunks(log, _CHUNK_EVENTS):
+            np.minimum.at(first_seen, chunk.items, chunk.times)
+        by_age = np.argsort(first_seen, kind="stable")
+        return cls(by_age, first_seen[by_age])
+
+
 def history_bounds(samples: Events, past: Events, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """For each sample, the stretch of `past` with its user's latest strictly earlier events."""
-    moments = past.users << 32 | past.times
-    ends = np.searchsorted(moments, samples.users << 32 | samples.times)
+    times = np.unique(past.times)
+    moments = past.users << 32 | np.searchsorted(times, past.times)
+    ends = np.searchsorted(moments, samples.users << 32 | np.searchsorted(times, samples.times))
     return np.maximum(np.searchsorted(moments, samples.users << 32), ends - longest), ends
 
 
-def with_negatives(events: Events, each: int, seed: int) -> Events:
+def with_negatives(events: Events, ages: Ages, each: int, random: np.random.RandomState) -> Events:
     """Follows each positive with up to `each` negatives.
 
     One is drawn uniformly from the items that had appeared by then, less those that the user had
     met by then. Ruling out the user's later items as well would leak them.
     """
-    first_seen = np.full(events.items.max() + 1, events.times.max() + 1)
-    np.minimum.at(first_seen, events.items, events.times)
-    by_age = np.argsort(first_seen, kind="stable")
     met, firsts = np.unique(events.users << 32 | events.items, return_index=True)
 
     origins = np.repeat(np.flatnonzero(events.labels), each)
-    drawn, random = events.take(origins), np.random.RandomState(seed)
-    available = np.searchsorted(first_seen[by_age], drawn.times, side="right")
+    drawn = events.take(origins)
+    available = np.searchsorted(ages.times, drawn.times, side="right")
     left = np.arange(len(origins))
     for _ in range(_ATTEMPTS):
-        drawn.items[left] = by_age[random.randint(available[left])]
+        drawn.items[left] = ages.items[random.randint(available[left])]
         pairs = drawn.users[left] << 32 | drawn.items[left]
         at = np.minimum(np.searchsorted(met, pairs), len(met) - 1)
         left = left[(met[at] == pairs) & (events.times[firsts[at]] <= drawn.times[left])]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zoo.core.database import engine
 from zoo.core.errors import InputError
-from zoo.prepare.columns import engine
 
 log = logging.getLogger(__name__)
 _CHUNK_BYTES = 32 << 20

@@ -120,6 +120,7 @@ class SequenceSettings(LogSettings):
         None, "To sample for each positive; 1 without a label, else 0.", minimum=0
     )
     seed: int = setting(0, "Seeds the negatives.", minimum=0)
+    memory_mb: int = setting(512, "For sorting; the rest spills to disk.", minimum=64)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -169,10 +169,24 @@ class PredictSettings(ScoringSettings):
 
 
 @dataclass(frozen=True)
-class ExportSettings(RowExportSettings, ProcessSettings):
+class DestinationSettings(Settings):
     output: str = setting("", "The folder to write the SavedModel to.")
     publish: str = setting("", "Or a folder to add its next numbered version to, for `zoo serve`.")
     delta: bool = setting(False, "With --publish, add a delta to the newest version instead.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.output) == bool(self.publish):
+            raise InputError(
+                "give either --output=FOLDER, or --publish=FOLDER for numbered versions"
+            )
+        if self.delta and not self.publish:
+            raise InputError("--delta needs --publish")
+
+
+@dataclass(frozen=True)
+class ExportSettings(DestinationSettings, RowExportSettings, ProcessSettings):
+    pass
 
 
 @dataclass(frozen=True)
@@ -199,6 +213,7 @@ class SimilarSettings(EncodingSettings, ProcessSettings):
         choices=SIMILARITIES,
     )
     top: int = setting(10, "How many to find for each query.", minimum=1)
+    exclude: str = setting("", "A file of tokens to leave out: one on a line, or QUERY<tab>TOKEN.")
     output: str = setting("", "The CSV file to write; standard output by default.")
 
 

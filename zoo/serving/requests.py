@@ -24,6 +24,7 @@ from zoo.ops.list_text import may_split
 Arrays = Mapping[str, np.ndarray]
 SLICE_WORK = 1 << 17  # DIN takes about 1 KB for each.
 _EXAMPLES, _BYTES_PER_VALUE, _TOKENS_PER_WORK = "examples", 4, 64
+_LEAST_SEARCH = 2048  # What a beam or an index compares.
 
 
 class Work(NamedTuple):
@@ -94,6 +95,10 @@ def measure(model: LoadedExport, inputs: Arrays) -> Work:
     if schema.takes_text:
         longest = max(len(text.decode(errors="replace")) for text in inputs[TEXT])
         return Work(rows, longest, beside)
+    if schema.events:
+        compared = 0 if model.index else min(model.num_items // _TOKENS_PER_WORK, SLICE_WORK // 2)
+        found = min(int(inputs["k"].max()), model.num_items) if "k" in inputs else 0
+        return Work(rows, max(compared, _LEAST_SEARCH) + max(found, 0), beside)
     if "k" in inputs and not model.export.about:
         tokens = model.vocabulary_size
         compared = min(tokens // _TOKENS_PER_WORK, SLICE_WORK // 2)

@@ -8,8 +8,7 @@ from aiohttp.typedefs import Handler
 from google.protobuf.json_format import MessageToDict
 
 from zoo.serving.json_tensors import parse_body, read_inputs, write_outputs
-from zoo.serving.requests import list_syntaxes
-from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, specs_for
+from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service
 from zoo.serving.watcher import Served
 
 _UPLOAD_SECONDS = 30
@@ -77,7 +76,7 @@ class _Routes:
     def _answer(self, request: web.Request, body: bytes) -> web.Response:
         served, parsed = self._served(request), parse_body(body)
         signature = parsed.get("signature_name") or DEFAULT_SIGNATURE
-        specs, syntaxes = specs_for(served, signature), list_syntaxes(served.model.schema)
+        specs, syntaxes = self._service.specs(served, signature), self._service.syntaxes(served)
         inputs = read_inputs(parsed, specs, syntaxes, self._service.require_size)
         outputs = self._service.score(served, signature, inputs)
         return web.Response(
@@ -103,9 +102,12 @@ class _Routes:
 
     async def health(self, request: web.Request) -> web.Response:
         watcher = self._service.watcher
-        served = watcher.served
+        served, problems = (
+            watcher.served,
+            [p for one in self._service.watchers for p in one.problems],
+        )
         state = {"version": served.version, "delta": served.model.delta}
-        return web.json_response({"status": "ok", **state, "refused": watcher.problems})
+        return web.json_response({"status": "ok", **state, "refused": problems})
 
     async def metrics(self, request: web.Request) -> web.Response:
         await asyncio.to_thread(self._service.unseen.count)

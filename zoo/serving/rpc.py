@@ -19,8 +19,7 @@ from tensorflow_serving.apis import (
 )
 
 from zoo.core.errors import InputError, unknown
-from zoo.serving.requests import list_syntaxes
-from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, require_inputs, specs_for
+from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, require_inputs
 from zoo.serving.watcher import Served
 
 _CODES = {
@@ -84,10 +83,10 @@ class _Methods(
     def _answer(self, request: Message) -> Message:
         served = self._served(request.model_spec)
         signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
-        specs = specs_for(served, signature)
+        specs = self._service.specs(served, signature)
         require_inputs(request.inputs, specs)
         inputs = {n: self._array(n, request.inputs[n], spec.dtype) for n, spec in specs.items()}
-        syntaxes = list_syntaxes(served.model.schema)
+        syntaxes = self._service.syntaxes(served)
         for name in (n for n in inputs if n in syntaxes and inputs[n].ndim == 1):
             inputs[name] = inputs[name][:, None]  # A list's text, or its one item.
         outputs = self._service.score(served, signature, inputs)

@@ -47,7 +47,8 @@ async def _serve(
     on_ready({"name": service.name, "grpc": f"{host}:{port}", "rest": url})
     while not stopping.is_set():
         try:
-            await asyncio.to_thread(service.watcher.poll)
+            for watcher in service.watchers:
+                await asyncio.to_thread(watcher.poll)
             await asyncio.to_thread(service.unseen.count_if_due)
         except Exception:  # No update is worth the model that is being served.
             log.exception("error: looking for updates failed")

@@ -1,5 +1,6 @@
 """What both protocols share: finding the model, admitting a request, scoring it, and counting."""
 
+import functools
 import logging
 import threading
 import time
@@ -15,7 +16,9 @@ import tensorflow as tf
 
 from zoo.core.errors import InputError, unknown
 from zoo.core.runtime import compute_threads
+from zoo.data.feature import ListSyntax
 from zoo.ops.library import plain_errors
+from zoo.serving import indexed, two_stage
 from zoo.serving.requests import (
     SLICE_WORK,
     Work,
@@ -62,7 +65,13 @@ class Service:
         )
         refusals = prometheus.Counter("zoo_refused_updates", "Deltas and versions.", registry=at)
         self.unseen = UnseenIds(at)
-        self.watcher = Watcher(folder, refusals.inc)
+        self.watcher = Watcher(folder, refusals.inc, settings.index)
+        self.watchers, self._two_stage = [self.watcher], None
+        if settings.ranker:
+            self.watchers.append(Watcher(Path(settings.ranker).resolve(), refusals.inc))
+            self._two_stage = two_stage.TwoStage(settings, self.watcher.served, self.watchers[1])
+        elif settings.items:
+            raise InputError("--items is for --ranker; `export --items` adds items to a model")
         version = prometheus.Gauge("zoo_model_version", "The version served.", registry=at)
         version.set_function(lambda: self.watcher.served.version)
         delta = prometheus.Gauge("zoo_model_delta", "The last delta applied to it.", registry=at)
@@ -104,10 +113,22 @@ class Service:
         if values > self.max_bytes // 4:
             raise Refusal(413, f"input {name!r} has {values:,} values, which is past the limit")
 
+    def specs(self, served: Served, signature: Any) -> dict[str, tf.TensorSpec]:
+        known = [*served.model.inputs, *(two_stage.SIGNATURES if self._two_stage else ())]
+        if signature not in known:
+            raise unknown("signature", str(signature)[:80], known)
+        if self._two_stage and signature in two_stage.SIGNATURES:
+            return self._two_stage.specs(served, signature)
+        return served.model.inputs[signature]
+
+    def syntaxes(self, served: Served) -> dict[str, ListSyntax]:
+        theirs = self._two_stage.syntaxes() if self._two_stage else {}
+        return theirs | list_syntaxes(served.model.schema)
+
     def score(
         self, served: Served, signature: str, inputs: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
-        specs = served.model.inputs[signature]
+        specs = self.specs(served, signature)
         for name, array in inputs.items():
             if not specs[name].shape.is_compatible_with(array.shape):
                 raise InputError(
@@ -118,13 +139,17 @@ class Service:
         if len(rows.keys() - ({1} if signature == "rank" else set())) > 1:
             sizes = ", ".join(f"{name!r} has {size}" for size, name in rows.items())
             raise InputError(f"the inputs differ in their number of rows: {sizes}")
-        inputs = self._with_items_split(served, inputs)
+        if self._two_stage and signature in two_stage.SIGNATURES:
+            return self._two_stage.answer(self.score, served, signature, inputs)
+        inputs, call = self._with_items_split(served, inputs), served.model.call
+        if served.model.index and signature in indexed.SIGNATURES and all(rows):
+            call = functools.partial(indexed.search_index, served.model)
         work, parts = measure(served.model, inputs), []
         self._require_work(work)
         for some in sliced(inputs, work):
             tensors = {name: tf.constant(array, specs[name].dtype) for name, array in some.items()}
             with plain_errors():
-                parts.append(served.model.call(signature, tensors))
+                parts.append(call(signature, tensors))
         self.unseen.note(served.model, inputs)
         return {name: joined([np.asarray(part[name]) for part in parts]) for name in parts[0]}
 
@@ -154,12 +179,6 @@ class Service:
                 f"a row has {max(work.per_row, work.beside):,} items, which is past the limit for "
                 "one row; shorten it, or raise --max_request_work",
             )
-
-
-def specs_for(served: Served, signature: object) -> dict[str, tf.TensorSpec]:
-    if not isinstance(signature, str) or signature not in served.model.inputs:
-        raise unknown("signature", str(signature)[:80], served.model.inputs)
-    return served.model.inputs[signature]
 
 
 def require_inputs(given: Collection[str], specs: Mapping[str, tf.TensorSpec]) -> None:

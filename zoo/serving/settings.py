@@ -25,3 +25,7 @@ class ServeSettings(Settings):
         minimum=1,
     )
     poll_seconds: float = setting(0.5, "How often to look for deltas and versions.", minimum=0.01)
+    index: bool = setting(True, "False scores every item, even if the export has an index of them.")
+    ranker: str = setting("", "A second model's exports, to order what --model retrieves.")
+    items: str = setting("", "For --ranker: a table with the item's column, and items' features.")
+    candidates: int = setting(200, "For --ranker: how many items to retrieve.", minimum=1)

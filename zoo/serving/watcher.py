@@ -38,8 +38,8 @@ class _Refused(NamedTuple):
 class Watcher:
     """`served` is replaced as a whole, and only by a model that has loaded and answered."""
 
-    def __init__(self, folder: Path, on_refusal: Callable[[], None]) -> None:
-        self._folder, self._on_refusal = folder, on_refusal
+    def __init__(self, folder: Path, on_refusal: Callable[[], None], indexed: bool = True) -> None:
+        self._folder, self._on_refusal, self._indexed = folder, on_refusal, indexed
         self._refused: dict[int | str, _Refused] = {}  # By version, or as "delta".
         self._has_garbage = False
         self._last_applied: object = None  # The identity of its last delta.
@@ -47,7 +47,7 @@ class Watcher:
         self._follow_versions()
         if not self._served:  # Nothing is whole. The newest may still do, as a bare SavedModel.
             path = newest(folder)
-            self._serve(_load(max(versions(folder)), path))
+            self._serve(_load(max(versions(folder)), path, indexed))
         self.poll()
 
     @property
@@ -107,7 +107,7 @@ class Watcher:
         if not (path / GRAPH).exists():
             raise InputError(f"{path} is not whole: it has no {GRAPH}")
         self._has_garbage = True
-        fresh = _load(version, path)
+        fresh = _load(version, path, self._indexed)
         takes_bare = self._served and self._served.model.missing_file
         if (missing := fresh.model.missing_file) and not takes_bare:
             raise InputError(f"{path} is not whole: it has no {missing.relative_to(path)}")
@@ -148,8 +148,8 @@ def _files_of(path: Path) -> list[object]:
     return [identity(one) for one in (path / GRAPH, *below)]
 
 
-def _load(version: int, path: Path) -> Served:
-    files, model = _files_of(path), LoadedExport(path)
+def _load(version: int, path: Path, indexed: bool) -> Served:
+    files, model = _files_of(path), LoadedExport(path, indexed=indexed)
     defined = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def
     for signature, specs in model.inputs.items():
         model.call(signature, warm_up_inputs(signature, specs))

@@ -1,4 +1,4 @@
-"""One gradient step a batch: on the dense weights by Keras, and on the rows in their Table."""
+"""One gradient step on each batch of labelled samples."""
 
 import functools
 import itertools
@@ -8,10 +8,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.core.settings import Json
 from zoo.data.batch import Batch
 from zoo.embedding.forgetting import forget_rare_ids
-from zoo.embedding.optimizers import scheduled_rate
 from zoo.embedding.table import HOST
 from zoo.engine.health import HealthCheck
 from zoo.engine.step import StepResult
@@ -20,29 +18,10 @@ from zoo.solvers import adapting
 from zoo.solvers.averaging import WeightAverage
 from zoo.solvers.batches import BatchSolver, Network
 from zoo.solvers.compiled import Compiled
+from zoo.solvers.descent import OPTIMIZERS, dense_optimizer, descend
 
 _LARGE = 2_000_000  # Samples. A larger set gets one pass.
 _MOST_EPOCHS, _MOST_SAMPLES = 20, 20_000_000
-_FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
-_OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
-    "sgd": _FUSED.SGD,
-    "momentum": functools.partial(_FUSED.SGD, momentum=0.9),
-    "adagrad": _FUSED.Adagrad,
-    "rmsprop": _FUSED.RMSprop,
-    "adam": _FUSED.Adam,
-    "ftrl": _FUSED.Ftrl,
-}
-
-
-class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    def __init__(self, learning_rate: float, schedule: str) -> None:
-        self.learning_rate, self.schedule = learning_rate, schedule
-
-    def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        return scheduled_rate(self.learning_rate, self.schedule, step)
-
-    def get_config(self) -> Json:
-        return {"learning_rate": self.learning_rate, "schedule": self.schedule}
 
 
 class GradientSolver(BatchSolver):
@@ -55,11 +34,9 @@ class GradientSolver(BatchSolver):
         optimizer = chosen.optimizer if given.optimizer is None else given.optimizer
         # An optimizer or a schedule of the user's own is left to do as Keras defines it.
         self._is_usual = optimizer == chosen.optimizer == "adam" and not chosen.schedule
-        if isinstance(optimizer, str) and (name := optimizer.lower()) in _OPTIMIZERS:
+        if isinstance(optimizer, str) and (name := optimizer.lower()) in OPTIMIZERS:
             rate = chosen.dense_rate(name, self.model.task.dense_rate_factor)
-            optimizer = _OPTIMIZERS[name](
-                _Schedule(rate, chosen.schedule) if chosen.schedule else rate
-            )
+            optimizer = dense_optimizer(name, rate, chosen.schedule)
         return given, optimizer
 
     def epochs_to_try(self, samples: int | None) -> int:
@@ -84,13 +61,14 @@ class GradientSolver(BatchSolver):
         return model.settings.forgetting if model.only_data is not None and model.trainable else 0
 
     def begin_pass(self) -> None:
-        if self._forgetting and self.model.steps:
+        is_repeat = self.model.steps and self.model.only_data is not None and self.model.trainable
+        self.model.repeats += bool(is_repeat)
+        if is_repeat and self._forgetting:
             given = {
                 f.vocabulary_name for f in self.model.schema.features if f.init_from or f.frozen
             }
             forget_rare_ids(self.model.embedder, self._forgetting, given)
             self.model.is_relearning = True
-            self.model.repeats += 1
 
     def traced_step(self) -> Callable[[Batch], StepResult]:
         model, step = self.model, super().traced_step()
@@ -138,25 +116,12 @@ class GradientSolver(BatchSolver):
         model = self.model
         with tf.device(HOST):
             pulled = model.embedder.pull(batch, model.schema, training=True)
-        with tf.device(model.dense_device):
-            samples = tf.cast(batch.size, tf.float32)
-            share = 1 / tf.maximum(samples, 1)
+
+        def mean_loss(share: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:
             objective = Objective(functools.partial(model.task.summed_loss, batch), batch.weights)
-            with tf.GradientTape() as tape:
-                tape.watch(pulled.rows)
-                logits = model.pulled_logits(batch, pulled, objective)
-                loss = model.mean_loss(batch, logits)
-                total = sum((share * one for one in objective.added), loss)
-            # Rows take the gradient of the summed loss, and dense weights that of the mean.
-            weights = model.trainable_weights
-            dense, sparse = tape.gradient(total, (weights, pulled.rows), samples)
-            if used := [(g, w) for g, w in zip(dense, weights, strict=True) if g is not None]:
-                model.optimizer.apply_gradients([(tf.scalar_mul(share, g), w) for g, w in used])
-        with tf.device(HOST):
-            sparse = tf.nest.map_structure(
-                lambda gradient, rows: tf.zeros_like(rows) if gradient is None else gradient,
-                sparse,
-                pulled.rows,
-            )
-            moved = model.embedder.push(pulled, sparse) if model.trainable else tf.constant(0.0)
+            logits = model.pulled_logits(batch, pulled, objective)
+            loss = model.mean_loss(batch, logits)
+            return sum((share * one for one in objective.added), loss), (logits, loss)
+
+        (logits, loss), moved = descend(model, pulled, batch.size, mean_loss)
         return self.result(batch, logits, loss, moved)

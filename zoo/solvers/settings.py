@@ -27,6 +27,7 @@ _PENALTIES = {"ftrl": (0.0, 20.0), "lbfgs": (0.0, 1.0), "owlqn": (1.0, 0.0)}
 FIRST_DEFAULTS = {"defaults_version": 1, "own_embed_size": 0}  # What stored runs had before these.
 # Adagrad's rate for the embeddings of a sample of 40 ids. Each moves the logit, so fewer go faster.
 _RATE_AT_40, _RATE_POWER, _ACCUMULATOR, _FORGET = 0.012, -0.3, 0.01, 2000.0
+_RETRIEVAL_RATE_FACTOR = 5
 _BY_OPTIMIZER = "The default depends on the optimizer."
 
 
@@ -236,6 +237,51 @@ class LRSettings(CoreSettings):
         l1, l2 = self.penalties
         rate = ONLINE_RATES[self.solver] if self.learning_rate is None else self.learning_rate
         return RowOptimizer(self.solver, rate, l1=l1, l2=l2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrievalSettings(CommonSettings):
+    commands: ClassVar[tuple[str, ...]] = ("train", "eval", "recommend", "similar", "export")
+
+    embed_size: int = setting(128, "Width of the users' and the items' vectors.", minimum=1)
+    max_history: int = setting(50, "How many of a user's latest items it reads.", minimum=1)
+    negatives: int = setting(
+        1024, "Items drawn for each step, beside those of its own events.", minimum=0
+    )
+    dropout: float = setting(0.3, "On the user's side.", minimum=0, below=1)
+    temperature: float = setting(0.11, "A score is a cosine over this.", minimum=0.001)
+    id_dropout: float = setting(
+        0.2, "The share of the items that a step knows by their features alone.", minimum=0, below=1
+    )
+    learning_rate: float = setting(0.002, "Adam's, for the dense weights.", minimum=0)
+    schedule: str = setting("", f"Of the dense learning rate, {SCHEDULE_HELP}")
+    sparse_optimizer: str = setting("adagrad", "For the embeddings.", choices=_OPTIMIZERS)
+    sparse_learning_rate: float | None = setting(
+        None, f"For the embeddings. {_BY_OPTIMIZER}", minimum=0
+    )
+    sparse_schedule: str = setting("", "Like --schedule, for the embeddings.")
+    init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
+    l2: float = setting(0.0, "L2 on the embeddings that a step touches.", minimum=0)
+    validated_users: int = setting(40_000, "The most to validate on after an epoch.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("schedule", "sparse_schedule"):
+            with within(name):
+                parse_schedule(getattr(self, name))
+
+    def for_embeddings(self) -> RowOptimizer:
+        name, given = self.sparse_optimizer, self.sparse_learning_rate
+        rate = _RETRIEVAL_RATE_FACTOR * _ROW_RATES[name] if given is None else given
+        return RowOptimizer(name, rate, self.sparse_schedule, l2=self.l2)
+
+    @property
+    def queries_per_user(self) -> int:
+        return getattr(self, "interests", 1)
+
+    def users_at_once(self, top: int) -> int:
+        """In a search."""
+        return min(4096, (1 << 20) // top + 1)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The best-scoring tokens, exactly."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _SCORES_AT_ONCE = 1 << 24
@@ -15,14 +17,14 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
 def nearest(
     queries: np.ndarray,
     candidates: np.ndarray,
-    barred: np.ndarray,
+    barred: Sequence[np.ndarray] | np.ndarray,
     top: int,
     *,
     softmax: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places and scores of the candidates with the largest products, [queries, top].
 
-    `barred`, [queries, n], names those that a query may not get, or holds -1. Where too few are
+    `barred` lists for each query those that it may not get, or -1. Where too few are
     left, the score is -inf.
     """
     top, at_once = min(top, len(candidates)), max(_SCORES_AT_ONCE // len(candidates), 1)
@@ -33,8 +35,8 @@ def nearest(
         if softmax:
             all_scores = np.exp(all_scores - all_scores.max(axis=1, keepdims=True))
             all_scores /= all_scores.sum(axis=1, keepdims=True)
-        rows, columns = np.nonzero(barred[some] >= 0)
-        all_scores[rows, barred[some][rows, columns]] = -np.inf
+        for row, own in zip(all_scores, barred[some], strict=True):
+            row[own[own >= 0]] = -np.inf
         if top == 1:
             best = all_scores.argmax(axis=1)[:, None]
         else:

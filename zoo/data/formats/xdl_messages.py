@@ -51,6 +51,10 @@ def _is_packed(head: bytes) -> bool:
 
 
 def read_groups(path: Path) -> Iterator[tuple[int, message.Message]]:
+    return read_records(path, xdl_pb2.SampleGroup)  # type: ignore[attr-defined]
+
+
+def read_records(path: Path, kind: type[message.Message]) -> Iterator[tuple[int, message.Message]]:
     """Each record's number, from 1, and its message."""
     with path.open("rb") as file:
         packed = _is_packed(file.read(_CHUNK))
@@ -65,7 +69,7 @@ def read_groups(path: Path) -> Iterator[tuple[int, message.Message]]:
                     raise struct.error(f"its length is given as {size:,} bytes")
                 if len(record := stream.read(size)) < size:
                     raise struct.error("it is cut short")
-                yield number, xdl_pb2.SampleGroup.FromString(record)  # type: ignore[attr-defined]
+                yield number, kind.FromString(record)
             except (struct.error, zlib.error, message.DecodeError) as error:
                 raise InputError(
                     f"{path}, record {number}: damaged, or not XDL's protobuf format ({error})"

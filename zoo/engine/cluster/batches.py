@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -31,7 +31,7 @@ class BatchJobs:
     def __init__(self, reader: BatchReader, workers: int) -> None:
         self._reader, self._samples = reader, reader.source.estimate_samples() or 0
         self._batches = max(self._samples / reader.batch_size, 1)
-        self._steps = int(np.clip(self._batches / (_JOBS_PER_WORKER * workers), 1, MOST_STEPS))
+        self._steps = steps_per_job(self._batches, workers)
         self._has_advised = False
         self._traced: tuple[Reading, Graph] | None = None
 
@@ -73,25 +73,12 @@ class BatchJobs:
     def _sent(self, order: Order, start: Position) -> Iterator[tuple[list[tf.Tensor], Position]]:
         reader = self._reader
         reader.position = start
-        each = (
-            (packed(one.tensors()), reader.position)
-            for one in reader.read(shuffle=order.shuffle, seed=order.seed)
-        )
+        batches = reader.read(shuffle=order.shuffle, seed=order.seed)
         steps = min(self._steps, math.ceil(_MOST_SENT_SAMPLES / reader.batch_size))
-        while some := list(itertools.islice(each, steps)):
-            yield [tf.stack([batch for batch, _ in some])], some[-1][1]
+        yield from sent_in_jobs(((one.tensors(), reader.position) for one in batches), steps)
 
     def _unpack(self, sent: tf.Tensor) -> tf.data.Dataset:
-        def unpack(parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            specs = enumerate(self._reader.portable_spec.tensors())
-            return tuple(
-                tf.ensure_shape(tf.io.parse_tensor(parts[at], one.dtype), one.shape)
-                for at, one in specs
-            )
-
-        return tf.data.Dataset.from_tensor_slices(sent).map(
-            tf.autograph.experimental.do_not_convert(unpack)
-        )
+        return unpacked(sent, self._reader.portable_spec.tensors())
 
     def jobs(
         self, step: Callable[[Batch], StepResult], steps: tf.Variable, order: Order, start: Position
@@ -105,6 +92,31 @@ class BatchJobs:
             if not self._traced or self._traced[0] != read:
                 self._traced = read, traced_for(run, arguments)
             yield Job(self._traced[1], arguments, end)
+
+
+def steps_per_job(batches: float, workers: int) -> int:
+    return int(np.clip(batches / (_JOBS_PER_WORKER * workers), 1, MOST_STEPS))
+
+
+def sent_in_jobs(
+    batches: Iterator[tuple[list[tf.Tensor], Position]], steps: int
+) -> Iterator[tuple[list[tf.Tensor], Position]]:
+    """From each batch's tensors and end, to each job's argument and end."""
+    each = ((packed(tensors), end) for tensors, end in batches)
+    while some := list(itertools.islice(each, steps)):
+        yield [tf.stack([batch for batch, _ in some])], some[-1][1]
+
+
+def unpacked(sent: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> tf.data.Dataset:
+    def unpack(parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return tuple(
+            tf.ensure_shape(tf.io.parse_tensor(parts[at], one.dtype), one.shape)
+            for at, one in enumerate(specs)
+        )
+
+    return tf.data.Dataset.from_tensor_slices(sent).map(
+        tf.autograph.experimental.do_not_convert(unpack)
+    )
 
 
 def traced_for(run: Graph, arguments: list[tf.Tensor]) -> Graph:

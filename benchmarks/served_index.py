@@ -1,0 +1,91 @@
+"""`zoo serve`'s top 100 of a large catalogue, by its index and exactly.
+
+A SASRec is trained on real events. Each generated item is then one of its items, plus half of
+another, plus noise. The requests are real users' histories.
+"""
+
+import contextlib
+import multiprocessing
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import zoo
+from benchmarks.serving import server
+
+TOP, _REQUESTS, _CHUNK, _NOISE = 100, 100, 1 << 18, 0.3
+
+
+def _export(events: pd.DataFrame, items: int, folder: Path) -> float:
+    from zoo.embedding.exchange import Vocabulary
+
+    given, random = zoo.Events(events, *events.columns), np.random.default_rng(0)
+    model = zoo.models.SASRec(given.schema, store="flat")
+    model.fit(given, epochs=4, verbose=0)
+    real = model.recommender.shelf().vectors[0].numpy()[:-1]
+    ids = 10**9 + np.arange(items - len(real))
+    model.describe(items=pd.DataFrame({"item": ids}))
+    for some in np.split(ids, range(_CHUNK, len(ids), _CHUNK)):
+        one, other = real[random.integers(len(real), size=[2, len(some)])]
+        noise = random.standard_normal(one.shape, np.float32) * _NOISE / one.shape[1] ** 0.5
+        Vocabulary(model.embedder, "item").write(some, one + other / 2 + noise)
+    began = time.perf_counter()
+    model.publish(folder)
+    return time.perf_counter() - began
+
+
+@contextlib.contextmanager
+def _client(folder: Path, *flags: str) -> Iterator[tuple[Callable[[list[str]], set[bytes]], int]]:
+    import grpc
+    import tensorflow as tf
+    from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+
+    with server(folder, *flags) as (addresses, process):
+        channel = grpc.insecure_channel(addresses["grpc"], [("grpc.enable_http_proxy", 0)])
+        stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
+
+        def ask(history: list[str]) -> set[bytes]:
+            inputs = {"history": tf.make_tensor_proto([history]), "k": tf.make_tensor_proto([TOP])}
+            request = predict_pb2.PredictRequest(model_spec={"name": folder.name}, inputs=inputs)
+            return set(stub.Predict(request).outputs["items"].string_val)
+
+        ask(["1"])
+        yield ask, process
+
+
+def _gib(process: int) -> float:
+    return round(int(Path(f"/proc/{process}/statm").read_text().split()[1]) * 4096 / 2**30, 2)
+
+
+def run(events: pd.DataFrame, items: int, rounds: int) -> dict[str, Any]:
+    histories = events.astype(str).groupby("user")["item"].agg(list)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        folder = Path(scratch, "served")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            export_seconds = process.submit(_export, events, items, folder).result()
+        flags = {"index": (), "exact": ("--index=false",)}
+        ways = {name: stack.enter_context(_client(folder, *own)) for name, own in flags.items()}
+        latencies, shares = {name: list[float]() for name in ways}, []
+        for number in range(rounds):
+            asked, found = histories.sample(_REQUESTS, random_state=number), {}
+            for name, (ask, _) in ways.items():
+                timed = [(time.perf_counter(), ask(one), time.perf_counter()) for one in asked]
+                latencies[name].append(1000 * statistics.median(b - a for a, _, b in timed))
+                found[name] = [listed for _, listed, _ in timed]
+            shares += [len(a & b) / TOP for a, b in zip(*found.values(), strict=True)]
+        ratios = np.divide(latencies["exact"], latencies["index"])
+        return {
+            "index_recall": round(statistics.mean(shares), 4),
+            "vs_exact": round(float(np.median(ratios)), 1),
+            "p50_ms": {name: round(statistics.median(own), 2) for name, own in latencies.items()},
+            "server_gib": {name: _gib(process) for name, (_, process) in ways.items()},
+            "index_mib": next(folder.glob("1/*/index.npz")).stat().st_size >> 20,
+            "export_seconds": round(export_seconds),
+        }

@@ -1,0 +1,8 @@
+version: 2
+schema:
+  id_rule: 2
+  events: [user, item, time]
+  features:
+  - {name: item, kind: id, table: item}
+  - {name: genre, kind: id, table: item}
+  - {name: node, kind: id, table: node}

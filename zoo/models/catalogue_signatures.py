@@ -1,0 +1,151 @@
+"""The signatures of a retrieval model's export. docs/retrieval.md lists their inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS
+from zoo.artifacts.saved_model import Signatures, input_specs
+from zoo.core.errors import InputError
+from zoo.data.events.conditions import Conditions
+from zoo.data.events.inputs import USERS
+from zoo.data.feature import Feature
+from zoo.data.tensors import encode_table
+from zoo.embedding.frozen import FrozenTable, search
+from zoo.embedding.shelf import Shelf
+from zoo.layers.histories import Histories
+from zoo.ops.best_products import NO_SCORE, Best
+from zoo.ops.ids import text_to_ids
+
+Tensors = Mapping[str, tf.Tensor]
+_BYTES = [b"", *(bytes([code]) for code in range(1, 256))]
+
+
+class CatalogueSignatures:
+    def __init__(
+        self, model: Any, frozen: Mapping[int, FrozenTable], compared: Sequence[Feature]
+    ) -> None:
+        self._model, self._frozen, self._compared = model, frozen, compared
+        self._labels = frozen[ITEM_LABELS]
+
+    def all(self) -> Signatures:
+        of_users = input_specs([f for f in self._model.schema.features if f.table == USERS])
+        lists, number = tf.TensorSpec([None, None], tf.string), tf.TensorSpec([None], tf.int32)
+        user, options = {"history": lists}, {"k": number, "where": lists, "keep_seen": number}
+        for name in of_users.keys() & {*user, *options}:
+            raise InputError(f"an export has an input {name!r} of its own; rename that feature")
+        plain = self.recommend, user | of_users | {"k": number}
+        signatures = {
+            "serving_default": plain,
+            "recommend": plain,
+            "filtered": (self.filtered, user | of_users | options),
+        }
+        if not self._model.is_exact:
+            return signatures
+        width = self._model.settings.embed_size * self._model.settings.queries_per_user
+        proposed = {
+            "vector": tf.TensorSpec([None, width]),
+            "candidates": tf.TensorSpec([None, None], tf.int32),
+        }
+        return signatures | {
+            "embed": (self.embed, user | of_users),
+            "rescore": (self.rescore, proposed | {"k": number, "where": lists}),
+        }
+
+    def _shelf(self) -> Shelf:
+        table = self._frozen[ITEM_VECTORS]
+        parts = (table.keys, table.new_keys), (table.weights, table.new_weights)
+        return Shelf(*(tuple(one.read_value() for one in pair) for pair in parts))
+
+    def _histories(self, shelf: Shelf, inputs: Tensors) -> tuple[Histories, tf.RaggedTensor]:
+        model, is_given = self._model, inputs["history"] != ""
+        ids = text_to_ids(tf.boolean_mask(inputs["history"], is_given), model.schema.id_rule)
+        offsets = tf.pad(tf.cumsum(tf.reduce_sum(tf.cast(is_given, tf.int32), 1)), [[1, 0]])
+        users = None
+        if USERS in model.sides:
+            users = encode_table(inputs, model.sides[USERS].layout, model.schema.id_rule)
+        lists = tf.RaggedTensor.from_row_splits(ids, offsets, validate=False)
+        return model.histories(shelf, lists, users, self._frozen)
+
+    def _top(self, shelf: Shelf, inputs: Tensors) -> tf.Tensor:
+        size = sum(tf.size(ids) - 1 for ids in shelf.ids)
+        return tf.minimum(tf.reduce_max(tf.pad(inputs["k"], [[0, 1]])), size)
+
+    def _lists(self, shelf: Shelf, best: Best, inputs: Tensors) -> dict[str, tf.Tensor]:
+        """A row is filled up with empty items, whose score is -2, as skip-gram's lists are."""
+        is_item = (best.places >= 0) & (tf.range(tf.shape(best.places)[1]) < inputs["k"][:, None])
+        words = self._labels.pull(tf.reshape(shelf.ids_at(best.places), [-1]))[0]
+        codes = tf.reshape(tf.bitcast(words, tf.uint8), [-1, 8 * words.shape[1]])
+        names = tf.strings.reduce_join(tf.gather(_BYTES, tf.cast(codes, tf.int32)), axis=1)
+        items = tf.where(is_item, tf.reshape(names, tf.shape(is_item)), "")
+        return {"items": items, "scores": tf.where(is_item, best.scores, -2.0)}
+
+    def _met(self, conditions: Conditions, labels: Sequence[tf.Tensor]) -> tf.Tensor:
+        return conditions.met_by(dict(zip(self._compared, labels[1:], strict=True)))
+
+    def _conditions(self, texts: tf.Tensor) -> Conditions:
+        return Conditions(texts, self._compared, self._model.schema.id_rule)
+
+    def _allowed(self, shelf: Shelf, texts: tf.Tensor) -> tf.Tensor:
+        """The two tables' bases have the same ids, and their overlays need not."""
+        labels, conditions = self._labels, self._conditions(texts)
+        base = self._met(conditions, tf.split(labels.weights.read_value(), labels.widths, axis=1))
+        changed = labels.new_keys.read_value()
+        met = self._met(conditions, labels.pull(tf.concat([changed, shelf.ids[1]], 0)))
+        at, size = search(shelf.ids[0], changed)[0][:, None], tf.size(changed)
+        return tf.concat([tf.tensor_scatter_nd_update(base, at, met[:size]), met[size:]], 0)
+
+    def recommend(self, inputs: Tensors) -> Tensors:
+        histories, seen = self._histories(shelf := self._shelf(), inputs)
+        top = self._top(shelf, inputs)
+        best = self._model.search(histories, shelf, None, seen, top, self._frozen)
+        return self._lists(shelf, best, inputs) | {"known": seen.row_lengths()}
+
+    def filtered(self, inputs: Tensors) -> Tensors:
+        top = self._top(shelf := self._shelf(), inputs)
+
+        def of_row(row: tf.Tensor) -> tuple[Best, tf.Tensor]:
+            own = {name: column[row : row + 1] for name, column in inputs.items()}
+            histories, seen = self._histories(shelf, own)
+            barred = seen[:, : tf.size(seen.values) * tf.cast(own["keep_seen"][0] == 0, tf.int32)]
+            allowed = self._allowed(shelf, own["where"][0])
+            best = self._model.search(histories, shelf, allowed, barred, top, self._frozen)
+            return Best(best.places[0], best.scores[0]), tf.size(seen.values)
+
+        best, known = self._for_rows(of_row, inputs, (Best(tf.int32, tf.float32), tf.int32))
+        best = Best(*(tf.reshape(one, [tf.size(known), top]) for one in best))
+        return self._lists(shelf, best, inputs) | {"known": known}
+
+    def _for_rows(self, function: Any, inputs: Tensors, kinds: object) -> Any:
+        rows = tf.range(tf.size(inputs["k"]))
+        function = tf.autograph.experimental.do_not_convert(function)
+        return tf.map_fn(function, rows, fn_output_signature=kinds, parallel_iterations=1)
+
+    def embed(self, inputs: Tensors) -> Tensors:
+        histories, seen = self._histories(self._shelf(), inputs)
+        queries = self._model(histories, training=False)
+        vectors = tf.reshape(queries, [-1, int(np.prod(queries.shape[1:]))])
+        return {"vector": vectors, "seen": seen.to_tensor(-1)}
+
+    def rescore(self, inputs: Tensors) -> Tensors:
+        """The best of the distinct places that an index has proposed."""
+        shelf, places = self._shelf(), inputs["candidates"]
+        dim, ids = shelf.vectors[0].shape[1], shelf.ids_at(places)
+        queries = tf.reshape(inputs["vector"], [-1, inputs["vector"].shape[1] // dim, dim])
+        vectors = shelf.vectors_at(places)
+        scores = tf.reduce_max(tf.einsum("ucd,uid->uci", vectors, queries), axis=2)
+        is_changed = tf.reshape(search(shelf.ids[1], tf.reshape(ids, [-1]))[1], tf.shape(ids))
+        is_current = tf.reduce_any(vectors != 0, 2) & (~is_changed | (places >= shelf.starts[1]))
+
+        def meet(row: tf.Tensor) -> tf.Tensor:
+            return self._met(self._conditions(inputs["where"][row]), self._labels.pull(ids[row]))
+
+        is_current = tf.cond(
+            tf.reduce_any(inputs["where"] != ""),
+            lambda: is_current & self._for_rows(meet, inputs, tf.bool),
+            lambda: is_current,
+        )
+        best = Best(places, tf.where(is_current, scores, NO_SCORE)).first(self._top(shelf, inputs))
+        return self._lists(shelf, best, inputs)
