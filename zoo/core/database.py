@@ -1,7 +1,7 @@
 """DuckDB, for sorts and joins that spill to disk, and for conditions in SQL."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -15,7 +15,8 @@ def engine(**config: Any) -> Iterator[duckdb.DuckDBPyConnection]:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
         with duckdb.connect(config=offline | config) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            with suppress(duckdb.InvalidInputException):  # In a notebook that cannot draw one.
+                connection.execute("SET enable_progress_bar = false")
             yield connection
     except duckdb.OutOfMemoryException:
         raise InputError("sorting or joining ran out of memory; raise --memory_mb") from None

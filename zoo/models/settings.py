@@ -210,5 +210,5 @@ class TwoTowerSettings(PoolingSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class SASRecSettings(RetrievalSettings):
-    blocks: int = setting(1, "The Transformer's layers.", minimum=1)
+    blocks: int = setting(2, "The Transformer's layers.", minimum=1)
     heads: int = setting(2, "Of its attention.", minimum=1)
