@@ -14,20 +14,21 @@ demo: setup
 	$(BIN)/zoo demo
 
 test: setup
-	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m 'not slow'
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal --ignore=tests/manual -m 'not slow'
 
 # Clusters, kills, memory, servers, real data, and other tests of 10 s or more. Needs iproute2.
 test-slow: setup
-	$(BIN)/pytest -q --numprocesses=2 --ignore=tests/manual -m slow
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal --ignore=tests/manual -m slow
 
 # Runs the notebooks, and the commands and examples of every page. Needs curl and iproute2.
 test-docs: setup
-	$(BIN)/pytest -q --numprocesses=2 tests/manual
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal tests/manual
 
 # Needs zlib's and GoogleTest's headers: apt install zlib1g-dev libgmock-dev
+# The library is only linked and loaded, so it is not optimised.
 test-cc: setup $(BAZEL)
 	$(BAZEL) --batch test --config=sanitize //:core_test
-	$(BAZEL) --batch build --compilation_mode=opt //:libzoo_ops.so
+	$(BAZEL) --batch build --compilation_mode=opt --copt=-O0 //:libzoo_ops.so
 	$(BIN)/python -c 'import zoo, tensorflow as tf; tf.load_op_library("bazel-bin/libzoo_ops.so").zoo_pool'
 
 .tools/bazel/bin/bazel:

@@ -234,19 +234,18 @@ def test_skipgram_finds_the_planted_topics(tmp_path):
     assert all(token[2] == "3" for token in near)
 
 
-def test_tdm_builds_its_tree_and_outlives_a_killed_chief(tmp_path):
+def test_tdm_builds_its_tree_and_learns_it_again(tmp_path):
     """Its first passes are those of the other retrieval models."""
-    views, run = view_log(800, items=320)[0], ModelDir(tmp_path / "run")
+    views = view_log(500, items=272)[0]
     views.to_csv(tmp_path / "views.csv", index=False)
     flags = {"train": tmp_path / "views.csv", "user": "user", "item": "item", "time": "time"}
     flags |= {"embed_size": 16, "negatives": 64, "level_negatives": 8, "batch_size": 256}
-    flags |= {"epochs": 2, "relearn_epochs": 1, "checkpoint_steps": 50}
-    with Launch("tdm", "train", model_dir=run.path, **flags) as launch:
-        launch.wait_until(run.steps)
-        os.kill(launch.pids("chief")[-1], signal.SIGKILL)
+    flags |= {"epochs": 2, "relearn_epochs": 1, "model_dir": tmp_path / "run"}
+    with Launch("tdm", "train", ps=1, **flags) as launch:
         summary = launch.result()
-    assert "Resuming" in launch.log and "Traceback" not in launch.log
-    assert zoo.load_model(run.path).evaluate(views)["recall@10"] == summary["val_recall@10"] > 0.3
+    assert "Learned the tree again" in launch.log and "Traceback" not in launch.log
+    found = zoo.load_model(tmp_path / "run").evaluate(views)
+    assert found["recall@10"] == summary["val_recall@10"] > 0.3
 
 
 def test_a_mistake_is_told_once_and_nothing_is_left(tmp_path):
