@@ -158,3 +158,33 @@ def test_deltas_bring_new_items_and_changed_ones_to_an_export(model, tmp_path):
             found = served_lists(export.call, views, 30, taste=tastes, **options)
             pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
         assert {"=new, war", "film-0"} <= {*found["item"]}
+
+
+def test_a_value_that_no_item_has_is_noticed(model):
+    with pytest.warns(UserWarning, match="`genre!=War`: no item has"):
+        found = model.recommend(VIEWS[:3], np.int64(999), where="genre!=War,genre!=music")
+    assert {*found.merge(ITEMS)["genre"]} == {*ITEMS["genre"]} - {"music"}
+
+
+def test_an_item_with_nothing_to_go_by_is_left_out(model):
+    with pytest.warns(UserWarning, match="1 new items have no feature"):
+        model.describe(items=pd.DataFrame({"item": ["blank"], "genre": [None], "price": [None]}))
+    assert len(model.recommend(VIEWS[:3], 999, keep_seen=True)) == len(ITEMS)
+
+
+def test_a_table_of_other_ids_is_refused():
+    given = events(items=ITEMS.assign(item=ITEMS["item"].str.upper()), ignore=["price"])
+    with pytest.raises(zoo.InputError, match="none of its items, such as 'film-"):
+        zoo.models.TwoTower(given.schema, **SMALL).fit(given)
+
+
+def test_a_run_goes_on_from_another_and_ids_keep_their_type(cli, tmp_path):
+    views = VIEWS.assign(item=VIEWS["item"].str[5:].astype(int))
+    views[views["item"] < 100].to_csv(tmp_path / "old.csv", index=False)
+    views.astype({"item": float}).to_csv(tmp_path / "new.csv", index=False)
+    flags = {"user": "user", "item": "item", "time": "time", "epochs": 1} | SMALL
+    cli("twotower train", train=tmp_path / "old.csv", model_dir=tmp_path / "old", **flags)
+    flags = {"init_checkpoint": tmp_path / "old", "model_dir": tmp_path / "new", "epochs": 1}
+    cli("twotower train", train=tmp_path / "new.csv", **flags)
+    found = zoo.load_model(tmp_path / "new").recommend(views[:3].astype({"user": str}), 999)
+    assert {*found["user"]} == {"0"} and {*found["item"], *views["item"][:3]} == {*range(160)}

@@ -41,6 +41,8 @@ class _ExportedTask(BaseTask):
 class ExportedModel:
     def __init__(self, folder: PathLike) -> None:
         self._loaded = LoadedExport(newest(folder))
+        if self._loaded.schema and self._loaded.schema.events:
+            raise InputError(f"{folder} recommends items and scores no samples; use `zoo serve`")
         if delta := self._loaded.export.combined_deltas():
             self._loaded = self._loaded.with_delta(delta)
         if not self._loaded.schema:

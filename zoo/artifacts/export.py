@@ -35,6 +35,7 @@ from zoo.embedding.frozen import RowFormat, Rows
 
 VERSION = DELTA_VERSION = 2  # Only a retrieval model's are written as 2.
 ITEM_VECTORS, ITEM_LABELS = -1, -2  # They stand for widths among its tables.
+NO_ITEM = -1e9  # The score that fills up its lists. JSON has no infinity.
 EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 

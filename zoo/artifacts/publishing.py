@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from zoo.artifacts.contents import Contents
-from zoo.artifacts.export import MANIFEST, Delta, Export, find_sorted, merged
+from zoo.artifacts.export import ITEM_VECTORS, MANIFEST, Delta, Export, find_sorted, merged
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, identity, locked, remove, remove_leftovers, require_local
@@ -124,6 +124,12 @@ def _read_head(export: Export) -> _Head:
 
 def _write_delta(head: _Head, contents: Contents) -> Path:
     rows = {dim: _changed_rows(head.hashes[dim], contents, dim) for dim in contents.formats}
+    if ITEM_VECTORS in rows and (gone := np.sum(~rows[ITEM_VECTORS][1].any(axis=1))):
+        log.warning(
+            "warning: this delta removes %s of the served items, as the model lacks them. "
+            "--items must have all those that were added since training",
+            f"{gone:,}",
+        )
     dense = [np.asarray(one) for one in contents.variables]
     delta = Delta(len(head.files) + 1, uuid.uuid4().hex, head.id, rows, dense)
     path = head.export.write_delta(delta)

@@ -37,7 +37,7 @@ from zoo.runs.settings import (
     WeightsSettings,
 )
 from zoo.runs.spaces import read_space
-from zoo.solvers.settings import CommonSettings, CoreSettings
+from zoo.solvers.settings import CommonSettings, CoreSettings, RetrievalSettings
 
 log = logging.getLogger(__name__)
 
@@ -127,8 +127,10 @@ def _inherited(settings: RunSettings, kind: type[CommonSettings]) -> Json:
     own = ModelDir(settings.model_dir)
     origin = own if own.has_run and own.steps() else ModelDir(settings.init_checkpoint)
     # Checking its files would run ops, and a cluster must be joined before the first.
-    stored = open_checkpoint(origin.path, verify=False).about["settings"]
-    return kind.from_checkpoint(stored) | {"format": origin.data_format}
+    about = open_checkpoint(origin.path, verify=False).about
+    if ("events" in about["schema"]) != issubclass(kind, RetrievalSettings):
+        raise InputError(f"{origin.path} holds a {about['model']}, which is of another kind")
+    return kind.from_checkpoint(about["settings"]) | {"format": origin.data_format}
 
 
 def _train(model: ModelSpec, given: Json) -> None:
@@ -161,7 +163,8 @@ def load(model: ModelSpec, settings: ProcessSettings, **changes: object) -> Any:
     require(settings, "model_dir")
     run = ModelDir(settings.model_dir)
     if versions(settings.model_dir):
-        raise InputError(f"{run.path} is an export, which only `predict` and --baseline take")
+        takers = "`predict` and --baseline" if "predict" in model.settings.commands else "servers"
+        raise InputError(f"{run.path} is an export, which only {takers} take")
     if run.has_run and not run.read().get("finished"):
         log.warning("warning: the run is unfinished; using %s", run.chosen_checkpoint())
     limit_threads(settings.threads)

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from zoo.core.errors import InputError, within
+from zoo.data import cells
 from zoo.data.batch import Batch
+from zoo.data.feature import Feature
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
@@ -25,3 +28,17 @@ def read_text(
         frame = kept_frame(batch, names, done)
         done += len(frame)
         yield batch, frame
+
+
+def read_by_id(
+    source: Source, key: str, names: Sequence[str], id_rule: int
+) -> tuple[pd.Index, pd.DataFrame]:
+    """A whole table that has one row for each id in the column `key`: those ids, and its cells."""
+    chunks = read_text(source, Schema((Feature(key),), id_rule=id_rule), [key, *names])
+    if not (frames := [frame for _, frame in chunks]):
+        raise InputError(f"{source.name}: there are no rows")
+    table = pd.concat(frames)
+    with within(source.name):
+        if (ids := pd.Index(cells.to_ids(table[key], id_rule)[0])).has_duplicates:
+            cells.refuse(table[key], ids.duplicated(), "has an earlier row too")
+    return ids, table

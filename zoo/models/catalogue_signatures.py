@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS
+from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS, NO_ITEM
 from zoo.artifacts.saved_model import Signatures, input_specs
 from zoo.core.errors import InputError
 from zoo.data.events.conditions import Conditions
@@ -34,8 +34,8 @@ class CatalogueSignatures:
         of_users = input_specs([f for f in self._model.schema.features if f.table == USERS])
         lists, number = tf.TensorSpec([None, None], tf.string), tf.TensorSpec([None], tf.int32)
         user, options = {"history": lists}, {"k": number, "where": lists, "keep_seen": number}
-        for name in of_users.keys() & {*user, *options}:
-            raise InputError(f"an export has an input {name!r} of its own; rename that feature")
+        if taken := of_users.keys() & {*user, *options}:
+            raise InputError(f"an export has an input {min(taken)!r} itself; rename that feature")
         plain = self.recommend, user | of_users | {"k": number}
         signatures = {
             "serving_default": plain,
@@ -74,13 +74,13 @@ class CatalogueSignatures:
         return tf.minimum(tf.reduce_max(tf.pad(inputs["k"], [[0, 1]])), size)
 
     def _lists(self, shelf: Shelf, best: Best, inputs: Tensors) -> dict[str, tf.Tensor]:
-        """A row is filled up with empty items, whose score is -2, as skip-gram's lists are."""
+        """A row is filled up with empty items."""
         is_item = (best.places >= 0) & (tf.range(tf.shape(best.places)[1]) < inputs["k"][:, None])
         words = self._labels.pull(tf.reshape(shelf.ids_at(best.places), [-1]))[0]
         codes = tf.reshape(tf.bitcast(words, tf.uint8), [-1, 8 * words.shape[1]])
         names = tf.strings.reduce_join(tf.gather(_BYTES, tf.cast(codes, tf.int32)), axis=1)
         items = tf.where(is_item, tf.reshape(names, tf.shape(is_item)), "")
-        return {"items": items, "scores": tf.where(is_item, best.scores, -2.0)}
+        return {"items": items, "scores": tf.where(is_item, best.scores, NO_ITEM)}
 
     def _met(self, conditions: Conditions, labels: Sequence[tf.Tensor]) -> tf.Tensor:
         return conditions.met_by(dict(zip(self._compared, labels[1:], strict=True)))

@@ -1,5 +1,6 @@
 """Searches a retrieval model's catalogue, for the users of a log or for items."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -54,13 +55,16 @@ class Recommender:
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             some = items.ids[start : start + _ITEMS_AT_ONCE]
             found = model.item_vectors(model.pull_side(ITEMS, items.sample_table(some))).numpy()
-            ids.append(some[found.any(axis=1)])
-            vectors.append(found[found.any(axis=1)])
+            is_kept = found.any(axis=1) & model.knows_items(some)
+            ids.append(some[is_kept])
+            vectors.append(found[is_kept])
         last = np.zeros([1, model.settings.embed_size], np.float32)
         return Shelf((tf.concat([*ids, [LAST_KEY]], 0),), (tf.concat([*vectors, last], 0),))
 
     def allowed(self, shelf: Shelf, where: Where) -> tf.Tensor | None:
-        if not (texts := [where] if isinstance(where, str) and where else list(where)):
+        if not (
+            texts := [one for one in ([where] if isinstance(where, str) else where or ()) if one]
+        ):
             return None
         items, ids = self._model.sides[ITEMS], shelf.ids[0].numpy()
         with plain_errors():
@@ -76,6 +80,8 @@ class Recommender:
         )
         if not met[:-1].any():
             raise InputError(f"no item meets {', '.join(texts)}")
+        for text in (one for f in named if f.holds_ids for one in conditions.unmatched(items, f)):
+            warnings.warn(f"the condition `{text}`: no item has that value", stacklevel=2)
         return tf.constant(met)
 
     def lists(
@@ -165,6 +171,8 @@ class Recommender:
 
     def similar(self, items: Iterable[object], top: int, where: Where) -> Iterator[pa.Table]:
         shelf, asked = self.shelf(), pd.Series(list(items), name="item", dtype=object)
+        if asked.empty:
+            raise InputError("name at least one item")
         ids, top = cells.to_ids(asked, self._model.schema.id_rule)[0], _checked_top(top, shelf)
         if (is_unknown := shelf.find(tf.constant(ids)).numpy() < 0).any():
             cause = f"no vector, such as {asked[is_unknown].iloc[0]!r:.40}"
@@ -190,7 +198,7 @@ class Recommender:
 def _checked_top(top: int, shelf: Shelf) -> int:
     if top < 1:
         raise InputError(f"top must be at least 1, got {top}")
-    return min(top, len(shelf.ids[0]))
+    return min(int(top), len(shelf.ids[0]))
 
 
 def _histories(log: EventLog) -> tuple[tf.Tensor, tf.Tensor]:
@@ -199,11 +207,13 @@ def _histories(log: EventLog) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def as_frame(chunks: Iterable[pa.Table], given: object, origins: Mapping[str, str]) -> pd.DataFrame:
-    """Ids that are all integers become such, unless they were `given` as a column of text."""
+    """Ids take the type of the `given` DataFrame's column. Without one, integers become such."""
     table = pa.concat_tables(chunks)
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     for name, origin in origins.items():
-        typed, own = as_ids(columns[name]), isinstance(given, pd.DataFrame) and given.get(origin)
-        is_text = isinstance(own, pd.Series) and isinstance(own.iloc[0], str)
-        columns[name] = typed.cast(pa.string()) if is_text and typed.type == pa.int64() else typed
+        text, columns[name] = columns[name], as_ids(columns[name])
+        if isinstance(given, pd.DataFrame) and origin in given:
+            with contextlib.suppress(pa.ArrowException):  # The model has ids of another kind too.
+                kind = pa.array(given[origin].iloc[:1].to_numpy()).type
+                columns[name] = text.cast(pa.large_string()).cast(kind)
     return pa.table(columns).to_pandas()

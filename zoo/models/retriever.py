@@ -2,24 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.artifacts.checkpoint import Checkpoint
 from zoo.artifacts.publishing import Publisher
 from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
 from zoo.data.batch import Batch, SampleTable
 from zoo.data.events.inputs import ITEMS, USERS, Events
-from zoo.data.events.log import EventLog, find
-from zoo.data.events.side_table import SideTable
-from zoo.data.events.sorting import read_log
-from zoo.data.inputs import open_source
-from zoo.data.numbers import measure_numbers
+from zoo.data.events.log import EventLog
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import EMBEDDING
 from zoo.embedding.embedder import Embedder, Pulled
@@ -31,12 +26,12 @@ from zoo.layers.dense import SharedDense
 from zoo.layers.features import Features
 from zoo.layers.histories import Histories, ItemTower
 from zoo.layers.randomness import name_ops_by_place, seeded
+from zoo.models.catalogue import CatalogueModel
 from zoo.models.catalogue_export import CatalogueExport
 from zoo.models.devices import find_device
 from zoo.models.epochs import KeepBest
-from zoo.models.held_out import TrainedEvents, Validation, evaluate_last
+from zoo.models.held_out import Validation, evaluate_last
 from zoo.models.recommending import Recommender, as_frame
-from zoo.models.rows import RowModel
 from zoo.models.training import Callbacks, Training
 from zoo.ops.best_products import Best
 from zoo.solvers.descent import dense_optimizer
@@ -48,7 +43,7 @@ from zoo.tasks.scored import Logs
 Frozen = Mapping[int, FrozenTable] | None  # In an export: its tables.
 
 
-class Retriever(RowModel):
+class Retriever(CatalogueModel):
     """Finds each user's next items in a catalogue.
 
     Where a method takes `x`, that is `zoo.Events`, or a log with the columns of the model's schema:
@@ -75,13 +70,12 @@ class Retriever(RowModel):
 
         self.embedder = Embedder(schema, dim, parts, chosen.seed, chosen)
         self.task, self.solver = self.task_class(), self.make_solver()
-        user, item, _ = schema.events
-        keys = {USERS: user, ITEMS: item}
-        sides = {one.name: SideTable(keys.get(one.name, one.name), one) for one in schema.layouts}
-        object.__setattr__(self, "sides", sides)  # Keras would wrap it, to look for layers.
-        self.counts, self.trained = np.zeros(0, np.int64), TrainedEvents()
+        self.start_tables()
         self.recommender = Recommender(self)
-        self.item_tower, self.user_tower = ItemTower(item, dim, chosen.id_dropout), SharedDense(dim)
+        self.item_tower, self.user_tower = (
+            ItemTower(schema.events[1], dim, chosen.id_dropout),
+            SharedDense(dim),
+        )
         self.compile()
 
     # What an architecture may change.
@@ -95,8 +89,10 @@ class Retriever(RowModel):
         for feature in schema.features:
             if feature.table not in self.tables_taken:
                 raise InputError(f"{feature.name!r} needs `table: user` or `table: item`")
-            for option in (*feature.given_limits(), *["statistics"] * bool(feature.statistics)):
-                raise InputError(f"{feature.name!r}: `{option}` does not apply to retrieval")
+            if feature.given_limits() or feature.statistics:
+                raise InputError(
+                    f"{feature.name!r}: retrieval has no admission, expiry or statistics"
+                )
         if schema.crosses:
             raise InputError("`crosses` do not apply to retrieval")
         return schema
@@ -119,9 +115,6 @@ class Retriever(RowModel):
     ) -> Best:
         return shelf.best(self(histories, training=False), allowed, barred, top)
 
-    def catalogue_changed(self) -> None:
-        """After items have been added, or their features changed."""
-
     def search_variables(self) -> list[tf.Variable]:
         """What `search` reads beside the weights."""
         return []
@@ -134,9 +127,6 @@ class Retriever(RowModel):
         table = pulled.batch.tables[names.index(side) if side in names else 0]
         blocks = [block for block in pulled.blocks if block.table is table]
         return Features(self.side_schema(side), Batch.of(table), blocks)
-
-    def side_schema(self, side: str) -> Schema:
-        return self.schema.inputs([f for f in self.schema.features if f.table == side])
 
     def pull_side(self, side: str, table: SampleTable, frozen: Frozen = None) -> Pulled:
         return self.embedder.pull(Batch.of(table), self.side_schema(side), False, frozen)
@@ -199,68 +189,9 @@ class Retriever(RowModel):
     def build_layers(self, histories: Histories) -> None:
         self(histories)
 
-    # Its data.
-
-    def open_log(self, x: object) -> EventLog:
-        if not isinstance(x, Events):
-            return read_log(open_source(x), self.schema.events, id_rule=self.schema.id_rule)
-        self.describe(x.users, x.items)
-        columns = x.user, x.item, x.time
-        return read_log(open_source(x.log), columns, id_rule=self.schema.id_rule)
-
-    def describe(self, users: object = None, items: object = None) -> None:
-        """Adds users or items, or changes their features. A new item is scored by those.
-
-        Args:
-            users: A table with the columns that the users had in training.
-            items: The same for the items.
-        """
-        for side, data in ((USERS, users), (ITEMS, items)):
-            if data is None:
-                continue
-            if side not in self.sides:
-                raise InputError("this model has no features of users, and takes no table of them")
-            source = open_source(data)
-            if not self.steps:
-                own = measure_numbers(self.side_schema(side), source)
-                measured = {f.name: f.replace(table=side) for f in own.features}
-                features = [measured.get(f.name, f) for f in self.schema.features]
-                self.use_schema(self.schema.replace(features=features))
-            self._set_side(side, self.sides[side].updated(source, self.schema.id_rule))
-        if items is not None and self.steps:
-            self.catalogue_changed()
-
     def use_schema(self, schema: Schema) -> None:
-        self.schema = schema
-        for layout in schema.layouts:
-            self.sides[layout.name].layout = layout
+        super().use_schema(schema)
         self.recommender = Recommender(self)
-
-    def _set_side(self, name: str, side: SideTable) -> None:
-        if name == ITEMS:
-            counts = np.zeros(len(side), np.int64)
-            counts[find(side.ids, self.sides[ITEMS].ids)] = self.counts
-            self.counts = counts
-        self.sides[name] = side
-
-    def take_in(self, log: EventLog) -> None:
-        """Before it is trained on. Its items join the catalogue, with its counts of them."""
-        self.sides[ITEMS] = self.sides[ITEMS].including(log.items)
-        self.counts = np.zeros(len(self.sides[ITEMS]), np.int64)
-        self.counts[find(self.sides[ITEMS].ids, log.item_ids)] = log.counts
-        self.trained = TrainedEvents.of(log)
-
-    def own_arrays(self) -> Mapping[str, np.ndarray]:
-        tables = {name: self.sides[name].to_array() for name in self.sides.keys() & {USERS, ITEMS}}
-        return dict(sorted(tables.items())) | {"counts": self.counts, **self.trained._asdict()}
-
-    def restore(self, checkpoint: Checkpoint) -> None:
-        super().restore(checkpoint)
-        own = checkpoint.dense("own/")
-        for name in self.sides.keys() & {USERS, ITEMS}:
-            self.sides[name] = self.sides[name].from_array(own[name])
-        self.counts = own["counts"]
-        self.trained = TrainedEvents(*(own[name] for name in TrainedEvents._fields))
 
     # Keras's interface.
 
@@ -307,6 +238,7 @@ class Retriever(RowModel):
     ) -> Training:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size must be at least 1, got {batch_size}")
+        self.check_tables(log)
         validation = Validation(self, log, valid)
         size = batch_size or self.task.default_batch_size(len(log))
         data = Interactions(log if valid else log.without_last(), size)
@@ -360,9 +292,9 @@ class Retriever(RowModel):
             where: As for `recommend`.
         """
         is_one = isinstance(item, str | bytes) or not isinstance(item, Iterable)
-        asked: Any = [item] if is_one else item
+        asked = [item] if is_one else list(cast(Iterable, item))
         given, chunks = (
-            pd.DataFrame({"item": list(asked)}),
+            pd.DataFrame({"item": asked}),
             self.recommender.similar(asked, top, where),
         )
         return as_frame(chunks, given, {"query": "item", "item": "item"})

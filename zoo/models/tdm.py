@@ -154,7 +154,7 @@ class TDM(TwoTower):
         """Of some inner nodes, [users, nodes], for each user of the log."""
         ids = tf.constant(log.events["item"][log.of_users.places])
         users, count = self.sides.get(USERS), len(log.users)
-        pulled = users and self.pull_side(USERS, users.sample_table(log.user_ids))
+        pulled = None if users is None else self.pull_side(USERS, users.sample_table(log.user_ids))
         lists = (tf.constant(one, tf.int32) for one in (log.of_users.offsets, log.of_users.lengths))
         offsets, lengths = lists
         vectors = self.user_vectors(pulled, count)

@@ -6,20 +6,19 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zoo.core.errors import InputError, within
 from zoo.core.files import SCHEMA_FILE, atomic
-from zoo.core.settings import Json
+from zoo.core.settings import ID_RULE, Json
 from zoo.data import cells
 from zoo.data.events.log import MISSING, NAME, EventLog, Stretches, as_ids
 from zoo.data.events.sorting import Labels, read_log
 from zoo.data.feature import Feature
 from zoo.data.formats.parquet import schema_metadata
 from zoo.data.inputs import Files
-from zoo.data.kept import read_text
+from zoo.data.kept import read_by_id
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.prepare.columns import PART_NAMES, LabelRule, label_rate, part_of
@@ -89,14 +88,8 @@ def _item_columns(settings: SequenceSettings, ids: np.ndarray) -> dict[str, pa.A
     with within(source.name):
         require_columns([settings.item, *settings.ignore], columns)
     names = [n for n in columns if n and n not in (settings.item, *settings.ignore)]
-    chunks = read_text(source, Schema((Feature(settings.item),)), [settings.item, *names])
-    if not (frames := [frame for _, frame in chunks]):
-        raise InputError(f"{source.name}: there are no rows")
-    table = pd.concat(frames)
-    keys = pd.Index(cells.to_ids(table[settings.item])[0])
+    keys, table = read_by_id(source, settings.item, names, ID_RULE)
     with within(source.name):
-        if keys.has_duplicates:
-            cells.refuse(table[settings.item], keys.duplicated(), "has an earlier row too")
         if (rows := keys.get_indexer(ids)).max() < 0:
             raise InputError(f"none of its {settings.item!r} occurs in the log")
     log.info("%s has a row for %.1f%% of the items.", source.name, 100 * np.mean(rows >= 0))

@@ -6,8 +6,10 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
+from zoo.core.errors import InputError, listed
 from zoo.core.settings import Json
 from zoo.data.events.inputs import Events
+from zoo.data.inputs import open_source
 from zoo.data.schema import Schema
 from zoo.models.retriever import Retriever
 from zoo.models.training import prepare_optimizer
@@ -50,7 +52,21 @@ class OnEvents(Recipe):
         elif chosen.init_checkpoint:
             schema = Schema.from_dict(open_checkpoint(chosen.init_checkpoint).about["schema"])
         self._events = chosen.events_in(chosen.train, schema, chosen.format, chosen.ignore)
-        self._schema = schema or self._events.schema
+        self._schema = self._completed(schema) if schema else self._events.schema
+
+    def _completed(self, schema: Schema) -> Schema:
+        """One from a config or a checkpoint, with what the flags say."""
+        events = self._events
+        if schema is self._given:
+            kept = [feature for feature in schema.features if feature.name not in events.ignore]
+            schema = schema.with_only(kept).replace(events=(events.user, events.item, events.time))
+        elif used := {*events.ignore} & {*schema.columns}:
+            raise InputError(f"--ignore: the checkpoint was trained with {min(used)!r}")
+        known = [*schema.columns, *schema.events, *events.ignore]
+        for source in (open_source(one) for one in (events.users, events.items) if one):
+            if unused := [name for name in source.sample_of(known) if name and name not in known]:
+                log.warning("warning: the schema lacks %s of %s", listed(unused), source.name)
+        return schema
 
     def make_model(self, device: str) -> Retriever:
         chosen = self.settings

@@ -35,7 +35,7 @@ class LogSettings(DataSettings):
 
         usual = (schema and schema.events) or (Events.user, Events.item, Events.time)
         columns = [a or b for a, b in zip((self.user, self.item, self.time), usual, strict=False)]
-        tables = {"users": self.users, "items": self.items * items}
+        tables = {"users": self.users, "items": self.items if items else ()}
         opened: Json = {name: self.data_in(own, None) for name, own in tables.items() if own}
         return Events(self.data_in(files, format), *columns, ignore=ignore, **opened)
 
@@ -61,7 +61,7 @@ class CatalogueSettings(DataSettings):
 
 @dataclass(frozen=True)
 class WhereSettings(Settings):
-    where: tuple[str, ...] = setting((), "Conditions on the items, as in genre=Drama,price<20.")
+    where: str = setting("", "Conditions on the items, as in genre=Drama,price<20.")
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,4 @@ class SimilarItemSettings(WhereSettings, CatalogueSettings):
 
 @dataclass(frozen=True)
 class CatalogueExportSettings(DestinationSettings, CatalogueSettings):
-    pass
+    """Where to write, and which items to add first."""

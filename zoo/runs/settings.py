@@ -186,7 +186,7 @@ class DestinationSettings(Settings):
 
 @dataclass(frozen=True)
 class ExportSettings(DestinationSettings, RowExportSettings, ProcessSettings):
-    pass
+    """Where to write, and which rows in what precision."""
 
 
 @dataclass(frozen=True)

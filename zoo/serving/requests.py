@@ -127,11 +127,11 @@ def sliced(inputs: Arrays, work: Work) -> Iterator[Arrays]:
         }
 
 
-def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+def joined(parts: Sequence[np.ndarray], no_score: float) -> np.ndarray:
     """The slices of an output, whose rows are filled up to one length."""
     if len(parts) == 1 or parts[0].ndim != 2:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
     width = max(part.shape[1] for part in parts)
-    filler = b"" if parts[0].dtype == object else -2 if parts[0].dtype.kind == "f" else 0
+    filler = b"" if parts[0].dtype == object else no_score if parts[0].dtype.kind == "f" else 0
     pad = functools.partial(np.full, fill_value=filler, dtype=parts[0].dtype)
     return np.concatenate([np.hstack([p, pad([len(p), width - p.shape[1]])]) for p in parts])

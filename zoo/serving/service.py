@@ -14,6 +14,7 @@ import numpy as np
 import prometheus_client as prometheus
 import tensorflow as tf
 
+from zoo.artifacts.export import NO_ITEM
 from zoo.core.errors import InputError, unknown
 from zoo.core.runtime import compute_threads
 from zoo.data.feature import ListSyntax
@@ -151,7 +152,8 @@ class Service:
             with plain_errors():
                 parts.append(call(signature, tensors))
         self.unseen.note(served.model, inputs)
-        return {name: joined([np.asarray(part[name]) for part in parts]) for name in parts[0]}
+        no_score = NO_ITEM if served.model.schema and served.model.schema.events else -2
+        return {n: joined([np.asarray(part[n]) for part in parts], no_score) for n in parts[0]}
 
     def _with_items_split(self, served: Served, inputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """The graph would split them too, but only after their work has been counted."""

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from zoo.artifacts.export import NO_ITEM
 from zoo.artifacts.saved_model import input_name
-from zoo.core.errors import InputError, within
+from zoo.core.errors import InputError
 from zoo.data import cells
 from zoo.data.events.log import MISSING
-from zoo.data.feature import MAIN, Feature, ListSyntax
+from zoo.data.feature import MAIN, ListSyntax
 from zoo.data.inputs import Files
-from zoo.data.kept import read_text
+from zoo.data.kept import read_by_id
 from zoo.data.list_cells import split_texts
-from zoo.data.schema import Schema
 from zoo.serving.requests import Arrays, list_syntaxes
 from zoo.serving.settings import ServeSettings
 from zoo.serving.watcher import Served, Watcher
@@ -42,12 +42,7 @@ class TwoStage:
     def _read_items(self, path: str, id_rule: int) -> None:
         source, item = Files(path).open(), self._item
         names = [name for name in source.sample_of([item]).columns if name and name != item]
-        chunks = read_text(source, Schema((Feature(item),), id_rule=id_rule), [item, *names])
-        table = pd.concat(frame for _, frame in chunks)
-        self._ids = pd.Index(cells.to_ids(table[item], id_rule)[0])
-        if self._ids.has_duplicates:
-            with within(source.name):
-                cells.refuse(table[item], self._ids.duplicated(), "has an earlier row too")
+        self._ids, table = read_by_id(source, item, names, id_rule)
         self._cells = {input_name(n): np.append(table[n].to_numpy(), b"") for n in names}
 
     def _is_filled(self, name: str) -> bool:
@@ -73,7 +68,7 @@ class TwoStage:
         own = {name: inputs[name] for name in retriever.model.inputs[first]}
         found = score(retriever, first, own | {"k": np.maximum(wanted, self._candidates)})
         shape = len(wanted), min(wanted.max(initial=0), found["items"].shape[1])
-        items, scores = np.full(shape, b"", object), np.full(shape, -2, np.float32)
+        items, scores = np.full(shape, b"", object), np.full(shape, NO_ITEM, np.float32)
         second = "rank" if "rank" in ranker.model.inputs else "serving_default"
         for row, listed in enumerate(found["items"]):
             if len(candidates := listed[listed != b""]):
@@ -93,7 +88,7 @@ class TwoStage:
                 inputs[name] = user[name]
                 continue
             of_history = name not in (input_name(self._item), *self._cells)
-            column = name.removeprefix("history_" * of_history)
+            column = name.removeprefix("history_") if of_history else name
             texts = history if of_history else candidates
             if column in self._cells:
                 texts = self._cells[column][rows(of_history)]

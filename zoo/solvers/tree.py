@@ -17,7 +17,7 @@ from zoo.solvers.retrieval import Drawn, RetrievalSolver, Retrieving, Stage
 from zoo.vectors.tree import Tree, assigned, halved
 
 log = logging.getLogger(__name__)
-NODES = "node"  # The sample table of the tree's inner nodes.
+NODES = "(tree)"  # The feature and the sample table of the inner nodes.
 _MOST_WARM_UPS, _WARM_UP_EVENTS = 8, 2_000_000
 _PASSES = 3  # In an epoch. Each trains a window at one level.
 _EVENTS_PER_ITEM, _LEVELS_AT_ONCE = 8, 4  # In learning the tree.

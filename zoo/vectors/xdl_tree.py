@@ -20,8 +20,10 @@ def read_xdl_tree(path: PathLike) -> Tree:
     pairs, is_whole = [], False
     for number, record in read_records(Path(str(find_files([path])[0])), _MESSAGES.TreeRecord):
         is_whole = record.key == b".tree_meta"
+        if not record.key.startswith(b"Part_"):
+            continue
         try:
-            part = _MESSAGES.TreePart.FromString(record.value * record.key.startswith(b"Part_"))
+            part = _MESSAGES.TreePart.FromString(record.value)
         except DecodeError as error:
             raise InputError(f"{path}, record {number}: damaged ({error})") from None
         pairs += [(leaf.id, leaf.code) for leaf in part.leaves]

@@ -15,6 +15,7 @@ from zoo.ops.ids import text_to_ids
 from zoo.ops.library import marked
 
 _CONDITION = r"(?s)^\s*(.*?)\s*(!=|<=|>=|=|<|>)\s*(.*?)\s*$"
+_NEXT_CONDITION = r",([^,=<>]+[=<>])"  # A value may hold a comma too.
 _ORDERS = {"<": tf.less, "<=": tf.less_equal, ">": tf.greater, ">=": tf.greater_equal}
 _SALT = 0x5BD1E9955BD1E995  # So that 0 can fill up a row, though it is a common id.
 
@@ -35,8 +36,10 @@ def attributes(side: SideTable, feature: Feature, ids: np.ndarray, width: int = 
 
 class Conditions:
     def __init__(self, texts: tf.Tensor, features: Sequence[Feature], id_rule: int) -> None:
-        """`texts` is a vector, in which empty ones count for nothing."""
-        texts = tf.boolean_mask(texts, texts != "")
+        """`texts` is a vector. Each holds any number of conditions, with commas between."""
+        texts = tf.strings.regex_replace(texts, _NEXT_CONDITION, "\x1f\\1")
+        texts = tf.strings.split(texts, "\x1f").values
+        texts = self.texts = tf.boolean_mask(texts, texts != "")
         names, signs, values = (
             tf.strings.regex_replace(texts, _CONDITION, rf"\{n}") for n in "123"
         )
@@ -52,7 +55,7 @@ class Conditions:
             ),
             f"the items have only {', '.join(f.name for f in features)}": ~is_of(features),
             "that feature holds numbers": of_number & ~tf.strings.regex_full_match(values, NUMBER),
-            "that feature holds ids, which take = or !=": ~of_number
+            "that feature holds ids, which take = or !=; a config can make it a number": ~of_number
             & ((signs != "=") & (signs != "!=")),
         }
         checks: list[tf.Operation] = []
@@ -65,6 +68,13 @@ class Conditions:
             self.names, self._signs, values = map(tf.identity, (names, signs, values))
         numbers = tf.cast(tf.strings.to_number(tf.where(of_number, values, "0")), tf.float64)
         self._numbers, self._ids = numbers, text_to_ids(values, id_rule) ^ _SALT
+
+    def unmatched(self, side: SideTable, feature: Feature) -> list[str]:
+        """Those on this feature of ids whose value no item has. Not for a graph."""
+        is_known = np.isin(self._ids ^ _SALT, side.lists(feature, side.ids)[0])
+        return [
+            one.decode() for one in self.texts[(self.names == feature.name) & ~is_known].numpy()
+        ]
 
     def met_by(self, columns: Mapping[Feature, tf.Tensor]) -> tf.Tensor:
         """For each row of the features' `attributes`."""

@@ -72,6 +72,6 @@ class Events:
             columns += own
         require_columns(ignored, list(dict.fromkeys(columns)))
         names = [feature.name for feature in features]
-        for name in (name for name in names if names.count(name) > 1):
-            raise InputError(f"the users and the items both have {name!r}; rename one")
+        if shared := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"the users and the items both have {shared[0]!r}; rename one")
         return Schema(tuple(features), events=tuple(roles))

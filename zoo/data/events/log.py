@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 ID, NAME = "id", "name"  # The columns of a list of users or items. A name is its id as spelled.
 MISSING = b"<missing>"  # Stands for an item's empty cell in a list, which cannot hold an empty one.
@@ -130,6 +131,11 @@ class EventLog:
         owners, items = np.repeat(some.begins, some.lengths), self.events["item"][some.places]
         order = np.lexsort((items, owners))
         return float(np.sum((np.diff(items[order]) == 0) & (np.diff(owners) == 0)) / len(items))
+
+
+def plain_names(names: pa.Array) -> pa.Array:
+    """`7.0` is the id 7, from a column that pandas has made floats of."""
+    return pc.replace_substring_regex(names, r"^(-?(0|[1-9]\d*))\.0+$", r"\1")
 
 
 def as_ids(names: pa.Array) -> pa.Array:

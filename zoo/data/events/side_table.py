@@ -10,7 +10,7 @@ import tensorflow as tf
 from zoo.core.errors import InputError, within
 from zoo.data import cells
 from zoo.data.batch import Batch, SampleTable
-from zoo.data.events.log import ID, NAME, find
+from zoo.data.events.log import ID, NAME, find, plain_names
 from zoo.data.feature import Feature
 from zoo.data.kept import read_text
 from zoo.data.schema import Schema, TableLayout
@@ -48,13 +48,14 @@ class SideTable:
             if (is_empty := keys.value_lengths().to_numpy() == 0).any():
                 with within(source.name):
                     cells.refuse(raw[self.key], is_empty, "is empty")
-            names = pa.array(raw[self.key], pa.large_binary())
+            names = plain_names(pa.array(raw[self.key], pa.large_binary()))
             parts.append(pa.table({ID: keys.flatten(), NAME: names, **columns}))
         if not parts:
             raise InputError(f"{source.name}: there are no rows")
         rows = pa.concat_tables(parts)
         order = np.argsort(ids := rows[ID].to_numpy(), kind="stable")
-        for at in np.flatnonzero(np.diff(ids[order]) == 0)[:1]:
+        if (is_repeated := np.diff(ids[order]) == 0).any():
+            at = np.argmax(is_repeated)
             name = rows[NAME][order[at]].as_py().decode(errors="replace")
             raise InputError(
                 f"{source.name}: rows {order[at] + 1} and {order[at + 1] + 1} are both of the "
@@ -89,6 +90,16 @@ class SideTable:
         if (column := _VALUES(feature.name)) not in self.rows.column_names:
             return 1
         return pc.max(pc.list_value_length(self.rows[column])).as_py() or 1
+
+    def has_features(self, ids: np.ndarray) -> np.ndarray:
+        """Whether each has a value of any."""
+        found = np.zeros(len(ids), bool)
+        for feature in self.described_by:
+            if feature.holds_ids:
+                found |= self.lists(feature, ids)[1] > 0
+            else:
+                found |= ~np.isnan(self.numbers(feature, ids)).all(axis=1)
+        return found
 
     def numbers(self, feature: Feature, ids: np.ndarray) -> np.ndarray:
         """[ids, width], with NaN where they are missing."""

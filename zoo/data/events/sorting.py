@@ -15,7 +15,7 @@ from zoo.core.database import engine
 from zoo.core.errors import InputError, within
 from zoo.core.settings import ID_RULE
 from zoo.data import cells
-from zoo.data.events.log import ID, NAME, EventLog, Stretches
+from zoo.data.events.log import ID, NAME, EventLog, Stretches, plain_names
 from zoo.data.feature import Feature
 from zoo.data.kept import read_text
 from zoo.data.schema import Schema
@@ -66,15 +66,15 @@ def _parsed(
     schema = Schema((Feature(user), Feature(item)), id_rule=id_rule)
     for batch, raw in read_text(source, schema, [*columns, *(labels.columns if labels else ())]):
         with within(source.name):
-            ids, table = batch.tables[0].lists, dict[str, object]()
-            has_id = ids.lengths.numpy().reshape(2, -1) > 0
-            for name in (name for name, has in zip(columns, has_id, strict=False) if not has.all()):
-                cause = "is empty; an event needs a user and an item"
-                cells.refuse(raw[name], ~has_id[columns.index(name)], cause)
-            for role, name, own in zip(
-                ("user", "item"), columns, ids.values.numpy().reshape(2, -1), strict=False
-            ):
-                table |= {role: own, f"{role}_name": pa.array(raw[name], pa.binary())}
+            table = dict[str, object]()
+            for number, (role, name) in enumerate([("user", user), ("item", item)]):
+                ids = batch.tables[0].lists.select([number], 2, batch.size)
+                if (is_empty := ids.lengths.numpy() == 0).any():
+                    cells.refuse(raw[name], is_empty, "is empty; an event needs a user and an item")
+                table |= {
+                    role: ids.values.numpy(),
+                    f"{role}_name": pa.array(raw[name], pa.binary()),
+                }
             times = parse_times(raw[time])
             kinds.append(_DATE if times.dtype.kind == "M" else times.dtype)
             times = times.astype(_DATE).view(np.int64) if kinds[-1] == _DATE else times
@@ -93,7 +93,7 @@ def _distinct(database: Any, role: str) -> tuple[pa.Table, np.ndarray]:
         f'first, count(*) AS events FROM log GROUP BY "{role}") ON file_row_number = first '
         "ORDER BY 1"
     ).to_arrow_table()
-    listed = pa.table({ID: found[0], NAME: found[1].cast(pa.large_binary())})
+    listed = pa.table({ID: found[0], NAME: plain_names(found[1].cast(pa.large_binary()))})
     return listed.combine_chunks(), found[2].to_numpy()
 
 

@@ -5,4 +5,4 @@ schema:
   features:
   - {name: item, kind: id, table: item}
   - {name: genre, kind: id, table: item}
-  - {name: node, kind: id, table: node}
+  - {name: (tree), kind: id, table: (tree)}
