@@ -6,6 +6,7 @@ another, plus noise. The requests are real users' histories.
 
 import contextlib
 import multiprocessing
+import resource
 import statistics
 import tempfile
 import time
@@ -23,7 +24,7 @@ from benchmarks.serving import server
 TOP, _REQUESTS, _CHUNK, _NOISE = 100, 100, 1 << 18, 0.3
 
 
-def _export(events: pd.DataFrame, items: int, folder: Path) -> float:
+def _export(events: pd.DataFrame, items: int, folder: Path) -> dict[str, float]:
     from zoo.embedding.exchange import Vocabulary
 
     given, random = zoo.Events(events, *events.columns), np.random.default_rng(0)
@@ -31,14 +32,15 @@ def _export(events: pd.DataFrame, items: int, folder: Path) -> float:
     model.fit(given, epochs=4, verbose=0)
     real = model.recommender.shelf().vectors[0].numpy()[:-1]
     ids = 10**9 + np.arange(items - len(real))
-    model.describe(items=pd.DataFrame({"item": ids}))
     for some in np.split(ids, range(_CHUNK, len(ids), _CHUNK)):
         one, other = real[random.integers(len(real), size=[2, len(some)])]
         noise = random.standard_normal(one.shape, np.float32) * _NOISE / one.shape[1] ** 0.5
         Vocabulary(model.embedder, "item").write(some, one + other / 2 + noise)
+    model.describe(items=pd.DataFrame({"item": ids}))
     began = time.perf_counter()
     model.publish(folder)
-    return time.perf_counter() - began
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return {"export_seconds": round(time.perf_counter() - began), "export_peak_gib": round(peak, 1)}
 
 
 @contextlib.contextmanager
@@ -64,14 +66,10 @@ def _gib(process: int) -> float:
     return round(int(Path(f"/proc/{process}/statm").read_text().split()[1]) * 4096 / 2**30, 2)
 
 
-def run(events: pd.DataFrame, items: int, rounds: int) -> dict[str, Any]:
-    histories = events.astype(str).groupby("user")["item"].agg(list)
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        folder = Path(scratch, "served")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            export_seconds = process.submit(_export, events, items, folder).result()
-        flags = {"index": (), "exact": ("--index=false",)}
-        ways = {name: stack.enter_context(_client(folder, *own)) for name, own in flags.items()}
+def _compared(folder: Path, events: pd.DataFrame, rounds: int) -> dict[str, Any]:
+    histories, flags = events.astype(str).groupby("user")["item"].agg(list), ["--index=false"]
+    with _client(folder) as by_index, _client(folder, *flags) as exactly:
+        ways = {"index": by_index, "exact": exactly}
         latencies, shares = {name: list[float]() for name in ways}, []
         for number in range(rounds):
             asked, found = histories.sample(_REQUESTS, random_state=number), {}
@@ -80,12 +78,18 @@ def run(events: pd.DataFrame, items: int, rounds: int) -> dict[str, Any]:
                 latencies[name].append(1000 * statistics.median(b - a for a, _, b in timed))
                 found[name] = [listed for _, listed, _ in timed]
             shares += [len(a & b) / TOP for a, b in zip(*found.values(), strict=True)]
-        ratios = np.divide(latencies["exact"], latencies["index"])
         return {
             "index_recall": round(statistics.mean(shares), 4),
-            "vs_exact": round(float(np.median(ratios)), 1),
+            "vs_exact": round(np.median(np.divide(latencies["exact"], latencies["index"])), 1),
             "p50_ms": {name: round(statistics.median(own), 2) for name, own in latencies.items()},
             "server_gib": {name: _gib(process) for name, (_, process) in ways.items()},
             "index_mib": next(folder.glob("1/*/index.npz")).stat().st_size >> 20,
-            "export_seconds": round(export_seconds),
         }
+
+
+def run(events: pd.DataFrame, items: int, rounds: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "served")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            exporting = process.submit(_export, events, items, folder).result()
+        return exporting | _compared(folder, events, rounds)

@@ -73,11 +73,12 @@ def write_saved_model(
 ) -> None:
     """A signature is a function of its inputs by name, and their specs."""
     require_replaceable(path, GRAPH, "a SavedModel")
-    with stock_ops(), atomic(path) as folder:
-        once = {id(one): _trace(*one) for one in {id(s): s for s in signatures.values()}.values()}
-        traced = {name: once[id(signature)] for name, signature in signatures.items()}
-        tf.get_logger().addFilter(_is_not_of_assets)
-        tf.saved_model.save(root, str(folder), traced)
+    with atomic(path) as folder:
+        with stock_ops():
+            distinct = {id(one): one for one in signatures.values()}
+            traced = {key: _trace(*one) for key, one in distinct.items()}
+            tf.get_logger().addFilter(_is_not_of_assets)
+            tf.saved_model.save(root, str(folder), {n: traced[id(s)] for n, s in signatures.items()})
         extra = folder / EXTRA
         extra.mkdir()
         schema.save(extra / SCHEMA)

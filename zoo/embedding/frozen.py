@@ -27,6 +27,8 @@ class RowFormat(NamedTuple):
             return {"weights": weights}
         if self.precision != "int8":
             limit = np.finfo(self.precision).max
+            if self.precision == "float32" and np.isfinite(weights).all():
+                return {"weights": weights}
             return {"weights": np.clip(weights, -limit, limit).astype(self.precision, copy=False)}
         starts = np.cumsum([0, *self.widths[:-1]])
         scales = np.maximum.reduceat(np.abs(weights), starts, axis=1) / _INT8_TOP
@@ -44,11 +46,14 @@ class RowFormat(NamedTuple):
         """Sorted by key, and without the rows of zeros, as an absent key reads so anyway."""
         found = []
         for keys, weights in chunks:
-            kept = weights.any(axis=1)
-            found.append({"keys": keys[kept], **self.pack(weights[kept])})
+            if not (kept := weights.any(axis=1)).all():
+                keys, weights = keys[kept], weights[kept]
+            found.append({"keys": keys, **self.pack(weights)})
         keys, weights = self.last_row()
         found.append({"keys": keys, **self.pack(weights)})
-        order = np.argsort(np.concatenate([some["keys"] for some in found]), kind="stable")
+        keys = np.concatenate([some["keys"] for some in found])
+        is_sorted = (keys[1:] >= keys[:-1]).all()  # As a catalogue is. It saves a copy.
+        order = slice(None) if is_sorted else np.argsort(keys, kind="stable")
         return {n: np.concatenate([some.pop(n) for some in found])[order] for n in list(found[0])}
 
     def last_row(self) -> Rows:

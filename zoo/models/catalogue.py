@@ -79,7 +79,7 @@ class CatalogueModel(RowModel):
         vocabulary = self.schema[self.schema.events[1]].vocabulary_name
         return self.embedder.has_rows(vocabulary, ids) | self.sides[ITEMS].has_features(ids)
 
-    def check_tables(self, log: EventLog) -> None:
+    def _check_tables(self, log: EventLog) -> None:
         """Or a missing table, or ids in another spelling, would leave every feature empty."""
         for name, listed in ((USERS, log.users), (ITEMS, log.items)):
             if name in self.sides and (side := self.sides[name]).described_by:
@@ -105,6 +105,7 @@ class CatalogueModel(RowModel):
 
     def take_in(self, log: EventLog) -> None:
         """Before it is trained on. Its items join the catalogue, with its counts of them."""
+        self._check_tables(log)
         self.sides[ITEMS] = self.sides[ITEMS].including(log.items)
         self.counts = np.zeros(len(self.sides[ITEMS]), np.int64)
         self.counts[find(self.sides[ITEMS].ids, log.item_ids)] = log.counts

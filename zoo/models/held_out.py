@@ -16,6 +16,7 @@ from zoo.tasks.retrieval import LONG_TOP, POPULAR, TOP, ListMetrics
 from zoo.tasks.scored import Logs
 
 _NOTED_USERS, _NOTED_HISTORIES, _NOTED_LENGTH = 20_000, 256, 50
+_MOST_PAIRS, _FEW_USERS = 20_000_000_000, 2000  # A large catalogue is validated on fewer users.
 _WORTH_A_WARNING = 0.05  # A share of the users.
 _NONE = np.zeros(0, np.int64)
 
@@ -103,7 +104,8 @@ class Validation(Callback):
 
     def __init__(self, model: Any, train: EventLog, valid: EventLog | None) -> None:
         super().__init__()
-        self._model, most = model, model.settings.validated_users
+        affordable = max(_MOST_PAIRS // max(len(model.sides[ITEMS]), len(train.items)), _FEW_USERS)
+        self._model, most = model, min(model.settings.validated_users, affordable)
         if valid:
             if (valid.events["time"].dtype.kind == "M") != (train.events["time"].dtype.kind == "M"):
                 raise InputError(f"of {train.name} and {valid.name}, only one has dates for times")

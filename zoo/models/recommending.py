@@ -51,15 +51,15 @@ class Recommender:
         model.flush()
         if not model.steps:
             raise InputError("the model has no items yet; call `fit` first")
-        ids, vectors = [], []
+        ids, size = np.full(len(items) + 1, LAST_KEY), 0
+        vectors = np.zeros([len(ids), model.settings.embed_size], np.float32)
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             some = items.ids[start : start + _ITEMS_AT_ONCE]
             found = model.item_vectors(model.pull_side(ITEMS, items.sample_table(some))).numpy()
             is_kept = found.any(axis=1) & model.knows_items(some)
-            ids.append(some[is_kept])
-            vectors.append(found[is_kept])
-        last = np.zeros([1, model.settings.embed_size], np.float32)
-        return Shelf((tf.concat([*ids, [LAST_KEY]], 0),), (tf.concat([*vectors, last], 0),))
+            own = slice(size, size := size + is_kept.sum())
+            ids[own], vectors[own] = some[is_kept], found[is_kept]
+        return Shelf((tf.constant(ids[: size + 1]),), (tf.constant(vectors[: size + 1]),))
 
     def allowed(self, shelf: Shelf, where: Where) -> tf.Tensor | None:
         if not (

@@ -238,7 +238,6 @@ class Retriever(CatalogueModel):
     ) -> Training:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size must be at least 1, got {batch_size}")
-        self.check_tables(log)
         validation = Validation(self, log, valid)
         size = batch_size or self.task.default_batch_size(len(log))
         data = Interactions(log if valid else log.without_last(), size)

@@ -8,26 +8,33 @@ import tensorflow as tf
 from zoo.artifacts.loaded import LoadedExport
 
 SIGNATURES = ("serving_default", "recommend", "filtered")
+_LONGEST = 2000
+Tensors = dict[str, tf.Tensor]
 
 
-def search_index(
-    model: LoadedExport, signature: str, inputs: Mapping[str, tf.Tensor]
-) -> dict[str, tf.Tensor]:
-    """If conditions leave too few of the candidates, the whole catalogue is searched after all."""
+def search_index(model: LoadedExport, inputs: Mapping[str, tf.Tensor]) -> Tensors:
+    """A very long list is found exactly, and so is one that conditions leave too few items for."""
+    wanted, rows = inputs["k"].numpy(), len(inputs["k"])
+    usual = {"where": np.empty([rows, 0], "S1"), "keep_seen": np.zeros(rows, np.int32)}
+    inputs = {name: tf.constant(array) for name, array in usual.items()} | dict(inputs)
+    if wanted.max() <= _LONGEST:
+        found = _from_candidates(model, inputs)
+        if ((found["items"].numpy() != b"").sum(axis=1) >= wanted).all():
+            return found
+    return model.call("filtered", inputs)  # It holds only one user's scores at a time.
+
+
+def _from_candidates(model: LoadedExport, inputs: Tensors) -> Tensors:
     assert model.index
-    embedded, wanted = model.call("embed", inputs), inputs["k"].numpy()
-    seen, rows = embedded["seen"].numpy(), len(wanted)
-    queries = embedded["vector"].numpy().reshape(rows, -1, model.item_dim)
+    embedded = model.call("embed", inputs)
+    seen = embedded["seen"].numpy()
+    queries = embedded["vector"].numpy().reshape(len(seen), -1, model.item_dim)
     # A user's own items are likely to be among the best, and take the places of others.
-    top = min(int(wanted.max()), model.num_items) + min(seen.shape[1], 1000) // 4
-    places = np.sort(model.index.candidates(queries, top), axis=1)
+    top = int(inputs["k"].numpy().max()) + min(seen.shape[1], _LONGEST) // 4
+    places = np.sort(model.index.candidates(queries, top), axis=1).astype(np.int32)
     places[:, 1:][places[:, 1:] == places[:, :-1]] = -1
-    bars_seen = inputs["keep_seen"].numpy() == 0 if "keep_seen" in inputs else np.ones(rows, bool)
-    for row in np.flatnonzero(bars_seen):
+    for row in np.flatnonzero(inputs["keep_seen"].numpy() == 0):
         places[row, np.isin(places[row], seen[row])] = -1
-    proposed = {"vector": embedded["vector"], "candidates": tf.constant(places.astype(np.int32))}
-    where = inputs["where"] if "where" in inputs else tf.constant(np.empty([rows, 0], "S1"))
-    found = model.call("rescore", {**proposed, "k": inputs["k"], "where": where})
-    if ((found["items"].numpy() != b"").sum(axis=1) < wanted).any():
-        return model.call(signature, inputs)
-    return {**found, "known": (seen >= 0).sum(axis=1, dtype=np.int32)}
+    proposed = {"vector": embedded["vector"], "candidates": tf.constant(places)}
+    known = tf.constant((seen >= 0).sum(axis=1, dtype=np.int32))
+    return model.call("rescore", inputs | proposed) | {"known": known}

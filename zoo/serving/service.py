@@ -142,7 +142,8 @@ class Service:
             raise InputError(f"the inputs differ in their number of rows: {sizes}")
         if self._two_stage and signature in two_stage.SIGNATURES:
             return self._two_stage.answer(self.score, served, signature, inputs)
-        inputs, call = self._with_items_split(served, inputs), served.model.call
+        inputs = self._with_items_split(served, inputs)
+        call = functools.partial(served.model.call, signature)
         if served.model.index and signature in indexed.SIGNATURES and all(rows):
             call = functools.partial(indexed.search_index, served.model)
         work, parts = measure(served.model, inputs), []
@@ -150,7 +151,7 @@ class Service:
         for some in sliced(inputs, work):
             tensors = {name: tf.constant(array, specs[name].dtype) for name, array in some.items()}
             with plain_errors():
-                parts.append(call(signature, tensors))
+                parts.append(call(tensors))
         self.unseen.note(served.model, inputs)
         no_score = NO_ITEM if served.model.schema and served.model.schema.events else -2
         return {n: joined([np.asarray(part[n]) for part in parts], no_score) for n in parts[0]}

@@ -262,7 +262,9 @@ class RetrievalSettings(CommonSettings):
     sparse_schedule: str = setting("", "Like --schedule, for the embeddings.")
     init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
     l2: float = setting(0.0, "L2 on the embeddings that a step touches.", minimum=0)
-    validated_users: int = setting(40_000, "The most to validate on after an epoch.", minimum=1)
+    validated_users: int = setting(
+        40_000, "The most to validate on; fewer with over 500,000 items.", minimum=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
