@@ -44,7 +44,7 @@ def _export(events: pd.DataFrame, items: int, folder: Path) -> dict[str, float]:
 
 
 @contextlib.contextmanager
-def _client(folder: Path, *flags: str) -> Iterator[tuple[Callable[[list[str]], set[bytes]], int]]:
+def _client(folder: Path, *flags: str) -> Iterator[tuple[Callable[[list[str]], Any], int]]:
     import grpc
     import tensorflow as tf
     from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
@@ -53,10 +53,11 @@ def _client(folder: Path, *flags: str) -> Iterator[tuple[Callable[[list[str]], s
         channel = grpc.insecure_channel(addresses["grpc"], [("grpc.enable_http_proxy", 0)])
         stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
 
-        def ask(history: list[str]) -> set[bytes]:
+        def ask(history: list[str]) -> tuple[float, set[bytes]]:
             inputs = {"history": tf.make_tensor_proto([history]), "k": tf.make_tensor_proto([TOP])}
             request = predict_pb2.PredictRequest(model_spec={"name": folder.name}, inputs=inputs)
-            return set(stub.Predict(request).outputs["items"].string_val)
+            began, response = time.perf_counter(), stub.Predict(request)
+            return time.perf_counter() - began, set(response.outputs["items"].string_val)
 
         ask(["1"])
         yield ask, process
@@ -74,9 +75,8 @@ def _compared(folder: Path, events: pd.DataFrame, rounds: int) -> dict[str, Any]
         for number in range(rounds):
             asked, found = histories.sample(_REQUESTS, random_state=number), {}
             for name, (ask, _) in ways.items():
-                timed = [(time.perf_counter(), ask(one), time.perf_counter()) for one in asked]
-                latencies[name].append(1000 * statistics.median(b - a for a, _, b in timed))
-                found[name] = [listed for _, listed, _ in timed]
+                seconds, found[name] = zip(*map(ask, asked), strict=True)
+                latencies[name].append(1000 * statistics.median(seconds))
             shares += [len(a & b) / TOP for a, b in zip(*found.values(), strict=True)]
         return {
             "index_recall": round(statistics.mean(shares), 4),

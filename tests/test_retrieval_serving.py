@@ -58,6 +58,7 @@ def test_the_index_finds_the_exact_lists_and_follows_deltas(model, tmp_path, mon
     moved = "war" if genre != "war" else "music"
     model.describe(items=pd.DataFrame({"item": ["new", first], "genre": [genre, moved]}))
     model.publish(tmp_path, delta=True)
+    assert "new" in {*assert_as_the_model(where=["item=new"], least=1)["item"]}
     assert_as_the_model()
     model.fit(VIEWS, epochs=2, verbose=0)
     model.publish(tmp_path, delta=True)

@@ -5,6 +5,7 @@ format's `version`, faiss's own bytes as `index`, and `surplus`: the candidates 
 """
 
 import copy
+import functools
 import importlib.util
 import logging
 import math
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 VERSION, FILE = 1, "index.npz"
 FEWEST_ITEMS = 100_000  # Fewer are searched exactly.
 INSTALL = "pip install 'sparse-zoo[index]'"
-_TOP, _RECALL, _MOST_SURPLUS = 100, 0.97, 32
+_TOP, _RECALL, _MOST_SURPLUS = 100, 0.965, 32
 _POINTS_PER_LIST, _CHUNK = 48, 1 << 18
 
 
@@ -29,6 +30,7 @@ def has_faiss() -> bool:
     return importlib.util.find_spec("faiss") is not None
 
 
+@functools.cache
 def _faiss() -> Any:
     if not has_faiss():
         raise InstallError(f"an index of items needs faiss. Run: {INSTALL}")
@@ -40,6 +42,7 @@ class ItemIndex:
 
     def __init__(self, index: Any, surplus: int) -> None:
         self._base, self._surplus = index, surplus
+        index.implem = 11  # Of faiss's scans, the fastest for one query and many results.
         self._overlay: Any = None
         self._empty: Any = None
 
@@ -98,6 +101,7 @@ class ItemIndex:
             queries.reshape(-1, queries.shape[2]),
             self._surplus * max(top, _TOP),
         )
+        _faiss().omp_set_num_threads(1)  # In this thread. A pool would spin beside TensorFlow's.
         found = [self._base.search(flat, wanted)[1]]
         if self._overlay:  # Its places come after the base's last row, which is no item.
             own = self._overlay.search(flat, min(wanted, self._overlay.ntotal))[1]

@@ -1,10 +1,9 @@
 """An export in memory, with the deltas that have been applied to it."""
 
 import copy
-import functools
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from zoo.artifacts.item_index import INSTALL, ItemIndex, has_faiss
 from zoo.core.errors import InputError
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
-from zoo.embedding.frozen import resizable, search
+from zoo.embedding.frozen import Rows, resizable, search
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +38,7 @@ class LoadedExport:
         }
         self.outputs = {name: [*one.structured_outputs] for name, one in self._functions.items()}
         self._stand_ins: dict[int, tf.Variable] = {}  # By the id of a loaded variable's handle.
+        self._views: dict[int, list[Rows]] = {}
         stored = path / EXTRA / SCHEMA
         self.schema = Schema.load(stored) if stored.exists() else None
         has_lists = not self.schema or any(f.is_list for f in self.schema.features)
@@ -62,18 +62,23 @@ class LoadedExport:
         """Of a skip-gram."""
         return self._root.units.shape[0]
 
-    @property
-    def _items(self) -> Any:
-        return self._root.tables[list(self.export.formats).index(ITEM_VECTORS)]
+    def arrays(self, dim: int) -> list[Rows]:
+        """Views of a table's base, and of its overlay."""
+        if dim not in self._views:
+            table = self._root.tables[list(self.export.formats).index(dim)]
+            own = table.keys, table.weights, table.new_keys, table.new_weights
+            views = [np.asarray(memoryview(self._current(one).read_value()))[:-1] for one in own]
+            self._views[dim] = [(views[0], views[1]), (views[2], views[3])]
+        return self._views[dim]
 
     @property
     def item_dim(self) -> int:
         return self.export.formats[ITEM_VECTORS].widths[0]
 
-    @functools.cached_property
+    @property
     def num_items(self) -> int:
         """In the base of a retrieval model."""
-        return int(tf.size(self._items.keys)) - 1
+        return len(self.arrays(ITEM_VECTORS)[0][0])
 
     def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs must fit their specs."""
@@ -88,6 +93,7 @@ class LoadedExport:
     def with_delta(self, delta: Delta) -> "LoadedExport":
         changed = copy.copy(self)
         changed.delta, changed.delta_id, changed._stand_ins = delta.number, delta.id, {}
+        changed._views = {}
         for variable, array in zip(self._root.dense, delta.dense, strict=True):
             changed._stand_ins[id(variable.handle)] = tf.Variable(array, trainable=False)
         for (dim, format), table in zip(
@@ -99,13 +105,12 @@ class LoadedExport:
             for variable, pair in zip(overlay, arrays, strict=True):
                 changed._stand_ins[id(variable.handle)] = resizable(np.concatenate(pair))
         if self.index:
-            overlay = changed._current(self._items.new_weights).numpy()[:-1]
-            changed.index = self.index.with_overlay(overlay)
+            changed.index = self.index.with_overlay(changed.arrays(ITEM_VECTORS)[1][1])
         return changed
 
     def without_deltas(self) -> "LoadedExport":
         base = copy.copy(self)
-        base.delta, base.delta_id, base._stand_ins = 0, None, {}
+        base.delta, base.delta_id, base._stand_ins, base._views = 0, None, {}, {}
         base.index = self.index and self.index.with_overlay(np.zeros(0))
         return base
 
@@ -124,15 +129,32 @@ class LoadedExport:
         return self._stand_ins.get(id(variable.handle), variable)
 
 
-@contextmanager
-def _without_fusing() -> Iterator[None]:
-    """In this thread. The first exports of DIN multiply an empty history, and oneDNN's fused
-    product ends the process on that."""
-    eager = context.context()
-    usual = eager.function_call_options
-    config = tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
+def in_one_thread() -> AbstractContextManager[None]:
+    """For graphs of many small ops, which a thread pool would only pass back and forth."""
+    config = _usual_config()
+    config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
+    return _calling_with(config)
+
+
+def _without_fusing() -> AbstractContextManager[None]:
+    """The first exports of DIN multiply an empty history, and oneDNN's fused product ends the
+    process on that."""
+    config = _usual_config()
     config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
-    eager.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
+    return _calling_with(config)
+
+
+def _usual_config() -> Any:
+    usual = context.context().function_call_options
+    return tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
+
+
+@contextmanager
+def _calling_with(config: Any) -> Iterator[None]:
+    """In this thread."""
+    eager = context.context()
+    usual, executor = eager.function_call_options, config.experimental.executor_type
+    eager.function_call_options = context.FunctionCallOptions(executor or None, config)
     try:
         yield
     finally:

@@ -78,7 +78,9 @@ def write_saved_model(
             distinct = {id(one): one for one in signatures.values()}
             traced = {key: _trace(*one) for key, one in distinct.items()}
             tf.get_logger().addFilter(_is_not_of_assets)
-            tf.saved_model.save(root, str(folder), {n: traced[id(s)] for n, s in signatures.items()})
+            tf.saved_model.save(
+                root, str(folder), {n: traced[id(s)] for n, s in signatures.items()}
+            )
         extra = folder / EXTRA
         extra.mkdir()
         schema.save(extra / SCHEMA)
@@ -153,7 +155,7 @@ def _write_warm_up(folder: Path, signatures: Mapping[str, Mapping[str, tf.Tensor
 
 def warm_up_inputs(signature: str, specs: Mapping[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
     def filled(name: str, spec: tf.TensorSpec) -> tf.Tensor:
-        is_condition = name == "where" and signature in ("filtered", "rescore")
+        is_condition = name == "where" and signature in ("filtered", "meets")
         text = "" if signature == "serving_examples" or is_condition else "1"
         value = text if spec.dtype == tf.string else tf.ones([], spec.dtype)
         return tf.fill([length or 1 for length in spec.shape], value)

@@ -16,7 +16,7 @@ from zoo.data.tensors import encode_table
 from zoo.embedding.frozen import FrozenTable, search
 from zoo.embedding.shelf import Shelf
 from zoo.layers.histories import Histories
-from zoo.ops.best_products import NO_SCORE, Best
+from zoo.ops.best_products import Best
 from zoo.ops.ids import text_to_ids
 
 Tensors = Mapping[str, tf.Tensor]
@@ -44,15 +44,8 @@ class CatalogueSignatures:
         }
         if not self._model.is_exact:
             return signatures
-        width = self._model.settings.embed_size * self._model.settings.queries_per_user
-        proposed = {
-            "vector": tf.TensorSpec([None, width]),
-            "candidates": tf.TensorSpec([None, None], tf.int32),
-        }
-        return signatures | {
-            "embed": (self.embed, user | of_users),
-            "rescore": (self.rescore, proposed | {"k": number, "where": lists}),
-        }
+        asked = {"ids": tf.TensorSpec([None], tf.int64), "where": tf.TensorSpec([None], tf.string)}
+        return signatures | {"embed": (self.embed, user | of_users), "meets": (self.meets, asked)}
 
     def _shelf(self) -> Shelf:
         table = self._frozen[ITEM_VECTORS]
@@ -114,14 +107,14 @@ class CatalogueSignatures:
             best = self._model.search(histories, shelf, allowed, barred, top, self._frozen)
             return Best(best.places[0], best.scores[0]), tf.size(seen.values)
 
-        best, known = self._for_rows(of_row, inputs, (Best(tf.int32, tf.float32), tf.int32))
+        best, known = tf.map_fn(
+            tf.autograph.experimental.do_not_convert(of_row),
+            tf.range(tf.size(inputs["k"])),
+            fn_output_signature=(Best(tf.int32, tf.float32), tf.int32),
+            parallel_iterations=1,
+        )
         best = Best(*(tf.reshape(one, [tf.size(known), top]) for one in best))
         return self._lists(shelf, best, inputs) | {"known": known}
-
-    def _for_rows(self, function: Any, inputs: Tensors, kinds: object) -> Any:
-        rows = tf.range(tf.size(inputs["k"]))
-        function = tf.autograph.experimental.do_not_convert(function)
-        return tf.map_fn(function, rows, fn_output_signature=kinds, parallel_iterations=1)
 
     def embed(self, inputs: Tensors) -> Tensors:
         histories, seen = self._histories(self._shelf(), inputs)
@@ -129,23 +122,7 @@ class CatalogueSignatures:
         vectors = tf.reshape(queries, [-1, int(np.prod(queries.shape[1:]))])
         return {"vector": vectors, "seen": seen.to_tensor(-1)}
 
-    def rescore(self, inputs: Tensors) -> Tensors:
-        """The best of the distinct places that an index has proposed."""
-        shelf, places = self._shelf(), inputs["candidates"]
-        dim, ids = shelf.vectors[0].shape[1], shelf.ids_at(places)
-        queries = tf.reshape(inputs["vector"], [-1, inputs["vector"].shape[1] // dim, dim])
-        vectors = shelf.vectors_at(places)
-        scores = tf.reduce_max(tf.einsum("ucd,uid->uci", vectors, queries), axis=2)
-        is_changed = tf.reshape(search(shelf.ids[1], tf.reshape(ids, [-1]))[1], tf.shape(ids))
-        is_current = tf.reduce_any(vectors != 0, 2) & (~is_changed | (places >= shelf.starts[1]))
-
-        def meet(row: tf.Tensor) -> tf.Tensor:
-            return self._met(self._conditions(inputs["where"][row]), self._labels.pull(ids[row]))
-
-        is_current = tf.cond(
-            tf.reduce_any(inputs["where"] != ""),
-            lambda: is_current & self._for_rows(meet, inputs, tf.bool),
-            lambda: is_current,
-        )
-        best = Best(places, tf.where(is_current, scores, NO_SCORE)).first(self._top(shelf, inputs))
-        return self._lists(shelf, best, inputs)
+    def meets(self, inputs: Tensors) -> Tensors:
+        """For the items that an index has proposed."""
+        labels = self._labels.pull(inputs["ids"])
+        return {"met": self._met(self._conditions(inputs["where"]), labels)}

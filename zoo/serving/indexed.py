@@ -1,40 +1,72 @@
-"""Answers a retrieval model's signatures from its index: embed, propose, and score exactly."""
+"""Answers a retrieval model's signatures from its index: the graph embeds the user, the index
+proposes items, and NumPy scores those exactly. A second graph for that would be slower."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.artifacts.loaded import LoadedExport
+from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS, NO_ITEM
+from zoo.artifacts.loaded import LoadedExport, in_one_thread
+from zoo.data.events.log import find
 
 SIGNATURES = ("serving_default", "recommend", "filtered")
 _LONGEST = 2000
-Tensors = dict[str, tf.Tensor]
 
 
-def search_index(model: LoadedExport, inputs: Mapping[str, tf.Tensor]) -> Tensors:
+def search_index(model: LoadedExport, inputs: Mapping[str, tf.Tensor]) -> Mapping[str, object]:
     """A very long list is found exactly, and so is one that conditions leave too few items for."""
-    wanted, rows = inputs["k"].numpy(), len(inputs["k"])
-    usual = {"where": np.empty([rows, 0], "S1"), "keep_seen": np.zeros(rows, np.int32)}
-    inputs = {name: tf.constant(array) for name, array in usual.items()} | dict(inputs)
-    if wanted.max() <= _LONGEST:
-        found = _from_candidates(model, inputs)
-        if ((found["items"].numpy() != b"").sum(axis=1) >= wanted).all():
-            return found
-    return model.call("filtered", inputs)  # It holds only one user's scores at a time.
+    wanted = np.maximum(inputs["k"].numpy(), 0)
+    options = {"where": np.empty([len(wanted), 0], "S1"), "keep_seen": np.zeros_like(wanted)}
+    options |= {name: inputs[name].numpy() for name in options.keys() & inputs.keys()}
+    if wanted.max() <= _LONGEST and (found := _from_index(model, inputs, wanted, **options)):
+        return found
+    # Unlike `recommend`, it holds only one user's scores at a time.
+    return model.call("filtered", {n: tf.constant(one) for n, one in options.items()} | {**inputs})
 
 
-def _from_candidates(model: LoadedExport, inputs: Tensors) -> Tensors:
+def _from_index(
+    model: LoadedExport,
+    inputs: Mapping[str, tf.Tensor],
+    wanted: np.ndarray,
+    where: np.ndarray,
+    keep_seen: np.ndarray,
+) -> dict[str, np.ndarray] | None:
     assert model.index
-    embedded = model.call("embed", inputs)
-    seen = embedded["seen"].numpy()
+    with in_one_thread():
+        embedded = model.call("embed", inputs)
+    seen, shape = embedded["seen"].numpy(), (len(wanted), wanted.max())
     queries = embedded["vector"].numpy().reshape(len(seen), -1, model.item_dim)
     # A user's own items are likely to be among the best, and take the places of others.
-    top = int(inputs["k"].numpy().max()) + min(seen.shape[1], _LONGEST) // 4
-    places = np.sort(model.index.candidates(queries, top), axis=1).astype(np.int32)
-    places[:, 1:][places[:, 1:] == places[:, :-1]] = -1
-    for row in np.flatnonzero(inputs["keep_seen"].numpy() == 0):
-        places[row, np.isin(places[row], seen[row])] = -1
-    proposed = {"vector": embedded["vector"], "candidates": tf.constant(places)}
-    known = tf.constant((seen >= 0).sum(axis=1, dtype=np.int32))
-    return model.call("rescore", inputs | proposed) | {"known": known}
+    proposed = model.index.candidates(queries, int(shape[1]) + min(seen.shape[1], _LONGEST) // 4)
+    items, scores = np.full(shape, b"", object), np.full(shape, NO_ITEM, np.float32)
+    for row, top in enumerate(wanted):
+        barred = [-1] if keep_seen[row] else np.append(seen[row], -1)
+        ids, vectors = _current(model, np.setdiff1d(proposed[row], barred))
+        if any(where[row]):
+            asked = {"ids": tf.constant(ids), "where": tf.constant(where[row])}
+            is_met = model.call("meets", asked)["met"].numpy()
+            ids, vectors = ids[is_met], vectors[is_met]
+        if len(ids) < top:
+            return None
+        own = np.einsum("cd,id->ci", vectors, queries[row]).max(axis=1)
+        best = np.argsort(-own, kind="stable")[:top]
+        items[row, :top], scores[row, :top] = _names(model, ids[best]), own[best]
+    return {"items": items, "scores": scores, "known": (seen >= 0).sum(axis=1, dtype=np.int32)}
+
+
+def _current(model: LoadedExport, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and vectors at those of the Shelf's places that no delta has changed or removed."""
+    (ids, vectors), (new_ids, new_vectors) = model.arrays(ITEM_VECTORS)
+    old, new = places[places < len(ids)], places[places > len(ids)] - len(ids) - 1
+    old, new = old[find(new_ids, ids[old]) < 0], new[new_vectors[new].any(axis=1)]
+    return np.append(ids[old], new_ids[new]), np.concatenate([vectors[old], new_vectors[new]])
+
+
+def _names(model: LoadedExport, ids: np.ndarray) -> np.ndarray:
+    width = model.export.formats[ITEM_LABELS].widths[0]
+    words = np.zeros([len(ids), width], np.int64)
+    for known, labels in model.arrays(ITEM_LABELS):
+        at = find(known, ids)
+        words[at >= 0] = labels[at[at >= 0], :width]
+    return words.view(f"S{8 * width}")[:, 0]

@@ -143,7 +143,7 @@ class Service:
         if self._two_stage and signature in two_stage.SIGNATURES:
             return self._two_stage.answer(self.score, served, signature, inputs)
         inputs = self._with_items_split(served, inputs)
-        call = functools.partial(served.model.call, signature)
+        call: Callable[..., Mapping[str, Any]] = functools.partial(served.model.call, signature)
         if served.model.index and signature in indexed.SIGNATURES and all(rows):
             call = functools.partial(indexed.search_index, served.model)
         work, parts = measure(served.model, inputs), []
