@@ -169,6 +169,7 @@ def test_a_retrieval_model_learns_resumes_and_exports(name, cli, tmp_path):
     assert json.loads(cli(f"{name} train", **flags).out)["val_recall@10"] > 0.3
 
     whole = zoo.load_model(run.checkpoint(run.steps()[-1]))
+    assert_same_model(*(type(whole)(whole.schema, store="flat") for _ in range(2)))  # By the seed.
     for step in run.steps()[1:]:  # For a tree, that is before it is built.
         run.set_aside(run.checkpoint(step))
     run.update(finished=False)

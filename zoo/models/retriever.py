@@ -187,6 +187,7 @@ class Retriever(CatalogueModel):
             name_ops_by_place(self)
 
     def build_layers(self, histories: Histories) -> None:
+        """Random weights must be made here, where the model's seed holds."""
         self(histories)
 
     def use_schema(self, schema: Schema) -> None:

@@ -39,13 +39,16 @@ class SASRec(Retriever):
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__(schema, device=device, **settings)
         chosen, dim = self.settings, self.settings.embed_size
-        shape = chosen.max_history + 1, dim
-        self.positions = self.add_weight("positions", shape, initializer="random_normal")
         self.dropout = keras.layers.Dropout(chosen.dropout)
         self.blocks = [
             Transformer(chosen.heads, dim, dropout=chosen.dropout, causal=True, norm_first=True)
             for _ in range(chosen.blocks)
         ]
+
+    def build_layers(self, histories: Histories) -> None:
+        shape = self.settings.max_history + 1, self.settings.embed_size
+        self.positions = self.add_weight("positions", shape, initializer="random_normal")
+        super().build_layers(histories)
 
     def call(self, histories: Histories) -> tf.Tensor:
         users = tf.size(histories.offsets) - 1
