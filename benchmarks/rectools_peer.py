@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-_UNTIMED, _TIMED = 3, 20
+_UNTIMED, _TIMED = 3, 12
 
 
 def main(path: str, settings: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@ quality on Amazon Sports, and the memory of `zoo data sequences`."""
 
 import functools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,8 @@ from zoo.core.settings import Settings, setting
 PARTS, MODELS = ("epoch", "index", "quality", "sequences"), ("sasrec", "twotower", "tdm")
 COLUMNS = {"user": "user", "item": "item", "time": "position"}
 _BEAM_USERS = 5000
+# Or the peer would give its large tensors' memory back to the system in every step.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
 @dataclass(frozen=True)
@@ -60,20 +63,20 @@ def _our_epoch() -> Figures:
     return {"samples_per_s": size / seconds, "epoch_seconds": seconds}
 
 
-def _peer_epoch(python: str, loss: str, batch_size: int) -> Figures:
+def _peer_epoch(python: str, batch_size: int) -> Figures:
     sizes = {"n_factors": 64, "n_blocks": 2, "n_heads": 2, "session_max_len": 50}
-    settings = sizes | {"loss": loss, "n_negatives": 256, "batch_size": batch_size}
+    settings = sizes | {"loss": "sampled_softmax", "n_negatives": 256, "batch_size": batch_size}
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         without_last(without_last(sports())).to_csv(file.name, index=False)
         script = str(Path(__file__).with_name("rectools_peer.py"))
         command = [python, "-W", "ignore", script, file.name, json.dumps(settings)]
-        return json.loads(subprocess.check_output(command))
+        return json.loads(subprocess.check_output(command, env=os.environ | _KEEP_MEMORY))
 
 
 def _epoch(options: Options) -> dict[str, Any]:
     peers = {
-        f"rectools_{loss}_{size}": functools.partial(_peer_epoch, options.peer_python, loss, size)
-        for loss, size in [("sampled_softmax", 8), ("sampled_softmax", 160), ("softmax", 160)]
+        f"rectools_{size}": functools.partial(_peer_epoch, options.peer_python, size)
+        for size in (32, 160)
     }
     results = in_turn({"zoo": _our_epoch, **peers}, options.rounds)
     seconds = {name: median(results, name, "epoch_seconds") for name in results}
