@@ -1,6 +1,6 @@
 """An approximate index of an export's item vectors, by faiss: inverted lists of 4-bit codes.
 
-It only proposes candidates, which the export's graph then scores exactly. `index.npz` holds the
+It only proposes candidates, which the server then scores exactly. `index.npz` holds the
 format's `version`, faiss's own bytes as `index`, and `surplus`: the candidates for each result.
 """
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 VERSION, FILE = 1, "index.npz"
 FEWEST_ITEMS = 100_000  # Fewer are searched exactly.
 INSTALL = "pip install 'sparse-zoo[index]'"
-_TOP, _RECALL, _MOST_SURPLUS = 100, 0.965, 32
+TOP, _RECALL, _MOST_SURPLUS = 100, 0.965, 32
 _POINTS_PER_LIST, _CHUNK = 48, 1 << 18
 
 
@@ -58,7 +58,7 @@ class ItemIndex:
 
         def recall(probes: int, surplus: int) -> float:
             built._base.nprobe, built._surplus = probes, surplus
-            found = built.candidates(queries, _TOP)
+            found = built.candidates(queries, TOP)
             return float(
                 np.mean([np.isin(*pair).mean() for pair in zip(exact, found, strict=True)])
             )
@@ -70,7 +70,7 @@ class ItemIndex:
             effort = max(sorted({wider, longer} - {effort}), key=lambda one: recall(*one))
         log.info(
             "The index finds %.1f%% of the exact top %d, in %d of its %d lists.",
-            *(100 * reached, _TOP, effort[0], lists),
+            *(100 * reached, TOP, effort[0], lists),
         )
         return built
 
@@ -99,7 +99,7 @@ class ItemIndex:
         """[users, some], or -1. `queries` is [users, interests, dim]."""
         flat, wanted = (
             queries.reshape(-1, queries.shape[2]),
-            self._surplus * max(top, _TOP),
+            self._surplus * max(top, TOP),
         )
         _faiss().omp_set_num_threads(1)  # In this thread. A pool would spin beside TensorFlow's.
         found = [self._base.search(flat, wanted)[1]]

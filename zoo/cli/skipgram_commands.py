@@ -48,10 +48,11 @@ def _similar(model: ModelSpec, given: Json) -> None:
         log.warning("warning: %d queries have no vector, such as %r", len(absent), min(absent))
         asked = [one for one in asked if one not in absent]
     asked, for_all = asked or [settings.query], [line for line in lines if "\t" not in line]
-    exclude = {query: [*for_all] for query in asked}
-    for query, _, token in (line.partition("\t") for line in lines if "\t" in line):
-        exclude.setdefault(query, [*for_all]).append(token)
-    found = loaded.similar(asked, settings.top, settings.type, settings.by, exclude)
+    pairs = [line.split("\t", 1) for line in lines if "\t" in line]
+    by_query = {query: [*for_all] for query in asked} if pairs else {}
+    for query, token in pairs:
+        by_query.setdefault(query, [*for_all]).append(token)
+    found = loaded.similar(asked, settings.top, settings.type, settings.by, by_query or for_all)
     write_csv(settings.output, list(found), [frame_columns(found)], numbers=["score"])
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from zoo.core.errors import InputError
@@ -68,3 +69,8 @@ def evaluated_schema(task: BaseTask, data: Labelled) -> Schema:
                 warnings.warn(f"{source.name} has no {name!r}, so {effect}", stacklevel=2)
             schema = schema.replace(**{role: None})
     return schema
+
+
+def one_or_several(ids: Any) -> list[object]:
+    is_one = isinstance(ids, str | bytes) or not isinstance(ids, Iterable)
+    return [ids] if is_one else list(ids)

@@ -16,7 +16,6 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint
 from zoo.artifacts.contents import Contents
-from zoo.artifacts.publishing import Publisher
 from zoo.artifacts.saved_model import export_model
 from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
@@ -102,7 +101,6 @@ class Model(RowModel):
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
     keeps_all_ids = True  # Whether an id without a row is one that it has not learned from.
     solver: BatchSolver
-    _publisher: Publisher | None = None
 
     def __init__(
         self,
@@ -572,10 +570,8 @@ class Model(RowModel):
             precision: As for `export`.
             drop_below: As for `export`.
         """
-        if not self._publisher or self._publisher.folder != Path(folder):
-            self._publisher = Publisher(folder)
         export = functools.partial(self.export, precision=precision, drop_below=drop_below)
-        return self._publisher.publish(
+        return self._publisher_for(folder).publish(
             export, self._contents(precision, drop_below) if delta else None
         )
 

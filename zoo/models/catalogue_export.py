@@ -28,7 +28,7 @@ from zoo.models.weights import named_weights
 
 log = logging.getLogger(__name__)
 _MOST_VALUES = 64  # Of one feature of an item. Each item takes the room of the longest.
-_CHUNK, _TRIAL_TOP = 1 << 18, 100
+_CHUNK = 1 << 18
 
 
 class CatalogueExport(Contents):
@@ -77,7 +77,9 @@ class CatalogueExport(Contents):
             return
         queries = self._trial_queries()
         none = tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0] * len(queries))
-        exact = self._shelf.best(queries, None, none.with_row_splits_dtype(tf.int32), _TRIAL_TOP)
+        exact = self._shelf.best(
+            queries, None, none.with_row_splits_dtype(tf.int32), item_index.TOP
+        )
         ItemIndex.build(vectors, queries.numpy(), exact.places.numpy()).write(
             folder / item_index.FILE
         )

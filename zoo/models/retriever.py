@@ -1,15 +1,14 @@
 """The base of the retrieval models. A subclass's `call` turns histories into queries."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.artifacts.publishing import Publisher
 from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
 from zoo.data.batch import Batch, SampleTable
@@ -26,6 +25,7 @@ from zoo.layers.dense import SharedDense
 from zoo.layers.features import Features
 from zoo.layers.histories import Histories, ItemTower
 from zoo.layers.randomness import name_ops_by_place, seeded
+from zoo.models.arguments import one_or_several
 from zoo.models.catalogue import CatalogueModel
 from zoo.models.catalogue_export import CatalogueExport
 from zoo.models.devices import find_device
@@ -57,7 +57,6 @@ class Retriever(CatalogueModel):
     task: Retrieval
     solver: RetrievalSolver
     is_exact = True  # Whether an item's score is its product with a query.
-    _publisher: Publisher | None = None
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__()
@@ -291,12 +290,8 @@ class Retriever(CatalogueModel):
             top: How many to find for each.
             where: As for `recommend`.
         """
-        is_one = isinstance(item, str | bytes) or not isinstance(item, Iterable)
-        asked = [item] if is_one else list(cast(Iterable, item))
-        given, chunks = (
-            pd.DataFrame({"item": asked}),
-            self.recommender.similar(asked, top, where),
-        )
+        asked = one_or_several(item)
+        given, chunks = pd.DataFrame({"item": asked}), self.recommender.similar(asked, top, where)
         return as_frame(chunks, given, {"query": "item", "item": "item"})
 
     def predict(self, *args: object, **kwargs: object) -> None:
@@ -317,7 +312,5 @@ class Retriever(CatalogueModel):
             folder: Of the versions.
             delta: Adds only what has changed to the newest version, if that is possible.
         """
-        if not self._publisher or self._publisher.folder != Path(folder):
-            self._publisher = Publisher(folder)
         contents = CatalogueExport(self)
-        return self._publisher.publish(contents.write, contents if delta else None)
+        return self._publisher_for(folder).publish(contents.write, contents if delta else None)

@@ -11,6 +11,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
+from zoo.artifacts.publishing import Publisher
 from zoo.core.display import table
 from zoo.core.errors import InputError, NotLearningWarning
 from zoo.core.files import PathLike
@@ -54,6 +55,7 @@ class RowModel(keras.Model):
     repeats = 0  # Its passes over that data, after the first.
     is_relearning = False  # From when it forgets its rare ids, to the end of that epoch.
     loaded_optimizer: OptimizerState | None = None  # Until training needs it.
+    _publisher: Publisher | None = None
 
     @property
     def num_rows(self) -> int:
@@ -108,6 +110,12 @@ class RowModel(keras.Model):
         self.build_weights()
         self.flush()
         saving.write_model(self, filepath, notes)
+
+    def _publisher_for(self, folder: PathLike) -> Publisher:
+        """It is kept, as it knows what the folder holds."""
+        if not self._publisher or self._publisher.folder != Path(folder):
+            self._publisher = Publisher(folder)
+        return self._publisher
 
     def own_arrays(self) -> Mapping[str, np.ndarray]:
         """What else a checkpoint must keep. `restore` gets it back."""

@@ -19,6 +19,7 @@ from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import Table
+from zoo.models.arguments import one_or_several
 from zoo.models.rows import RowModel
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
 from zoo.ops.ids import WORD_RULE, text_to_ids
@@ -58,7 +59,7 @@ class TokenVectors(RowModel):
         Args:
             tokens: By default all of them, the most frequent first.
         """
-        places = slice(None) if tokens is None else self._require_known(_listed(tokens))
+        places = slice(None) if tokens is None else self._require_known(one_or_several(tokens))
         index = pd.Index(self._spelled(places), object, name=TOKEN)
         return pd.DataFrame(self.vectors_at(places), index, copy=False)
 
@@ -87,7 +88,7 @@ class TokenVectors(RowModel):
             raise InputError(f"top must be at least 1, got {top}")
         if by not in (None, *SIMILARITIES):
             raise unknown("score", by, SIMILARITIES)
-        asked, among = self._require_known(_listed(query)), np.arange(len(self.lexicon))
+        asked, among = self._require_known(one_or_several(query)), np.arange(len(self.lexicon))
         if type:
             among = self.lexicon.of_type(type.lower() if self.settings.lowercase else type)
         own = self._barred(asked, among, exclude)
@@ -114,7 +115,7 @@ class TokenVectors(RowModel):
         """For each query, an array of the places in `among` that it may not get."""
 
         def places(tokens: object) -> np.ndarray:
-            return find(among, self.find(_listed(tokens)))
+            return find(among, self.find(one_or_several(tokens)))
 
         by_query = exclude if isinstance(exclude, Mapping) else {}
         own = dict(zip(self.find(by_query), map(places, by_query.values()), strict=True))
@@ -214,8 +215,3 @@ class TokenVectors(RowModel):
             meant = [one for one, at in zip(typed, self.find(typed), strict=True) if at >= 0]
             raise unknown(TOKEN, absent, meant or self._spelled(slice(_TOKENS_SUGGESTED_FROM)))
         return places
-
-
-def _listed(tokens: Any) -> list[object]:
-    is_one = isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable)
-    return [tokens] if is_one else list(tokens)

@@ -93,7 +93,7 @@ def _array(
         if spec.shape[1] and any(len(row) not in (0, width) for row in rows):
             raise InputError(f"each row must have {width} numbers")
         require_size(name, len(rows) * width)
-        array = np.full([len(rows), width], -1 if convert is _integer else convert(None), dtype)
+        array = np.full([len(rows), width], convert(None), dtype)
         for at, row in enumerate(rows):
             array[at, : len(row)] = [convert(one) for one in row]
         return array

@@ -57,7 +57,6 @@ class Stage(NamedTuple):
 
 class Retrieving(OnDevice, Protocol):
     sides: dict[str, SideTable]
-    losses: list[tf.Tensor]
 
     @property
     def task(self) -> Retrieval: ...

@@ -152,9 +152,7 @@ class ModelSettings(RegressionSettings, CoreSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("schedule", "sparse_schedule"):
-            with within(name):
-                parse_schedule(getattr(self, name))
+        _check_schedules(self)
         with within("wide_l1"):
             self.for_wide()
 
@@ -268,9 +266,7 @@ class RetrievalSettings(CommonSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("schedule", "sparse_schedule"):
-            with within(name):
-                parse_schedule(getattr(self, name))
+        _check_schedules(self)
 
     def for_embeddings(self) -> RowOptimizer:
         name, given = self.sparse_optimizer, self.sparse_learning_rate
@@ -322,3 +318,9 @@ class SkipGramSettings(CommonSettings):
         given = self.to_dict(defaults=False).keys() & {"noise", "noise_power", "noise_file"}
         if len(given) > 1:
             raise InputError(f"give only one of {', '.join(sorted(given))}")
+
+
+def _check_schedules(settings: Settings) -> None:
+    for name in ("schedule", "sparse_schedule"):
+        with within(name):
+            parse_schedule(getattr(settings, name))

@@ -25,7 +25,7 @@ def comparable(side: SideTable) -> list[Feature]:
 
 
 def attributes(side: SideTable, feature: Feature, ids: np.ndarray, width: int = 1) -> np.ndarray:
-    """As `meets` takes them: [ids, `width` or more] of int64."""
+    """As `Conditions.met_by` takes them: [ids, `width` or more] of int64."""
     if not feature.holds_ids:
         return side.numbers(feature, ids).astype(np.float64).view(np.int64)
     values, lengths = side.lists(feature, ids)
