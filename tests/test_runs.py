@@ -79,9 +79,13 @@ def test_a_ulimit_on_memory_is_one_line(gibibytes, tmp_path):
     flags = {"train": tmp_path / "log", "model_dir": tmp_path / "run", "embed_size": 4000}
     limit = f"--as={int(gibibytes * 2**30)}"
     process = zoo_process("deepctr train", "prlimit", limit, store="flat", arch="dnn", **flags)
-    assert re.match(
-        f"error: .*out of memory; ulimit -v is {gibibytes:.1f} GiB", last_words(process)
-    )
+    said = process.communicate()[1]
+    endings = {
+        1: f"error: .*out of memory; ulimit -v is {gibibytes:.1f} GiB",
+        127: "cannot allocate memory for thread-local data",  # glibc exits past every handler.
+    }
+    assert process.returncode in endings and "Traceback" not in said, said
+    assert re.match(endings[process.returncode], said.splitlines()[-1]), said
 
 
 def test_near_a_containers_limit_it_saves_and_stops(cli, clicks_csv, monkeypatch, tmp_path):
