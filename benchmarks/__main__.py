@@ -23,6 +23,7 @@ NAMES = (
     "models",
     "tune",
     "retrieval",
+    "text",
     "limits",
 )
 

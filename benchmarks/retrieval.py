@@ -26,7 +26,7 @@ PARTS, MODELS = ("epoch", "index", "quality", "sequences"), ("sasrec", "twotower
 COLUMNS = {"user": "user", "item": "item", "time": "position"}
 _BEAM_USERS = 5000
 # Or the peer would give its large tensors' memory back to the system in every step.
-_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _peer_epoch(python: str, batch_size: int) -> Figures:
         without_last(without_last(sports())).to_csv(file.name, index=False)
         script = str(Path(__file__).with_name("rectools_peer.py"))
         command = [python, "-W", "ignore", script, file.name, json.dumps(settings)]
-        return json.loads(subprocess.check_output(command, env=os.environ | _KEEP_MEMORY))
+        return json.loads(subprocess.check_output(command, env=os.environ | KEEP_MEMORY))
 
 
 def _epoch(options: Options) -> dict[str, Any]:

@@ -19,17 +19,19 @@ MEMBERS = {
     "Task": "loss scores metrics label_kind width",
     "Features": "__getitem__ concat stacked select without history",
     "Model": f"{_OF_ALL_MODELS} compile warm_start fill_from_tfra copy_to_tfra label_counts "
-    "importance",
+    "importance add_vectors",
     "models.DIN": "explain",
     "models.DIEN": "explain",
     "models.LogisticRegression": "coefficients",
     "models.Ranker": "coefficients",
     "models.Tagger": "predict",
+    "models.T5": "predict",
     "models.SkipGram": f"{_OF_ALL_MODELS} vectors similar save_vectors",
     "Events": "schema",
     **dict.fromkeys(
         ["models.TwoTower", "models.SASRec", "models.TDM"],
-        "fit evaluate recommend similar describe save load load_weights export publish steps",
+        "fit evaluate recommend similar describe save load load_weights export publish steps "
+        "add_vectors",
     ),
     "layers.CRF": "viterbi",
 }

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import zoo
+from tests.encoders import reviews, tiny
 from tests.support import topic_sentences, write_shards
 from zoo.analysis.exported import ExportedModel
 from zoo.artifacts.checkpoint import open_checkpoint
@@ -252,6 +253,17 @@ def test_a_mistake_is_told_once_and_nothing_is_left(tmp_path):
     with Launch("deepctr", "train", model_dir=tmp_path, epoch=1) as launch:
         launch.result(1)
     assert launch.log.count("did you mean '--epochs'") == 1
+
+
+def test_bert_trains_with_ids_and_projected_vectors_beside_its_text(tmp_path):
+    reviews(1200).to_csv(data := tmp_path / "reviews.csv", index=False)
+    (tmp_path / "shops.txt").write_text("a 1 0\nb 0 1\n")
+    shop = zoo.Feature("shop", init_from=tmp_path / "shops.txt", project=[4])
+    zoo.Schema([shop], ["y"], texts=["review"]).save(tmp_path / "config.yaml")
+    flags = {"train": data, "valid": data, "config": tmp_path / "config.yaml", "store": "flat"}
+    flags |= {"encoder": tiny("bert"), "learning_rate": 0.003, "model_dir": tmp_path / "run"}
+    with Launch("bert", "train", ps=1, **flags) as launch:
+        assert launch.result()["val_accuracy"] > 0.95
 
 
 def test_a_launched_script_keeps_its_own_keras(monkeypatch, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import zoo
+from tests.encoders import reviews, tiny
 from tests.support import assert_same_model, padded, served_lists, topic_sentences, write_csv
 from zoo.artifacts.model_dir import ModelDir
 from zoo.generated import view_log
@@ -54,6 +55,8 @@ RETRIEVAL = {
     "sasrec": {"blocks": 1},
     "tdm": {"hidden_units": 16, "beam": 40, "relearn_epochs": 1, "level_negatives": 8},
 }
+# T5 is under the same contract in test_t5.py, as its data is a corpus.
+ENCODERS = {"bert": {"text": "review", "label": "y", "features": "shop"}, "tagger": {}}
 QUICK = ("deepctr", "lr", "skipgram")  # One for each kind of step.
 
 
@@ -104,7 +107,8 @@ def write_data(command, folder):
 
 
 def test_every_model_is_under_contract():
-    assert {command for command, _, _ in CASES.values()} | RETRIEVAL.keys() == MODELS.keys()
+    commands = {command for command, _, _ in CASES.values()}
+    assert {*commands, *RETRIEVAL, *ENCODERS, "t5"} == MODELS.keys()
 
 
 @pytest.mark.parametrize(
@@ -187,3 +191,26 @@ def test_a_retrieval_model_learns_resumes_and_exports(name, cli, tmp_path):
         is_old = expected["item"].str.startswith("film")  # The new ones are all equal.
         assert served["item"][is_old].tolist() == expected["item"][is_old].tolist()
     assert b"Zoo" not in (tmp_path / "export/saved_model.pb").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENCODERS)
+def test_an_encoder_learns_and_resumes(name, cli, tmp_path):
+    """test_bert.py has their exports, which take word pieces."""
+    if name == "bert":
+        write_csv(reviews(600), tmp_path / "train"), write_csv(reviews(99, 1), tmp_path / "test")
+    else:
+        write_data(name, tmp_path)
+    run = ModelDir(tmp_path / "run")
+    flags = ENCODERS[name] | {"train": tmp_path / "train", "model_dir": run.path, "store": "flat"}
+    flags |= {"encoder": tiny("bert"), "learning_rate": 0.01, "checkpoint_steps": 50}
+    cli(f"{name} train", keep_checkpoints=9, **flags)
+    assert (
+        json.loads(cli(f"{name} eval", model_dir=run.path, data=tmp_path / "test").out)["f1"] > 0.85
+    )
+    whole = zoo.load_model(run.path)
+    for step in run.steps()[2:]:
+        run.set_aside(run.checkpoint(step))
+    run.update(finished=False)
+    assert "Resuming from step 50" in cli(f"{name} train", **flags).err
+    assert_same_model(zoo.load_model(run.path), whole)

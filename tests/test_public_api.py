@@ -12,7 +12,7 @@ from tests.manual.pages import PAGES, ROOT
 from zoo.cli.help import SECTIONS
 
 OTHER_PROGRAMS_FLAGS = {"help", "logdir", "kill", "model_name", "model_base_path"}
-OTHER_PROGRAMS_FLAGS |= {"parts", "seeds"}  # Of the benchmarks.
+OTHER_PROGRAMS_FLAGS |= {"parts", "seeds", "sentences"}  # Of the benchmarks.
 
 
 def test_the_public_api_is_the_stored_one():

@@ -111,5 +111,7 @@ def test_one_request_retrieves_and_ranks(model, cli, tmp_path, monkeypatch):
             bad = {"history": [[]], "k": [1], "where": [["year=1"]], "keep_seen": [False]}
             status, answer = client.ask("~:predict", {"inputs": bad, "signature_name": "filtered"})
             assert status == 400 and "the items have only item, genre" in answer["error"]
+            status, answer = client.ask("~:predict", {"inputs": {"history": [[]], "k": [True]}})
+            assert status == 400 and "True is not an integer" in answer["error"]
         finally:
             process.kill()

@@ -19,6 +19,7 @@ from zoo.serving.watcher import Watcher
 COMMANDS = json.loads((STORED_RUNS / "commands.json").read_text())
 RETRIEVAL = STORED_RUNS.with_name("retrieval_v1")
 RETRIEVAL_FLAGS = json.loads((RETRIEVAL / "commands.json").read_text())
+TEXT = STORED_RUNS.with_name("text_v1")
 INPUTS = {"tagger": "texts.txt", "skipgram": "pairs.csv"}
 
 
@@ -30,7 +31,8 @@ def assert_scores_as_stored(cli, name, folder, tolerance):
 
 
 def test_every_model_has_a_stored_run():
-    assert {command for command, _ in COMMANDS.values()} | RETRIEVAL_FLAGS.keys() == MODELS.keys()
+    commands = {command for command, _ in COMMANDS.values()}
+    assert {*commands, *RETRIEVAL_FLAGS, "bert", "t5"} == MODELS.keys()
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -75,3 +77,12 @@ def test_export_and_delta_version_2_with_index_version_1(tmp_path):
         found, expected = served_lists(call, views, 2), pd.read_csv(served / "lists.csv")
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
     assert "new" in {*served_lists(model.call, views[:1], 99)["item"]}
+
+
+@pytest.mark.parametrize("name", ["bert", "tagger", "t5", "deepctr", "bert_export"])
+def test_encoder_version_1_and_projected_vectors(name, cli, tmp_path):
+    folder = stored_export("bert", tmp_path, TEXT) if name == "bert_export" else TEXT / name
+    name = name.removesuffix("_export")
+    found = cli(f"{name} predict", model_dir=folder, data=TEXT / "new.csv").out
+    expected = pd.read_csv(TEXT / f"{name}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(found)), expected, atol=1e-5)

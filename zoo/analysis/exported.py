@@ -48,9 +48,9 @@ class ExportedModel:
         if not self._loaded.schema:
             raise InputError(f"{self._loaded.missing_file} is missing; copy the whole export")
         self.schema = self._loaded.schema.flattened()
-        if self.schema.takes_text:
+        if self.schema.takes_text or (not self.schema.labels and self.schema.texts):
             raise InputError(
-                f"{folder} is a tagger's export, for `zoo serve`; predict from its run"
+                f"{folder} is the export of a tagger or a T5, for `zoo serve`; predict from its run"
             )
         # A linear model's export has no rows for weights of 0.
         self.keeps_all_ids = max(self._loaded.export.formats, default=0) > 1
@@ -62,6 +62,7 @@ class ExportedModel:
         """Single ids go in as they were spelled, as they would in a request."""
         source, schema = open_source(x), self.schema.replace(labels=(), weight=None, group=None)
         spelled = [f.name for f in schema.features if f.kind == "id" and source.keeps(f.name)]
+        spelled += schema.texts
         watched = self if self._loaded.export.about else None
         reader = WatchedReader(
             watched, source, schema, batch_size or self.task.scoring_batch_size, [*keep, *spelled]

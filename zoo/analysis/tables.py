@@ -8,7 +8,6 @@ from zoo.core.settings import Json
 from zoo.data.schema import Schema
 from zoo.models.registry import load_model
 
-_STATISTICS = "0"
 _COLUMNS = ("rows", "bytes", "admitted", "refused_uses", "expired", "capped")
 
 
@@ -24,7 +23,7 @@ def inspect_tables(path: str) -> Json:
         counts = {
             dim: table["rows_by_vocabulary"][number] for dim, table in about["tables"].items()
         }
-        rows = sum(counts.values()) - counts.get(_STATISTICS, 0)
+        rows = sum(one for dim, one in counts.items() if int(dim) > 0)  # Not statistics or vectors.
         found[name] = {
             "features": [f.name for f in features if f.vocabulary_name == name] or [name],
             "rows": rows,

@@ -16,6 +16,7 @@ from zoo.embedding.embedder import Embedder
 from zoo.embedding.frozen import RowFormat, Rows
 from zoo.embedding.table import COUNT, VOCABULARY
 from zoo.embedding.upkeep import STATISTICS
+from zoo.layers.projections import Projections
 
 _NARROWEST_INT8 = 4  # Below it, a scale costs more than it saves.
 
@@ -29,14 +30,18 @@ class Contents:
         made_by: Json,
         precision: str,
         drop_below: int,
+        projections: Projections | None = None,
     ) -> None:
         """`made_by` has whatever else decides the graph."""
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
-        self.schema, self.embedder, self.variables = schema, embedder, [*variables, embedder.steps]
+        self.schema, self.embedder, self._projections = schema, embedder, projections
+        of_nets = {id(weight) for weight in projections.weights} if projections else ()
+        self.variables = [*(one for one in variables if id(one) not in of_nets), embedder.steps]
+        self.files, self.notes = dict[str, str](), Json()  # For assets.extra, and its manifest.
         self.formats = {}
-        for dim, table in embedder.tables.items():
-            widths = [part.width for part in table.parts]
+        for dim in (dim for dim in embedder.tables if dim >= STATISTICS):
+            widths = [part.width for part in embedder.tables[dim].parts]
             is_narrow = precision == "int8" and sum(widths) < _NARROWEST_INT8
             own = "float32" if dim == STATISTICS else "float16" if is_narrow else precision
             self.formats[dim] = RowFormat(widths, own)
@@ -49,14 +54,29 @@ class Contents:
         self.recipe = hashlib.blake2b(recipe.encode(), digest_size=16).hexdigest()
 
     def rows(self, dim: int) -> Iterator[Rows]:
-        table = self.embedder.tables[dim]
+        for rows, vocabularies in self._stored_rows(dim):
+            nets = None if dim == STATISTICS else self._projections
+            yield nets.add_to(rows, vocabularies) if nets else rows
+
+    def _stored_rows(self, dim: int) -> Iterator[tuple[Rows, np.ndarray]]:
+        """An id that has only a vector, as it was never trained on, gets a row of zeros."""
+        embedder, table = self.embedder, self.embedder.tables[dim]
         for keys, rows in table.scan():
             kept = rows[:, COUNT] >= self.least_counts[rows[:, VOCABULARY]]
             weights = np.concatenate(table.weights_in(rows), axis=1)
-            yield (keys, weights) if kept.all() else (keys[kept], weights[kept])
+            some = (keys, weights) if kept.all() else (keys[kept], weights[kept])
+            yield some, rows[kept, VOCABULARY]
+        for number, (name, own_dim) in enumerate(embedder.dims.items()):
+            if own_dim == dim and name in embedder.projected and not self.least_counts[number]:
+                for keys, rows in embedder.tables[embedder.projected[name]].scan(1):
+                    new = keys[(rows[:, VOCABULARY] == number) & ~table.has(keys)]
+                    zeros = np.zeros([len(new), sum(self.formats[dim].widths)], np.float32)
+                    yield (new, zeros), np.full(len(new), number)
 
     def write_extras(self, folder: Path) -> None:
         """Any other files of a version."""
+        for name, text in self.files.items():
+            (folder / name).write_text(text, encoding="utf-8")
 
     def manifest(self) -> Json:
         return {
@@ -64,4 +84,5 @@ class Contents:
             "dims": self.embedder.dims,
             "tables": {str(dim): format._asdict() for dim, format in self.formats.items()},
             "dense": [[one.dtype.name, one.shape.as_list()] for one in self.variables],
+            **self.notes,
         }

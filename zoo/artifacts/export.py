@@ -3,6 +3,7 @@
 served/1/saved_model.pb, variables/    a SavedModel
 served/1/assets.extra/export.json      our format's version, the export's id, and its tables
 served/1/assets.extra/index.npz        of a large catalogue, as item_index.py has it
+served/1/assets.extra/tokenizer.json   of an encoder, as the `tokenizers` library has it
 served/1/deltas/000001.npz, ...        each changes the model from where the last one left it
 served/2/...
 
@@ -37,6 +38,7 @@ VERSION = DELTA_VERSION = 2  # Only a retrieval model's are written as 2.
 ITEM_VECTORS, ITEM_LABELS = -1, -2  # They stand for widths among its tables.
 NO_ITEM = -1e9  # The score that fills up its lists. JSON has no infinity.
 EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
+TOKENIZER = "tokenizer.json"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 

@@ -21,9 +21,9 @@ from zoo.core.settings import check_version
 log = logging.getLogger(__name__)
 VERSION, FILE = 1, "index.npz"
 FEWEST_ITEMS = 100_000  # Fewer are searched exactly.
-INSTALL = "pip install 'sparse-zoo[index]'"
-TOP, _RECALL, _MOST_SURPLUS = 100, 0.965, 32
-_POINTS_PER_LIST, _CHUNK = 48, 1 << 18
+INSTALL = "pip install '.[index]' in sparse-zoo's folder"
+TOP, _RECALL, _MOST_SURPLUS = 100, 0.98, 32
+_POINTS_PER_LIST, _CHUNK = 40, 1 << 18
 
 
 def has_faiss() -> bool:
@@ -50,7 +50,7 @@ class ItemIndex:
     def build(cls, vectors: np.ndarray, queries: np.ndarray, exact: np.ndarray) -> "ItemIndex":
         """It searches as widely as it must to find nearly all the `exact` places of the queries."""
         faiss, (size, dim) = _faiss(), vectors.shape
-        lists, codes = 2 ** round(math.log2(size) / 2), dim if dim % 2 else dim // 2
+        lists, codes = 2 ** round(math.log2(size) / 2 + 1), dim if dim % 2 else dim // 2
         index = faiss.index_factory(dim, f"IVF{lists},PQ{codes}x4fsr", faiss.METRIC_INNER_PRODUCT)
         chosen = np.random.RandomState(0).choice(size, min(size, _POINTS_PER_LIST * lists), False)
         index.train(vectors[np.sort(chosen)])

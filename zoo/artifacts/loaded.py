@@ -11,9 +11,20 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from zoo.artifacts.export import EXTRA, ITEM_VECTORS, MANIFEST, SCHEMA, Delta, Export, merged
+from zoo.artifacts.export import (
+    EXTRA,
+    ITEM_VECTORS,
+    MANIFEST,
+    SCHEMA,
+    TOKENIZER,
+    Delta,
+    Export,
+    merged,
+)
 from zoo.artifacts.item_index import INSTALL, ItemIndex, has_faiss
-from zoo.core.errors import InputError
+from zoo.artifacts.saved_model import input_name
+from zoo.core.errors import DamagedError, InputError
+from zoo.data.pieces import PADDED, TOKENIZERS, Tokenizer, digest_of, padded
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.frozen import Rows, resizable, search
@@ -43,12 +54,25 @@ class LoadedExport:
         self.schema = Schema.load(stored) if stored.exists() else None
         has_lists = not self.schema or any(f.is_list for f in self.schema.features)
         self._may_fuse = self.export.about.get("takes_empty_lists") or not has_lists
+        self.tokenizer = self._take_raw_text() if "tokenizer" in self.export.about else None
         self.index: ItemIndex | None = None
         if indexed and self.export.has_index:
             if has_faiss():
                 self.index = ItemIndex.read(self.export.index_path)
             else:
                 log.warning("warning: without faiss, every item is scored. Run: %s", INSTALL)
+
+    def _take_raw_text(self) -> Tokenizer:
+        """The signatures then seem to take the texts in the place of their pieces."""
+        path, about = self.export.path / EXTRA / TOKENIZER, self.export.about["tokenizer"]
+        if not (self.schema and path.exists()):
+            raise InputError(f"{self.missing_file or path} is missing; copy the whole export")
+        if digest_of(definition := path.read_text("utf-8", "replace")) != about["digest"]:
+            raise DamagedError(f"{path} is not the tokenizer that the model was exported with")
+        texts = dict.fromkeys(map(input_name, self.schema.texts), tf.TensorSpec([None], tf.string))
+        for name, specs in self.inputs.items():
+            self.inputs[name] = {n: one for n, one in specs.items() if n not in PADDED} | texts
+        return TOKENIZERS[about["kind"]](definition, self.schema)
 
     @property
     def missing_file(self) -> Path | None:
@@ -82,6 +106,13 @@ class LoadedExport:
 
     def call(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs must fit their specs."""
+        if not self.tokenizer:
+            return self._call_graph(signature, inputs)
+        texts = (inputs[input_name(name)] for name in self.tokenizer.schema.texts)
+        outputs = self._call_graph(signature, {**inputs} | padded(self.tokenizer(*texts)))
+        return self.tokenizer.finish(inputs, outputs)
+
+    def _call_graph(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         function, stand_ins = self._functions[signature], self._stand_ins
         handles = [
             stand_ins[id(one)].handle if id(one) in stand_ins else one

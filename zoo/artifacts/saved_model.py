@@ -16,6 +16,7 @@ from zoo.core.errors import InputError
 from zoo.core.files import PathLike, atomic, require_replaceable
 from zoo.data.batch import Batch
 from zoo.data.feature import Feature
+from zoo.data.pieces import PADDED, unpadded
 from zoo.data.schema import Schema
 from zoo.data.tensors import encode_shared, encode_table
 from zoo.embedding.frozen import FrozenTable
@@ -54,6 +55,15 @@ def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tens
     def from_examples(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return from_columns(parse_examples(columns["examples"], schema))
 
+    def with_pieces(columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        pieces = unpadded(columns)
+        batch = Batch.blank(schema, tf.size(pieces.offsets) - 1)
+        if schema.features:
+            batch = Batch.of(encode_table(columns, schema.flat_layout, schema.id_rule))
+        return score(batch._replace(pieces=pieces))
+
+    if schema.texts:
+        return {"serving_default": (with_pieces, specs | PADDED)}
     signatures: dict[str, tuple[Signature, Mapping[str, tf.TensorSpec]]] = {
         "serving_default": (from_columns, specs),
         "serving_examples": (from_examples, {"examples": tf.TensorSpec([None], tf.string)}),

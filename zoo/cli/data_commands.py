@@ -10,6 +10,7 @@ from zoo.core.encoding import text_encoding
 from zoo.core.files import find_files
 from zoo.prepare.settings import (
     ConvertSettings,
+    EmbedSettings,
     InspectSettings,
     LogSettings,
     SequenceSettings,
@@ -22,6 +23,7 @@ _COMMANDS: dict[str, tuple[Any, str]] = {
     "convert": (ConvertSettings, "regroups, joins and splits a log, and writes compressed shards"),
     "sequences": (SequenceSettings, "builds samples with histories and negatives from events"),
     "walks": (WalkSettings, "writes random walks over edge lists, for `zoo skipgram`"),
+    "embed": (EmbedSettings, "turns texts or image files into vectors by id, for `init_from`"),
     "verify": (VerifySettings, "checks an indexed corpus against its vocabulary and checksums"),
 }
 

@@ -9,13 +9,14 @@ from zoo.core.settings import Settings
 _OWN = "Model"  # All that no other heading lists.
 SECTIONS = {
     "": """train input edges model model_dir data query output user item items users
-        top label task valid ignore group trials
+        top id text image encoder label task valid ignore group trials
         epochs config""",
     "Data": "format encoding features add_features weight crosses vocabulary max_bad_rows",
     _OWN: "",
     "Training": """batch_size patience forget shuffle seed init_checkpoint negative_rate compress
         defaults_version""",
-    "Optimizers": """optimizer learning_rate schedule sparse_optimizer sparse_learning_rate
+    "Optimizers": """optimizer learning_rate schedule weight_decay accumulate mixed_precision
+        sparse_optimizer sparse_learning_rate
         sparse_schedule initial_accumulator init_scale l1 l2 mba wide_optimizer wide_learning_rate
         wide_l1 wide_l2""",
     "Checkpoints": "checkpoint_steps checkpoint_seconds keep_checkpoints",
@@ -31,6 +32,8 @@ _FEW_FLAGS = 20  # Need no headings.
 
 def describe_flags(groups: Sequence[type[Settings]]) -> str:
     fields = {field.name: field for group in groups for field in dataclasses.fields(group)}
+    for name in set().union(*(group.unused_names() for group in groups)):
+        del fields[name]
     sections = {
         heading: [fields.pop(name) for name in names.split() if name in fields]
         for heading, names in SECTIONS.items()

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from importlib import metadata
 
-from zoo.cli import retrieval_commands, skipgram_commands, tools
+from zoo.cli import retrieval_commands, skipgram_commands, t5_commands, tools
 from zoo.cli.data_commands import data
 from zoo.cli.demo import demo
 from zoo.cli.flags import HELP_FLAGS
@@ -27,14 +27,16 @@ from zoo.core.errors import (
 from zoo.core.memory import is_out_of_memory, out_of_memory
 from zoo.core.runtime import leave_out_keras_3
 from zoo.models.registry import MODELS
+from zoo.models.settings import T5Settings
 from zoo.solvers.settings import RetrievalSettings, SkipGramSettings
 
 _OWN = {
     SkipGramSettings: skipgram_commands.COMMANDS,
     RetrievalSettings: retrieval_commands.COMMANDS,
+    T5Settings: t5_commands.COMMANDS,
 }
 _TOOLS = {
-    "data": (data, "inspect files, make shards, histories or walks, or verify a corpus"),
+    "data": (data, "inspect files, make shards, histories, walks or vectors, or verify a corpus"),
     "inspect": (tools.inspect, "show a model's rows, memory, admissions and evictions"),
     "report": (tools.report, "write a page of curves, slices and times on some runs"),
     "serve": (tools.serve, "serve exports and their deltas over REST and gRPC"),

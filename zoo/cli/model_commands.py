@@ -24,6 +24,7 @@ from zoo.engine.cluster.roles import CHIEF, find_role
 from zoo.models.registry import load_model
 from zoo.runs.settings import (
     DataSettings,
+    DestinationSettings,
     EvalSettings,
     ExportSettings,
     ImportanceSettings,
@@ -43,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _ConfigFlag(Settings):
+class ConfigFlag(Settings):
     config: str = setting("", "A YAML file with any of these settings and a `schema`. Flags win.")
 
 
@@ -65,7 +66,7 @@ def model_program(
     known, commands = {**_COMMANDS, **(own_commands or {})}, {}
     for name in dict.fromkeys([*settings.commands, *(own_commands or ())]):
         command, own = known[name]
-        groups = [own, _ConfigFlag, settings] if name in ("train", "tune") else [own]
+        groups = [own, ConfigFlag, settings] if name in ("train", "tune") else [own]
         commands[name] = command.__doc__ or "", groups
     if chosen := choose_command(program, arguments, commands):
         known[chosen[0]][0](ModelSpec(settings, get_class), chosen[1])
@@ -279,14 +280,21 @@ def require_other_file(output: str, data: Sequence[str]) -> None:
         raise InputError(f"--output={output} would overwrite the input")
 
 
+def with_vectors(loaded: Any, settings: DestinationSettings) -> Any:
+    for name, _, path in (pair.partition("=") for pair in settings.vectors):
+        count = loaded.add_vectors(loaded.schema[name].vocabulary_name, path)
+        log.info("%r gets %s vectors from %s.", name, f"{count:,}", path)
+    return loaded
+
+
 def _export(model: ModelSpec, given: Json) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
     options = RowExportSettings.pick(given).to_dict(defaults=False)
     options |= {"delta": True} if settings.delta else {}
-    if options and not issubclass(model.settings, CoreSettings):
-        raise InputError(f"this model's export has no {min(options)}")
-    loaded = load(model, settings)
+    if (options or settings.vectors) and not issubclass(model.settings, CoreSettings):
+        raise InputError(f"this model's export has no {min(options, default='vectors')}")
+    loaded = with_vectors(load(model, settings), settings)
     write = loaded.publish if settings.publish else loaded.export
     log.info(
         "Exported to %s", write(settings.publish or settings.output, **options) or settings.output

@@ -13,6 +13,7 @@ from zoo.cli.model_commands import (
     print_json,
     read_train_flags,
     require_other_file,
+    with_vectors,
 )
 from zoo.core.encoding import text_encoding
 from zoo.core.errors import InputError
@@ -103,7 +104,7 @@ def _similar(model: ModelSpec, given: Json) -> None:
 def _export(model: ModelSpec, given: Json) -> None:
     """writes a SavedModel that recommends"""
     settings = CatalogueExportSettings(**given)
-    loaded = _load(model, settings)
+    loaded = with_vectors(_load(model, settings), settings)
     if settings.publish:
         log.info("Exported to %s", loaded.publish(settings.publish, delta=settings.delta))
     else:

@@ -12,15 +12,18 @@ from typing import Any
 from zoo.analysis import tables
 from zoo.analysis.report.settings import ReportSettings
 from zoo.artifacts.model_dir import ModelDir
-from zoo.cli.flags import HELP_FLAGS, read_flags, require, with_bare_words
-from zoo.cli.model_commands import Commands, ModelSpec, model_program, print_json
+from zoo.cli.flags import HELP_FLAGS, parse_flags, read_flags, require, with_bare_words
+from zoo.cli.model_commands import Commands, ConfigFlag, ModelSpec, model_program, print_json
 from zoo.core.errors import InputError, unknown
 from zoo.core.files import find_files
+from zoo.core.hub import WEIGHTS, find_file, find_tokenizer
 from zoo.core.runtime import limit_threads
-from zoo.core.settings import Json, Settings, setting
+from zoo.core.settings import Json, Settings, read_config, setting
 from zoo.engine.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.models.registry import MODELS, built_in_class
+from zoo.runs.settings import TrainSettings
 from zoo.serving.settings import ServeSettings
+from zoo.solvers.settings import EncoderSettings
 
 
 @dataclass(frozen=True)
@@ -100,12 +103,30 @@ def launch(arguments: Sequence[str]) -> None:
         if command[0].endswith(".py"):
             command = [sys.executable, str(find_files(command[:1])[0]), *command[1:]]
         elif command[0] in MODELS:
+            _download_encoder(MODELS[command[0]].settings, command[2:])
             command = [sys.executable, "-m", "zoo", *command]
         elif not shutil.which(command[0]):
             raise unknown("model or program", command[0], MODELS)
         if set(command) & set(HELP_FLAGS):
             sys.exit(subprocess.call(command))
         sys.exit(launch_cluster(settings, command))
+
+
+def _download_encoder(kind: type[Settings], flags: Sequence[str]) -> None:
+    """Into the hub's cache, since the cluster's own network leads nowhere."""
+    if not issubclass(kind, EncoderSettings) or set(flags) & set(HELP_FLAGS):
+        return
+    given = parse_flags(flags, [TrainSettings, ConfigFlag, kind])
+    given = (read_config(given["config"]) if "config" in given else {}) | given
+    if given.get("init_checkpoint") or ModelDir(given.get("model_dir", "")).steps():
+        return  # A checkpoint has all that it needs.
+    chosen = kind.pick(given)
+    if tokenizer := getattr(chosen, "tokenizer", ""):
+        find_tokenizer(tokenizer)
+    if chosen.encoder:
+        find_tokenizer(chosen.encoder)
+        for name in ("config.json", WEIGHTS):
+            find_file(chosen.encoder, name)
 
 
 def serve(arguments: Sequence[str]) -> None:

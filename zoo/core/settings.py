@@ -77,6 +77,11 @@ class Settings:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
+    def unused_names(cls) -> set[str]:
+        """Those that it inherits and refuses, and that `--help` leaves out."""
+        return set()
+
+    @classmethod
     def from_dict(cls: type[_S], values: Mapping[str, Any]) -> _S:
         for name in values:
             if name not in cls.names():

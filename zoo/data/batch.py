@@ -61,6 +61,34 @@ class SampleTable(NamedTuple):
         return SampleTable(lists, tf.concat([self.numbers, other.numbers], 0), row_of)
 
 
+class Pieces(NamedTuple):
+    """The samples' texts as the numbers of their word pieces, end to end."""
+
+    ids: tf.Tensor  # [pieces]
+    offsets: tf.Tensor  # [samples + 1]
+    types: tf.Tensor  # [pieces]: 1 in a pair's second text; for a tagger, at each token's first
+
+    @classmethod
+    def spec(cls) -> "Pieces":
+        return cls(*[tf.TensorSpec([None], tf.int32)] * 3)
+
+    def take(self, samples: tf.Tensor) -> "Pieces":
+        bounds = (tf.gather(one, samples) for one in (self.offsets, self.offsets[1:]))
+        places = tf.ragged.range(*bounds, row_splits_dtype=tf.int32)
+        ids, types = (tf.gather(one, places.values) for one in (self.ids, self.types))
+        return Pieces(ids, places.row_splits, types)
+
+    def of_type(self, wanted: int) -> "Pieces":
+        is_kept = self.types == wanted
+        before = tf.pad(tf.cumsum(tf.cast(is_kept, tf.int32)), [[1, 0]])
+        ids, types = (tf.boolean_mask(one, is_kept) for one in (self.ids, self.types))
+        return Pieces(ids, tf.gather(before, self.offsets), types)
+
+    def followed_by(self, other: "Pieces") -> "Pieces":
+        other = other._replace(offsets=other.offsets[1:] + self.offsets[-1])
+        return Pieces(*(tf.concat(pair, 0) for pair in zip(self, other, strict=True)))
+
+
 class Batch(NamedTuple):
     """Samples, with what they share stored once. Three samples of two users:
 
@@ -79,6 +107,7 @@ class Batch(NamedTuple):
     kept: tf.Tensor  # [samples, columns]: text that `predict --keep` copies through
     times: tf.Tensor | None = None  # [samples], as text: the event times, if rows expire by them
     text: tf.Tensor | None = None  # [samples]: what the task reads as text, such as tags
+    pieces: Pieces | None = None  # Of the schema's `texts`.
 
     @classmethod
     def of(
@@ -103,7 +132,11 @@ class Batch(NamedTuple):
         """Samples in which every feature is missing."""
         layout = schema.flat_layout
         lists = IdLists.of(tf.zeros([0], tf.int64), tf.zeros([len(layout.id_features) * size]))
-        return cls.of(SampleTable(lists, tf.fill([size, layout.num_numbers], float("nan"))))
+        batch = cls.of(SampleTable(lists, tf.fill([size, layout.num_numbers], float("nan"))))
+        pieces = Pieces(
+            tf.zeros([2 * size], tf.int32), 2 * tf.range(size + 1), tf.tile([0, 1], [size])
+        )
+        return batch._replace(pieces=pieces) if schema.texts else batch
 
     @classmethod
     def spec(cls, schema: Schema, keep: Sequence[str]) -> "Batch":
@@ -140,12 +173,16 @@ class Batch(NamedTuple):
         """The chosen samples of a window, with just the shared rows that they use."""
         pairs = zip(self.tables, self.layouts(schema), strict=True)
         tables = tuple(table.take(samples, layout) for table, layout in pairs)
-        return Batch(tables, *(tf.gather(column, samples) for column in self[1:5]))
+        columns = (tf.gather(column, samples) for column in self[1:5])
+        return Batch(tables, *columns)._replace(pieces=self.pieces and self.pieces.take(samples))
 
     def followed_by(self, other: "Batch", schema: Schema) -> "Batch":
         tables = map(SampleTable.followed_by, self.tables, other.tables, self.layouts(schema))
         columns = zip(self[1:5], other[1:5], strict=True)
-        return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))
+        pieces = self.pieces and other.pieces and self.pieces.followed_by(other.pieces)
+        return Batch(tuple(tables), *(tf.concat(pair, 0) for pair in columns))._replace(
+            pieces=pieces
+        )
 
 
 def tensors_of(nested: tuple) -> list[tf.Tensor]:

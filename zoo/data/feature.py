@@ -12,7 +12,7 @@ from zoo.data.limits import LIMITS, RowLimits
 MAIN = "main"
 _OF_ALL = ("name", "kind", "table")
 _EMBEDDED = ("vocabulary", "dim")
-START_OPTIONS = ("init_from", "init_type", "frozen")
+START_OPTIONS = ("init_from", "init_type", "frozen", "project")
 _OF_IDS = (*_EMBEDDED, *START_OPTIONS, *LIMITS, "statistics", "padding")
 _LISTED = (*_OF_IDS, "combiner", "length", "weights", "separator", "whole_items", "scale", "spread")
 _OPTIONS_BY_KIND = {
@@ -47,7 +47,7 @@ class Feature(RowLimits):
         kind: `id`, `ids` (a bag), `sequence`, `number` or `vector`.
         table: The sample table that stores it. Any but `main` is shared among samples.
         vocabulary: Features that name the same one share their rows.
-        dim: The embedding's width, if not the model's.
+        dim: The embedding's width, if not the model's. With `project`, that of the vectors.
         combiner: How a list is pooled: `mean`, `sum`, `sqrtn` or `concat`.
         length: Of a vector, or how many items `concat` takes.
         weights: The column that holds a weight for each id of a list.
@@ -80,7 +80,7 @@ class Feature(RowLimits):
     spread: float | None = setting(None, "Then divides it; measured if absent.")
     buckets: int | tuple[float, ...] = setting(0, "How many to measure, or their boundaries.")
     init_from: str | None = setting(
-        None, "Vectors to start from: a skip-gram's model_dir, a word2vec file or a DataFrame."
+        None, "Vectors to start from: a skip-gram's model_dir, a file of them or a DataFrame."
     )
     init_type: str | None = setting(None, "Takes only their tokens `TYPE:id`, as the id.")
     frozen: bool = setting(False, "Training leaves the vocabulary's embeddings as they are.")
@@ -88,6 +88,11 @@ class Feature(RowLimits):
         None, "Adds each id's shows and clicks, which halve in this many steps.", minimum=1
     )
     whole_items: bool = setting(False, "Items may hold the separator, brackets and outer spaces.")
+    project: tuple[int, ...] = setting(
+        (),
+        "The layers of a trained net, through which the fixed `init_from` vectors pass.",
+        minimum=1,
+    )
 
     def __post_init__(self) -> None:
         origin: Any = self.init_from
@@ -99,8 +104,10 @@ class Feature(RowLimits):
             super().__post_init__()
             if isinstance(origin, _InMemory):
                 object.__setattr__(self, "init_from", origin)
-            if self.init_type and not origin:
-                raise InputError("`init_type` needs `init_from`")
+            if (self.init_type or self.project) and not origin:
+                raise InputError(
+                    f"`{'project' if self.project else 'init_type'}` needs `init_from`"
+                )
             for option in self.to_dict(defaults=False):
                 if option not in (*_OF_ALL, *_OPTIONS_BY_KIND[self.kind]):
                     raise InputError(f"`{option}` does not apply to `kind: {self.kind}`")
@@ -141,6 +148,11 @@ class Feature(RowLimits):
     @property
     def vocabulary_name(self) -> str:
         return self.vocabulary or self.name
+
+    @property
+    def embed_size(self) -> int | None:
+        """If it is not the model's."""
+        return self.project[-1] if self.project else self.dim
 
     @property
     def width(self) -> int:

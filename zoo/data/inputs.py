@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FORMATS = {
     "csv": "CsvSource",
     "tsv": "TsvSource",
+    "glue": "GlueSource",
     "criteo": "CriteoSource",
     "din": "DinSource",
     "xdl": "XdlSource",

@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.ops import gen_dataset_ops
 
 from zoo.core.errors import InputError
-from zoo.data.batch import Batch
+from zoo.data.batch import Batch, Pieces
 from zoo.data.schema import Schema
 from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.source import Source
@@ -29,6 +29,7 @@ class Batching(NamedTuple):
     by_length: bool = False  # Shuffled batches hold samples whose first lists are about as long.
     times: str | None = None  # The column for `Batch.times`.
     text: str | None = None  # And that for `Batch.text`.
+    tokenizer: Callable[..., Pieces] | None = None  # For the schema's `texts`. It runs Python.
 
 
 class BatchReader:
@@ -49,6 +50,8 @@ class BatchReader:
         self._own_fields = [name for name in ("times", "text") if getattr(self.batching, name)]
         # All the columns that the source gives as text.
         self.keep = [*keep, *(getattr(self.batching, name) for name in self._own_fields)]
+        self.keep += schema.texts if self.batching.tokenizer else ()
+        self._asked = len(keep)
         self.position = Position()
         self.spec: Batch | None = None
         self._last: tuple[object, tf.data.Dataset] | None = None
@@ -61,7 +64,8 @@ class BatchReader:
         order = Order(shuffle, seed, start.epoch, scoring)
         self.source.check_rows(self.schema, order, self.keep)
         # Building a pipeline takes as long as a pass over a small set, so the same one is kept.
-        plan = order if shuffle else dataclasses.replace(order, epoch=0), start.unit, start.batch
+        varies = shuffle or self.source.varies_by_epoch
+        plan = order if varies else dataclasses.replace(order, epoch=0), start.unit, start.batch
         if not self._last or self._last[0] != plan:
             self._last = plan, self._dataset(order, start)
         dataset = self._last[1]
@@ -97,16 +101,19 @@ class BatchReader:
 
     def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
         batch = window if samples is None else window.take(samples, self.schema)
-        if not self._own_fields:
+        if len(self.keep) == self._asked:
             return batch
-        kept = len(self.keep) - len(self._own_fields)
-        own = {name: batch.kept[:, at] for at, name in enumerate(self._own_fields, kept)}
-        return batch._replace(kept=batch.kept[:, :kept], **own)
+        columns = [batch.kept[:, at] for at in range(self._asked, len(self.keep))]
+        own = dict(zip(self._own_fields, columns, strict=False))
+        if self.batching.tokenizer:
+            own["pieces"] = self.batching.tokenizer(*columns[len(own) :])
+        return batch._replace(kept=batch.kept[:, : self._asked], **own)
 
     @property
     def portable_spec(self) -> Batch:
         """Of the batches that `stretch` gives."""
-        spec = Batch.spec(self.schema, self.keep[len(self._own_fields) :])
+        spec = Batch.spec(self.schema, self.keep[: self._asked])
+        spec = spec._replace(pieces=Pieces.spec() if self.schema.texts else None)
         return spec._replace(**dict.fromkeys(self._own_fields, tf.TensorSpec([None], tf.string)))
 
     def _cuts(self, windows: tf.data.Dataset, order: Order) -> tf.data.Dataset:

@@ -68,6 +68,7 @@ class Schema(Settings):
         targets: The task, and the scale or the classes, of each label that is not binary.
             `infer` and a model's `task` fill these in.
         events: For retrieval, the log's columns of the user, the item and the time.
+        texts: The column that an encoder reads as text, or the two of a pair.
 
     Example:
         Schema([Feature("user"), Feature("price", "number")], labels=["click"])
@@ -85,6 +86,7 @@ class Schema(Settings):
     id_rule: int = ID_RULE
     targets: tuple[Target, ...] = ()
     events: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.crosses, str | list | tuple):
@@ -98,8 +100,12 @@ class Schema(Settings):
             raise unknown("label", name, self.labels)
         plain = [one for one in self.targets if one != Target(one.name)]
         object.__setattr__(self, "targets", tuple(plain))
-        if not self.features:
+        if not (self.features or self.texts):
             raise InputError("a schema needs at least one feature")
+        if len(self.texts) > 2:
+            raise InputError(f"text: an encoder reads one text or a pair, not {len(self.texts)}")
+        for name in {*self.texts} & {*self.labels}:
+            raise InputError(f"{name!r} is the label, so it cannot also be the text")
         seen = set()
         for name in self.input_columns:
             if name in self.labels:
@@ -109,9 +115,11 @@ class Schema(Settings):
             seen.add(name)
         origins: dict[str, Any] = {}
         for feature in (feature for feature in self.features if feature.init_from):
-            origin = feature.init_from, feature.init_type
+            origin = feature.init_from, feature.init_type, feature.project
             if origins.setdefault(feature.vocabulary_name, origin) != origin:
-                raise InputError(f"the vocabulary {feature.vocabulary_name!r} has two `init_from`s")
+                raise InputError(
+                    f"the vocabulary {feature.vocabulary_name!r} has two `init_from`s or `project`s"
+                )
         for names in self.crosses:
             with within(f"the cross {list(names)}"):
                 self._check_cross(names, seen)
@@ -145,6 +153,7 @@ class Schema(Settings):
         weight: str | None = None,
         group: str | None = None,
         task: Tasks = None,
+        text: str | Sequence[str] = (),
     ) -> "Schema":
         """Works out a schema from a sample of the data.
 
@@ -157,13 +166,15 @@ class Schema(Settings):
             group: The column of the group key. Features that a group's consecutive samples have
                 in common go to a shared table.
             task: `binary`, `regression`, `multiclass` or a `zoo.Task`; or a dict of them by label.
+            text: For `Bert`, the column of the text, or the two of a pair. Then there are only
+                those `features` that are named.
 
         Example:
             zoo.Schema.infer("ratings.csv", "rating", ignore=["time"], task="regression")
         """
         # The readers need this class and TensorFlow, so they are loaded only now.
         inference = importlib.import_module(".infer.schema", __package__)
-        return inference.infer_schema(data, label, features, ignore, weight, group, task)
+        return inference.infer_schema(data, label, features, ignore, weight, group, task, text=text)
 
     def __getitem__(self, name: str) -> Feature:
         if name not in self._by_name:
@@ -305,6 +316,7 @@ class Schema(Settings):
         rows += [("tags", f"spans of {', '.join(self.entities)}", "")] if self.entities else []
         roles = zip(self.events, ("user", "item", "time"), strict=False)
         rows += [(name, f"the event's {role}", "") for name, role in roles if role != "item"]
+        rows += [(name, "text", "") for name in self.texts]
         rows += [(self.weight, "sample weight", "")] if self.weight else []
         rows += [(self.group, "group key", "")] if self.group else []
         rows += [(feature.name, feature.kind, feature.details()) for feature in self.features]

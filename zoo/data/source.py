@@ -44,6 +44,7 @@ class Source(abc.ABC):
     format_name: str | None = None
     files: Sequence[Any] = ()
     is_batched = False  # Whether its windows already are the batches that the user wants.
+    varies_by_epoch = False  # Even when it is not shuffled.
     tolerance: Tolerance | None = None  # With one, `units` skips the bad rows.
     can_peek = True  # A look at a generator may use its samples up.
     id_rule: int | None = None  # If its ids are made already, the rule that made them.

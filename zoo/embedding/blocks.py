@@ -16,7 +16,7 @@ from zoo.ops.crosses import cross
 from zoo.ops.ids import text_to_ids
 from zoo.ops.lists import IdLists, concat_lists, take_lists
 
-EMBEDDING, WIDE = "embedding", "wide"  # The parts of a row.
+EMBEDDING, WIDE, VECTOR = "embedding", "wide", "vector"  # The parts of a row.
 
 
 def salt_of(vocabulary: str) -> int:

@@ -13,8 +13,9 @@ from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
 from zoo.data.schema import Schema
 from zoo.embedding import statistics
-from zoo.embedding.blocks import Block, id_blocks, salt_of
+from zoo.embedding.blocks import VECTOR, Block, id_blocks, salt_of
 from zoo.embedding.frozen import FrozenTable
+from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.sharding import new_table
 from zoo.embedding.table import HOST, Admission, Part, Uses
 from zoo.embedding.upkeep import STATISTICS, Upkeep, limits_by_vocabulary
@@ -28,10 +29,15 @@ class Pulled(NamedTuple):
     blocks: list[Block]
     rows: dict[int, list[tf.Tensor]]  # By Table: what the gradient tape watches.
     uses: dict[int, Uses]
+    # By vocabulary with `project`: where its keys stand among its Table's, and their vectors.
+    vectors: dict[str, tuple[tf.Tensor, tf.Tensor]]
 
 
 class Embedder:
-    """A model's Tables, one for each embedding width, and one for statistics."""
+    """A model's Tables, one for each embedding width, and one for statistics.
+
+    The vectors of a feature with `project` are in one more, which goes by their width's negative.
+    """
 
     def __init__(
         self,
@@ -45,7 +51,7 @@ class Embedder:
         self.dims: dict[str, int] = {}  # By vocabulary, in the order that numbers them.
         embedded = self.embedded_features(schema)
         for name in dict.fromkeys(feature.vocabulary_name for feature in embedded):
-            given = {f.dim for f in embedded if f.vocabulary_name == name and f.dim}
+            given = {f.embed_size for f in embedded if f.vocabulary_name == name and f.embed_size}
             if len(given) > 1:
                 raise InputError(f"the vocabulary {name!r} is given the dims {sorted(given)}")
             self.dims[name] = given.pop() if given else dim
@@ -70,7 +76,11 @@ class Embedder:
             )
             for width, layout in layouts.items()
         }
-        self.upkeep = Upkeep(self.tables, limits)
+        self.upkeep = Upkeep(dict(self.tables), limits)
+        self.projected = {f.vocabulary_name: -(f.dim or 0) for f in embedded if f.project}
+        for key in sorted({*self.projected.values()}):
+            fixed = Part(VECTOR, -key, RowOptimizer("sgd", 0))
+            self.tables[key] = new_table([fixed], seed, 0, store=settings.store)
         self.own_weights: dict[str, tf.Variable] = {}  # Stored with the dense ones.
         with tf.device(HOST):
             self.steps = tf.Variable(0, dtype=tf.int64, trainable=False, name="steps")
@@ -83,10 +93,11 @@ class Embedder:
 
     @property
     def num_rows(self) -> int:
-        return sum(len(table) for dim, table in self.tables.items() if dim != STATISTICS)
+        return sum(len(table) for dim, table in self.tables.items() if dim > STATISTICS)
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
-        return self.tables[self.dims[vocabulary]].has(ids ^ salt_of(vocabulary))
+        own = self.dims[vocabulary], self.projected.get(vocabulary)
+        return np.any([self.tables[dim].has(ids ^ salt_of(vocabulary)) for dim in own if dim], 0)
 
     def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""
@@ -114,13 +125,20 @@ class Embedder:
         pulled = self.read_statistics(batch, schema, frozen)
         all_blocks = self.blocks(pulled.batch, pulled.schema)
         for dim, table in self.tables.items():
-            if dim == STATISTICS or not (own := self.of_width(all_blocks, dim)):
+            if dim <= STATISTICS or not (own := self.of_width(all_blocks, dim)):
                 continue
             blocks, uses = self.locate(own)
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)
             pulled.rows[dim], pulled.uses[dim] = rows, uses
+        for name, key in (
+            () if frozen else self.projected.items()
+        ):  # An export's rows are projected.
+            if own_uses := pulled.uses.get(self.dims[name]):
+                places = tf.where(own_uses.vocabularies == [*self.dims].index(name))
+                vectors = self.tables[key].pull(tf.gather_nd(own_uses.keys, places))[0]
+                pulled.vectors[name] = places, vectors
         return pulled
 
     def read_statistics(
@@ -133,7 +151,7 @@ class Embedder:
             batch, reading = statistics.read_statistics(
                 batch, schema, table, [*self.dims], self.steps
             )
-        return Pulled(batch, statistics.with_statistics(schema), reading, [], {}, {})
+        return Pulled(batch, statistics.with_statistics(schema), reading, [], {}, {}, {})
 
     def of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
         chosen = [block.select(lambda f: self.dims[f.vocabulary_name] == dim) for block in blocks]

@@ -18,11 +18,13 @@ _CHUNK = 1 << 18
 class Vocabulary:
     """The ids of one vocabulary, and the first part of their rows."""
 
-    def __init__(self, embedder: Embedder, name: str) -> None:
+    def __init__(self, embedder: Embedder, name: str, *, as_given: bool = False) -> None:
+        """With `as_given`, it is of the vectors that any `project` of its feature reads."""
         if name not in embedder.dims:
             raise unknown("vocabulary", name, embedder.dims)
-        self.name, self.dim = name, embedder.dims[name]
-        self._table: Table = embedder.tables[self.dim]
+        key = (as_given and embedder.projected.get(name)) or embedder.dims[name]
+        self.name, self.dim = name, abs(key)
+        self._table: Table = embedder.tables[key]
         self._upkeep = embedder.upkeep
         self._number, self._steps = list(embedder.dims).index(name), embedder.steps
 

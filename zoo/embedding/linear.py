@@ -66,6 +66,8 @@ class LinearEmbedder(Embedder):
     ) -> None:
         self.optimizer, self.intercept = optimizer, intercept
         parts = [Part(WIDE, 1, optimizer)]
+        if any(feature.project for feature in schema.features):
+            raise InputError("`project` is for embeddings, and a linear model has none")
         super().__init__(schema, 1, lambda _: parts, 0, settings)
         if self.frozen:
             raise InputError("`frozen` is for embeddings, and a linear model has none")

@@ -34,6 +34,9 @@ class Solver(abc.ABC, Generic[Data]):
     def require_steps(self, use: str) -> None:
         """Refuses a `use` that trains on a part of the data, if it needs all at once."""
 
+    def plan(self, data: Data | None, epochs: int, steps_per_epoch: int | None) -> None:
+        """Before a training that is not a resumed one. There is no `data` if it has no end."""
+
     def begin(self, data: Data, cluster: Cluster | None) -> None:
         """Before the first step on this data, and after a checkpoint has been restored."""
 

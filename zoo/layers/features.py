@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from zoo.core.errors import InputError
-from zoo.data.batch import Batch, SampleTable
+from zoo.data.batch import Batch, Pieces, SampleTable
 from zoo.data.feature import Feature
 from zoo.data.numbers import scale_numbers
 from zoo.data.schema import Schema
@@ -141,6 +141,11 @@ class Features:
         ids = tf.bitwise.bitwise_xor(tf.gather(first.keys, first.lists.values), salt)
         row_of = tf.range(table.num_rows) if table.row_of is None else table.row_of
         return History(tf.concat(keys, axis=1), ids, first.lists.offsets, row_of)
+
+    @property
+    def pieces_of_text(self) -> Pieces:
+        assert self._batch.pieces, "the schema has no `texts`"
+        return self._batch.pieces
 
     @property
     def num_samples(self) -> tf.Tensor:

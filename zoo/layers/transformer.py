@@ -1,9 +1,14 @@
 """The Transformer's encoder block (Vaswani et al., 2017), on ragged lists."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.core.errors import InputError
+from zoo.ops.gelu import gelu
+from zoo.ops.layer_norm import layer_norm
+from zoo.ops.mixed_product import product
 from zoo.ops.self_attention import self_attend
 
 
@@ -47,47 +52,63 @@ class Transformer(keras.layers.Layer):
         self.dropout = keras.layers.Dropout(dropout)
 
     def build(self, items_shape: tf.TensorShape) -> None:
-        dim, dense = items_shape[1], keras.layers.Dense
-        if dim % self.heads:
+        if (dim := items_shape[1]) % self.heads:
             raise InputError(f"heads: {self.heads} does not divide the items' width, {dim}")
-        self.project, self.join = dense(3 * dim), dense(dim)
-        self.widen, self.narrow = dense(self.hidden_units or 4 * dim, self.activation), dense(dim)
+        activation = gelu if self.activation == "gelu" else self.activation
+        self.project, self.join = Linear(3 * dim), Linear(dim)
+        self.widen, self.narrow = Linear(self.hidden_units or 4 * dim, activation), Linear(dim)
 
-    def call(self, items: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    def call(
+        self, items: tf.Tensor, offsets: tf.Tensor, wanted: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """With `wanted`, it gives only those items, and spares most of the others' work."""
         dim = items.shape[1]
 
-        def attend(inputs: tf.Tensor) -> tf.Tensor:
-            projected = tf.reshape(self.project(inputs), [-1, 3, self.heads, dim // self.heads])
-            attended = self_attend(projected, offsets, causal=self.causal)
-            return self.join(tf.reshape(attended, [-1, dim]))
+        def some(rows: tf.Tensor) -> tf.Tensor:
+            return rows if wanted is None else tf.gather(rows, wanted)
 
-        def feed_forward(inputs: tf.Tensor) -> tf.Tensor:
-            return self.narrow(self.widen(inputs))
+        inputs = self.norms[0](items) if self.norm_first else items
+        projected = tf.reshape(self.project(inputs), [-1, 3, self.heads, dim // self.heads])
+        attended = tf.reshape(self_attend(projected, offsets, causal=self.causal), [-1, dim])
+        items = some(items) + self.dropout(self.join(some(attended)))
+        items = items if self.norm_first else self.norms[0](items)
+        return self.added(items, self.norms[1], self.feed_forward)
 
-        for norm, part in zip(self.norms, (attend, feed_forward), strict=True):
-            if self.norm_first:
-                items += self.dropout(part(norm(items)))
-            else:
-                items = norm(items + self.dropout(part(items)))
-        return items
+    def feed_forward(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.narrow(self.widen(inputs))
+
+    def added(
+        self, items: tf.Tensor, norm: "LayerNorm", part: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.Tensor:
+        if self.norm_first:
+            return items + self.dropout(part(norm(items)))
+        return norm(items + self.dropout(part(items)))
+
+
+class Linear(keras.layers.Dense):
+    """On a matrix. It follows `mixed_precision`."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.activation(product(inputs, self.kernel, self.bias))
 
 
 class LayerNorm(keras.layers.Layer):
     """Over the last axis. Keras's goes through a batch norm, which is slow on a CPU."""
 
-    def __init__(self, epsilon: float, **kwargs: object) -> None:
+    def __init__(self, epsilon: float, *, centered: bool = True, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self.epsilon = epsilon
+        self.epsilon, self.centered = epsilon, centered
 
     def build(self, shape: tf.TensorShape) -> None:
         self.gamma = self.add_weight("gamma", shape[-1:], initializer="ones")
-        self.beta = self.add_weight("beta", shape[-1:], initializer="zeros")
+        self.beta = (
+            self.add_weight("beta", shape[-1:], initializer="zeros") if self.centered else None
+        )
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(standardised(inputs, self.epsilon) * self.gamma, self.beta)
+        return layer_norm(inputs, self.gamma, self.beta, self.epsilon)
 
 
-def standardised(inputs: tf.Tensor, epsilon: float) -> tf.Tensor:
-    centered = inputs - tf.reduce_mean(inputs, -1, keepdims=True)
-    variances = tf.reduce_mean(tf.square(centered), -1, keepdims=True)
-    return centered * tf.math.rsqrt(variances + epsilon)
+def places_in_lists(offsets: tf.Tensor) -> tf.Tensor:
+    """Each item's, from 0."""
+    return tf.ragged.range(offsets[1:] - offsets[:-1], row_splits_dtype=tf.int32).values

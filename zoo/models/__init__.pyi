@@ -1,3 +1,4 @@
+from .bert import Bert as Bert
 from .bst import BST as BST
 from .deepctr import DeepCTR as DeepCTR
 from .dien import DIEN as DIEN
@@ -9,6 +10,7 @@ from .ple import PLE as PLE
 from .rank import Ranker as Ranker
 from .sasrec import SASRec as SASRec
 from .skipgram import SkipGram as SkipGram
+from .t5 import T5 as T5
 from .tagger import Tagger as Tagger
 from .tdm import TDM as TDM
 from .twotower import TwoTower as TwoTower

@@ -46,7 +46,7 @@ from zoo.models.evaluation import Evaluation
 from zoo.models.explaining import scored_columns
 from zoo.models.importance import importance
 from zoo.models.keras_3 import refuse_keras_3, refuse_keras_3_layers
-from zoo.models.pretrained import start_vocabularies
+from zoo.models.pretrained import add_vectors, start_vocabularies, used_in, with_vector_widths
 from zoo.models.rows import RowModel
 from zoo.models.training import Callbacks, Training, callback_list, prepare_optimizer
 from zoo.models.unseen import WatchedReader
@@ -97,6 +97,7 @@ class Model(RowModel):
     Settings: type[CoreSettings] = ModelSettings
     label_counts = range(1, 2)  # With several labels, `call` gives their logits side by side.
     takes_any_task = True  # Or only binary labels.
+    reads_text = False  # Whether it has an encoder for the schema's `texts`.
     task_class: type[BaseTask] = BaseTask  # Says how data is opened, before there is a model.
     attended: str | None = None  # The history whose `attention` and `attended` ids `call` notes.
     keeps_all_ids = True  # Whether an id without a row is one that it has not learned from.
@@ -117,10 +118,10 @@ class Model(RowModel):
         refuse_keras_3([tower])
         self.settings = self.Settings.from_dict(settings)
         schema = self.checked_schema(schema, self.settings, settings.get("task"))
-        self.schema = schema
+        self.schema = schema = with_vector_widths(schema)
         self.tower, self._has_wide, self._given_names = tower, wide, frozenset(settings)
         self.dense_device, self.traced = find_device(device), TracedSteps(self.settings.seed)
-        self.embedder = self.make_embedder(schema, wide)
+        self.use_embedder(self.make_embedder(schema, wide))
         self.solver = self.make_solver()
         object.__setattr__(self, "coverage", {})  # Keras would wrap it, to look for layers.
 
@@ -136,6 +137,8 @@ class Model(RowModel):
                 f"{cls.__name__} needs {wanted}{' or more' * (len(counts) > 1)}, and the schema "
                 f"has {', '.join(schema.labels) or 'none'}; name {how}"
             )
+        if schema.texts and not cls.reads_text:
+            raise InputError(f"{cls.__name__} reads no `texts`; use bert, or `zoo data embed`")
         tasks = settings.chosen_tasks and (tasks or settings.chosen_tasks)
         if not cls.takes_any_task:
             require_binary(schema.with_tasks(tasks), cls.__name__)
@@ -210,7 +213,9 @@ class Model(RowModel):
         self.solver.store_weights()
 
     def start_rows(self, source: Source) -> None:
-        self.coverage.update(start_vocabularies(self.embedder, self.schema, source))
+        self.coverage.update(
+            start_vocabularies(self.embedder, self.schema, used_in(self.schema, source))
+        )
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
         return self.embedder.has_rows(vocabulary, ids)
@@ -231,9 +236,8 @@ class Model(RowModel):
         notes: Outputs | None = None,
     ) -> tf.Tensor:
         """There is an `objective` only in training. `notes` gets those of the Features."""
-        features = Features(
-            pulled.schema, pulled.batch, pulled.blocks, None, self.task.width, objective
-        )
+        blocks = self.blocks_of(pulled, pulled.blocks)
+        features = Features(pulled.schema, pulled.batch, blocks, None, self.task.width, objective)
         features.notes = {} if notes is None else notes
         if objective:
             seed_by_step(self, self.settings.seed, self.embedder.steps)
@@ -585,7 +589,9 @@ class Model(RowModel):
         unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
         served = [one for one in named_weights(self).values() if id(one) not in unserved]
         least = drop_below + max(drop_below - 1, 0) * self.repeats  # A row counts every epoch's.
-        return Contents(self.schema, self.embedder, served, made_by, precision, least)
+        return Contents(
+            self.schema, self.embedder, served, made_by, precision, least, self.vector_nets
+        )
 
     def warm_start(self, filepath: PathLike, data: object = None) -> None:
         """Like `load_weights`, but features may have been added or removed.
@@ -596,6 +602,19 @@ class Model(RowModel):
                 outgoing weights of zero, and that the ids are spelled as they were.
         """
         warm_start(self, filepath, None if data is None else self.task.open_labelled(data))
+
+    def add_vectors(self, vocabulary: str, vectors: object) -> int:
+        """Gives new ids their vectors, or replaces those of known ones. Returns how many.
+
+        Args:
+            vocabulary: That of a feature with `init_from`.
+            vectors: Any kind of source that `init_from` takes.
+
+        Example:
+            model.add_vectors("item", "new_titles.parquet")
+            model.publish("served", delta=True)
+        """
+        return len(add_vectors(self.embedder, self.schema, vocabulary, vectors))
 
     def fill_from_tfra(self, vocabulary: str, variable: object) -> int:
         """Copies a vocabulary's embeddings in, and returns how many.

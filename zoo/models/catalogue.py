@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from zoo.artifacts.checkpoint import Checkpoint
 from zoo.core.errors import InputError
@@ -16,6 +17,7 @@ from zoo.data.inputs import open_source
 from zoo.data.numbers import measure_numbers
 from zoo.data.schema import Schema
 from zoo.models.held_out import TrainedEvents
+from zoo.models.pretrained import add_vectors, start_vocabularies
 from zoo.models.rows import RowModel
 
 _log = logging.getLogger(__name__)
@@ -74,6 +76,22 @@ class CatalogueModel(RowModel):
                     warnings.warn(f"{source.name}: {blank:,} new items {cause}", stacklevel=2)
                 self.catalogue_changed()
 
+    def add_vectors(self, vocabulary: str, vectors: object) -> int:
+        """As `Model.add_vectors`. New ids of the items' own vocabulary join the catalogue."""
+        names = add_vectors(self.embedder, self.schema, vocabulary, vectors)
+        if vocabulary == self.schema[self.schema.events[1]].vocabulary_name:
+            spelled = pa.array(names.str.encode("utf-8"), self.sides[ITEMS].rows[NAME].type)
+            new = pa.table({ID: names.index.to_numpy(), NAME: spelled})
+            self._set_side(ITEMS, self.sides[ITEMS].including(new))
+        if self.steps:
+            self.catalogue_changed()
+        return len(names)
+
+    def _used_ids(self, vocabulary: str) -> tuple[np.ndarray, set[str]]:
+        own = (f for f in self.schema.features if f.vocabulary_name == vocabulary and f.holds_ids)
+        found = [self.sides[f.table].lists(f, self.sides[f.table].ids)[0] for f in own]
+        return np.concatenate([np.zeros(0, np.int64), *found]), set()
+
     def knows_items(self, ids: np.ndarray) -> np.ndarray:
         """Whether each has been trained on, or has features."""
         vocabulary = self.schema[self.schema.events[1]].vocabulary_name
@@ -110,6 +128,7 @@ class CatalogueModel(RowModel):
         self.counts = np.zeros(len(self.sides[ITEMS]), np.int64)
         self.counts[find(self.sides[ITEMS].ids, log.item_ids)] = log.counts
         self.trained = TrainedEvents.of(log)
+        start_vocabularies(self.embedder, self.schema, self._used_ids)
 
     def own_arrays(self) -> Mapping[str, np.ndarray]:
         tables = {name: self.sides[name].to_array() for name in self.sides.keys() & {USERS, ITEMS}}

@@ -36,7 +36,10 @@ class CatalogueExport(Contents):
         self._model, self._items, self._shelf = model, model.sides[ITEMS], model.recommender.shelf()
         variables = [*named_weights(model).values(), *model.search_variables()]
         made_by = model.settings.to_dict(defaults=False) | {"store": None, "": type(model).__name__}
-        super().__init__(model.schema, model.embedder, variables, made_by, "float32", 0)
+        super().__init__(
+            model.schema, model.embedder, variables, made_by, "float32", 0, model.vector_nets
+        )
+        self.notes["max_history"] = model.settings.max_history
         needed = {f.vocabulary_name for f in model.schema.features if f.table != ITEMS}
         self.least_counts = np.array([0 if n in needed else np.inf for n in model.embedder.dims])
 

@@ -9,10 +9,11 @@ import tensorflow as tf
 from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS, NO_ITEM
 from zoo.artifacts.saved_model import Signatures, input_specs
 from zoo.core.errors import InputError
+from zoo.data.batch import SampleTable
 from zoo.data.events.conditions import Conditions
 from zoo.data.events.inputs import USERS
 from zoo.data.feature import Feature
-from zoo.data.tensors import encode_table
+from zoo.data.tensors import checked, encode_table
 from zoo.embedding.frozen import FrozenTable, search
 from zoo.embedding.shelf import Shelf
 from zoo.layers.histories import Histories
@@ -45,7 +46,12 @@ class CatalogueSignatures:
         if not self._model.is_exact:
             return signatures
         asked = {"ids": tf.TensorSpec([None], tf.int64), "where": tf.TensorSpec([None], tf.string)}
-        return signatures | {"embed": (self.embed, user | of_users), "meets": (self.meets, asked)}
+        vectors = tf.TensorSpec([None, self._model.settings.embed_size])
+        return signatures | {
+            "embed": (self.embed, user | of_users),
+            "query": (self.query, {"history": vectors, "k": number} | of_users),
+            "meets": (self.meets, asked),
+        }
 
     def _shelf(self) -> Shelf:
         table = self._frozen[ITEM_VECTORS]
@@ -56,11 +62,14 @@ class CatalogueSignatures:
         model, is_given = self._model, inputs["history"] != ""
         ids = text_to_ids(tf.boolean_mask(inputs["history"], is_given), model.schema.id_rule)
         offsets = tf.pad(tf.cumsum(tf.reduce_sum(tf.cast(is_given, tf.int32), 1)), [[1, 0]])
-        users = None
-        if USERS in model.sides:
-            users = encode_table(inputs, model.sides[USERS].layout, model.schema.id_rule)
         lists = tf.RaggedTensor.from_row_splits(ids, offsets, validate=False)
-        return model.histories(shelf, lists, users, self._frozen)
+        return model.histories(shelf, lists, self._users(inputs), self._frozen)
+
+    def _users(self, inputs: Tensors) -> SampleTable | None:
+        side = self._model.sides.get(USERS)
+        return (
+            None if side is None else encode_table(inputs, side.layout, self._model.schema.id_rule)
+        )
 
     def _top(self, shelf: Shelf, inputs: Tensors) -> tf.Tensor:
         size = sum(tf.size(ids) - 1 for ids in shelf.ids)
@@ -117,10 +126,23 @@ class CatalogueSignatures:
         return self._lists(shelf, best, inputs) | {"known": known}
 
     def embed(self, inputs: Tensors) -> Tensors:
-        histories, seen = self._histories(self._shelf(), inputs)
-        queries = self._model(histories, training=False)
-        vectors = tf.reshape(queries, [-1, int(np.prod(queries.shape[1:]))])
-        return {"vector": vectors, "seen": seen.to_tensor(-1)}
+        queries = self._model(self._histories(self._shelf(), inputs)[0], training=False)
+        return {"vector": tf.reshape(queries, [-1, int(np.prod(queries.shape[1:]))])}
+
+    def query(self, inputs: Tensors) -> Tensors:
+        """`embed`, in half the ops, for a server that has found the histories' vectors itself.
+
+        `history` has them end to end, and `k` how many are each user's.
+        """
+        model, table, lengths = self._model, self._users(inputs), inputs["k"]
+        vectors, total = inputs["history"], tf.reduce_sum(tf.cast(lengths, tf.int64))
+        fits = (lengths >= 0) & (total == tf.shape(vectors, tf.int64)[0])
+        lengths = checked(lengths, fits, "k", "it must add up to the rows of `history`")
+        offsets = tf.pad(tf.cumsum(lengths), [[1, 0]])
+        count, no_ids = tf.size(lengths), tf.zeros_like(vectors[:, 0], tf.int64)
+        users = model.user_vectors(table and model.pull_side(USERS, table, self._frozen), count)
+        histories = Histories(vectors, no_ids, offsets, users, tf.range(count), lengths)
+        return {"queries": model(histories, training=False)}
 
     def meets(self, inputs: Tensors) -> Tensors:
         """For the items that an index has proposed."""

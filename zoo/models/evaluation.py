@@ -44,7 +44,7 @@ class Evaluation:
 
     def checked(self) -> "Evaluation":
         """A missing column should not wait for the first epoch to end."""
-        self._source.units(self._roles, Order(), ())
+        self._source.units(self._roles, Order(), self._roles.texts)
         self._source.check_rows(self._roles, Order(scoring=True), ())
         return self
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.artifacts.checkpoint import open_checkpoint
-from zoo.core.errors import InputError, listed, within
+from zoo.core.errors import InputError, listed, unknown, within
 from zoo.data.cells import as_text, to_ids
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
@@ -18,34 +19,64 @@ from zoo.embedding.embedder import Embedder
 from zoo.embedding.exchange import Vocabulary
 from zoo.models.skipgram import SkipGram
 from zoo.ops.ids import WORD_RULE
-from zoo.vectors.word2vec import read_word2vec
+from zoo.vectors.files import read_vectors
 
 log = logging.getLogger(__name__)
 _LOW_COVERAGE = 0.5
+# For a vocabulary: the data's ids with their repeats, and how it spells some of them.
+UsedIds = Callable[[str], tuple[np.ndarray, set[str]]]
 
 
-def start_vocabularies(embedder: Embedder, schema: Schema, source: Source) -> dict[str, float]:
+def start_vocabularies(embedder: Embedder, schema: Schema, used_ids: UsedIds) -> dict[str, float]:
     """Before the first step. Returns each one's share of ids that have a vector."""
     coverage = {}
     given = {f.vocabulary_name: f for f in schema.features if f.init_from}
     for name in [name for name in given if name not in embedder.started]:
-        feature = given[name]
+        feature, (used, spelled) = given[name], used_ids(name)
         with within(f"init_from of {feature.name!r}"):
-            vocabulary = Vocabulary(embedder, name)
-            tokens, vectors = _read(feature)
-            if vectors.shape[1] != vocabulary.dim:
-                raise InputError(
-                    f"the vectors are {vectors.shape[1]} wide and the feature {vocabulary.dim}; "
-                    f"give it `dim: {vectors.shape[1]}`, or the model that --embed_size"
-                )
-            rule = schema.id_rule
-            spelled = set(source.sampled_ids(feature, rule))
-            tokens, ids, vectors = _one_for_each_id(tokens, vectors, rule, spelled)
-            share = _coverage(ids, _used_ids(schema, name, source), tokens, feature)
+            vocabulary = Vocabulary(embedder, name, as_given=True)
+            tokens, ids, vectors = _fitting(feature, vocabulary, schema.id_rule, spelled)
+            share = _coverage(ids, used, tokens, feature)
         vocabulary.write(ids, vectors)
         coverage[name] = share
         embedder.started.add(name)
     return coverage
+
+
+def add_vectors(embedder: Embedder, schema: Schema, name: str, origin: Any) -> pd.Series:
+    """Returns the ids' spellings, by id."""
+    given = {f.vocabulary_name: f for f in schema.features if f.init_from}
+    if name not in given:
+        raise unknown("vocabulary with `init_from`", name, given)
+    if name not in embedder.started:
+        raise InputError("the model has not been trained; name its first vectors in `init_from`")
+    vocabulary, feature = (
+        Vocabulary(embedder, name, as_given=True),
+        given[name].replace(init_from=origin),
+    )
+    with within(feature.init_from):
+        tokens, ids, vectors = _fitting(feature, vocabulary, schema.id_rule, set())
+    vocabulary.write(ids, vectors)
+    return as_text(tokens).set_axis(ids)
+
+
+def with_vector_widths(schema: Schema) -> Schema:
+    """A feature with `project` gets that of its vectors as its `dim`."""
+    for feature in (f for f in schema.features if f.project and not f.dim):
+        with within(f"init_from of {feature.name!r}"):
+            changed = feature.replace(dim=_read(feature)[1].shape[1])
+        schema = schema.replace(features=[changed if f is feature else f for f in schema.features])
+    return schema
+
+
+def _fitting(
+    feature: Feature, vocabulary: Vocabulary, id_rule: int, spelled: set[str]
+) -> tuple[pd.Series, np.ndarray, np.ndarray]:
+    tokens, vectors = _read(feature)
+    if (width := vectors.shape[1]) != vocabulary.dim:
+        remedy = f"; give it `dim: {width}`, or the model that --embed_size" * (not feature.project)
+        raise InputError(f"the vectors are {width} wide and the feature {vocabulary.dim}{remedy}")
+    return _one_for_each_id(tokens, vectors, id_rule, spelled)
 
 
 def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
@@ -61,7 +92,7 @@ def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
             )
         tokens, vectors = _of_frame(SkipGram.load(origin, store="flat").vectors())
     else:
-        spelled, vectors = read_word2vec(origin)
+        spelled, vectors = read_vectors(origin)
         tokens = pd.Series([one.decode(errors="surrogateescape") for one in spelled], dtype=object)
     if feature.init_type:
         prefix = f"{feature.init_type}:"
@@ -102,11 +133,18 @@ def _one_for_each_id(
     return tokens.iloc[kept], ids[kept], vectors[kept]
 
 
-def _used_ids(schema: Schema, vocabulary: str, source: Source) -> np.ndarray:
-    """Of the data's first window, with their repeats."""
-    own = [f for f in schema.features if f.vocabulary_name == vocabulary and f.holds_ids]
-    window = source.first_window(schema.inputs(own))
-    return window.tables[0].lists.values.numpy() if window else np.zeros(0, np.int64)
+def used_in(schema: Schema, source: Source) -> UsedIds:
+    """In the data's first window."""
+
+    def used(vocabulary: str) -> tuple[np.ndarray, set[str]]:
+        own = [f for f in schema.features if f.vocabulary_name == vocabulary and f.holds_ids]
+        window = source.first_window(schema.inputs(own))
+        ids = window.tables[0].lists.values.numpy() if window else np.zeros(0, np.int64)
+        return ids, {
+            one for f in own if f.init_from for one in source.sampled_ids(f, schema.id_rule)
+        }
+
+    return used
 
 
 def _coverage(ids: np.ndarray, used: np.ndarray, tokens: pd.Series, feature: Feature) -> float:

@@ -6,6 +6,7 @@ from zoo import models
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike
 from zoo.models.settings import (
+    BertSettings,
     BSTSettings,
     DeepCTRSettings,
     DIENSettings,
@@ -15,6 +16,7 @@ from zoo.models.settings import (
     PLESettings,
     RankSettings,
     SASRecSettings,
+    T5Settings,
     TaggerSettings,
     TDMSettings,
     TwoTowerSettings,
@@ -53,7 +55,9 @@ MODELS = {
         SkipGramSettings,
         "vectors of words or nodes: word2vec, NCE, metapath2vec",
     ),
-    "tagger": Entry("Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF"),
+    "tagger": Entry("Tagger", TaggerSettings, "typed spans in text: BiGRU-CRF, or BERT-CRF"),
+    "bert": Entry("Bert", BertSettings, "a label of a text or a pair: fine-tunes BERT"),
+    "t5": Entry("T5", T5Settings, "fills in blanks: pretrains T5 by span corruption"),
     "twotower": Entry("TwoTower", TwoTowerSettings, "each user's top items: two towers, MIND"),
     "sasrec": Entry("SASRec", SASRecSettings, "the same, by a Transformer over the history"),
     "tdm": Entry("TDM", TDMSettings, "the same, by a beam search down a tree: TDM, JTM"),

@@ -31,6 +31,7 @@ from zoo.models.catalogue_export import CatalogueExport
 from zoo.models.devices import find_device
 from zoo.models.epochs import KeepBest
 from zoo.models.held_out import Validation, evaluate_last
+from zoo.models.pretrained import with_vector_widths
 from zoo.models.recommending import Recommender, as_frame
 from zoo.models.training import Callbacks, Training
 from zoo.ops.best_products import Best
@@ -61,13 +62,13 @@ class Retriever(CatalogueModel):
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         super().__init__()
         chosen = self.settings = self.Settings.from_dict(settings)
-        schema = self.schema = self.checked_schema(schema)
+        schema = self.schema = with_vector_widths(self.checked_schema(schema))
         self.dense_device, dim = find_device(device), chosen.embed_size
 
         def parts(width: int) -> list[Part]:
             return [Part(EMBEDDING, width, chosen.for_embeddings(), chosen.init_scale)]
 
-        self.embedder = Embedder(schema, dim, parts, chosen.seed, chosen)
+        self.use_embedder(Embedder(schema, dim, parts, chosen.seed, chosen))
         self.task, self.solver = self.task_class(), self.make_solver()
         self.start_tables()
         self.recommender = Recommender(self)
@@ -83,8 +84,12 @@ class Retriever(CatalogueModel):
         if not (isinstance(schema, Schema) and len(schema.events) == 3):
             raise InputError("a retrieval model needs the `schema` of a zoo.Events")
         own = [f for f in schema.features if f.name == schema.events[1]]
-        if [(f.kind, f.table, f.dim) for f in own] != [("id", ITEMS, None)]:
-            raise InputError(f"{schema.events[1]!r} must be an id in `table: item`, with no `dim`")
+        if [(f.kind, f.table) for f in own] != [("id", ITEMS)]:
+            raise InputError(f"{schema.events[1]!r} must be an id in `table: item`")
+        if own[0].embed_size not in (None, dim := self.settings.embed_size):
+            raise InputError(
+                f"{own[0].name!r}: its `dim`, or the last of `project`, must be --embed_size, {dim}"
+            )
         for feature in schema.features:
             if feature.table not in self.tables_taken:
                 raise InputError(f"{feature.name!r} needs `table: user` or `table: item`")
@@ -125,7 +130,7 @@ class Retriever(CatalogueModel):
         names = [layout.name for layout in pulled.schema.layouts]
         table = pulled.batch.tables[names.index(side) if side in names else 0]
         blocks = [block for block in pulled.blocks if block.table is table]
-        return Features(self.side_schema(side), Batch.of(table), blocks)
+        return Features(self.side_schema(side), Batch.of(table), self.blocks_of(pulled, blocks))
 
     def pull_side(self, side: str, table: SampleTable, frozen: Frozen = None) -> Pulled:
         return self.embedder.pull(Batch.of(table), self.side_schema(side), False, frozen)

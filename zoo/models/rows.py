@@ -1,7 +1,7 @@
 """What every Keras model with Tables has, whatever it is trained on."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -17,13 +17,15 @@ from zoo.core.errors import InputError, NotLearningWarning
 from zoo.core.files import PathLike
 from zoo.core.settings import Json
 from zoo.data.schema import Schema
-from zoo.embedding.embedder import Embedder
+from zoo.embedding.blocks import Block
+from zoo.embedding.embedder import Embedder, Pulled
 from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.table import HOST, Table
 from zoo.engine.executors import Executor
 from zoo.engine.health import WHILE_RELEARNING
 from zoo.engine.solver import Solver
 from zoo.engine.state import FitState
+from zoo.layers.projections import Projections
 from zoo.layers.rocket import Rocket
 from zoo.models import saving
 from zoo.models.weights import OptimizerState, named_weights
@@ -44,6 +46,7 @@ class RowModel(keras.Model):
     embedder: Embedder
     task: BaseTask
     solver: Solver
+    vector_nets: Projections | None
     executor = Executor()
     fit_state: FitState | None = None
     dense_device = HOST
@@ -71,6 +74,14 @@ class RowModel(keras.Model):
     def steps(self) -> int:
         """How many steps it has trained for."""
         return int(self.embedder.steps.numpy())
+
+    def use_embedder(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self.vector_nets = Projections(self.schema, embedder) if embedder.projected else None
+
+    def blocks_of(self, pulled: Pulled, blocks: Sequence[Block]) -> Sequence[Block]:
+        """These of the pulled blocks, as `call` is to see them."""
+        return self.vector_nets.blocks_of(pulled, blocks) if self.vector_nets else blocks
 
     def build_weights(self) -> None:
         """Makes the dense weights, and brings them up to date. Whatever needs them calls this."""
@@ -122,6 +133,11 @@ class RowModel(keras.Model):
         return {}
 
     @classmethod
+    def stored_arguments(cls, checkpoint: Checkpoint) -> dict[str, Any]:
+        """What the class needs of a checkpoint to be made, beside the schema and the settings."""
+        return {}
+
+    @classmethod
     def from_schema(cls: type[_Self], schema: Schema, **arguments: Any) -> _Self:
         return cls(schema, **arguments)
 
@@ -142,7 +158,8 @@ class RowModel(keras.Model):
             raise InputError(f"{filepath} holds a {about['model']}, not a {cls.__name__}")
         if arguments.get("store") is None:
             arguments.pop("store", None)
-        settings = cls.Settings.from_checkpoint(about["settings"]) | arguments
+        settings = cls.Settings.from_checkpoint(about["settings"])
+        settings |= cls.stored_arguments(checkpoint) | arguments
         model = cls.from_schema(Schema.from_dict(about["schema"]), **settings)
         model.load_weights(checkpoint.path)
         return model

@@ -8,7 +8,9 @@ from zoo.core.settings import setting
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.solvers.settings import (
     ONLINE_RATES,
+    CommonSettings,
     CoreSettings,
+    EncoderSettings,
     LRSettings,
     ModelSettings,
     RetrievalSettings,
@@ -138,14 +140,88 @@ class PLESettings(MMoESettings):
 
 
 @dataclass(frozen=True)
-class TaggerSettings(ModelSettings):
+class TaggerSettings(EncoderSettings):
     rate_factor: ClassVar[float] = 4
-    has_adaptive_defaults: ClassVar[bool] = False
 
     embed_size: int = setting(64, "Width of the embeddings of tokens and of pairs.", minimum=1)
     init_scale: float = setting(0.1, "New embeddings are uniform within ± this.", minimum=0)
     hidden_units: tuple[int, ...] = setting((96,), "Each layer's GRUs.", minimum=1)
     dropout: float = setting(0.4, "Around the GRUs, and of whole pairs.", minimum=0, below=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        of_grus = {"embed_size", "init_scale", "hidden_units", "dropout"}
+        for name in self.to_dict(defaults=False).keys() & (
+            of_grus if self.encoder else {"max_length"}
+        ):
+            raise InputError(
+                f"{name}: does not apply {'with' if self.encoder else 'without'} --encoder"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BertSettings(EncoderSettings):
+    commands: ClassVar[tuple[str, ...]] = (*CommonSettings.commands, "importance")
+
+    encoder: str = setting(
+        "distilbert/distilbert-base-uncased",
+        "A BERT or DistilBERT: its name on the Hugging Face hub, or a folder.",
+    )
+    text: tuple[str, ...] = setting((), "The column of the text, or the two of a pair.")
+    hidden_units: tuple[int, ...] = setting(
+        (128, 32), "The tower in which the text meets any --features.", minimum=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class T5Settings(EncoderSettings):
+    commands: ClassVar[tuple[str, ...]] = CommonSettings.commands
+    _OF_NEW: ClassVar[tuple[str, ...]] = (
+        "tokenizer",
+        "vocab_size",
+        "embed_size",
+        "blocks",
+        "heads",
+    )
+
+    encoder: str = setting("", "A T5 to start from: its name on the Hugging Face hub, or a folder.")
+    tokenizer: str = setting(
+        "", "A tokenizer.json, vocab.txt or model's name. By default one is learned from the text."
+    )
+    vocab_size: int = setting(8000, "Of a tokenizer that is learned.", minimum=300)
+    embed_size: int = setting(256, "The width of a new model.", minimum=1)
+    blocks: int = setting(3, "Of a new model's encoder, and of its decoder.", minimum=1)
+    heads: int = setting(4, "Of a new model's attention.", minimum=1)
+    dropout: float | None = setting(
+        None, "By default 0 in a new model, and as a pretrained one has it.", minimum=0, below=1
+    )
+    max_length: int = setting(128, "The pieces of the corpus in a sample.", minimum=8, below=2048)
+    noise: float = setting(0.15, "The share of the pieces that are masked.", minimum=0.01, below=1)
+    span_length: float = setting(3.0, "The mean length of a masked span.", minimum=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.to_dict(defaults=False)
+        for name in given.keys() & {*self.unused_names(), *self._OF_NEW * bool(self.encoder)}:
+            raise InputError(
+                f"{name}: does not apply to t5{' with --encoder' * (name in self._OF_NEW)}"
+            )
+        if self.embed_size % self.heads:
+            raise InputError(f"heads: {self.heads} does not divide --embed_size, {self.embed_size}")
+
+    @classmethod
+    def unused_names(cls) -> set[str]:
+        """It has neither labels nor Tables."""
+        used = {"seed", "store", "embed_size", "optimizer", "learning_rate", "schedule"}
+        return {*ModelSettings.names()} - used - {"defaults_version"}
+
+    @property
+    def has_encoder(self) -> bool:
+        return True
+
+    @property
+    def encoder_rate(self) -> float:  # type: ignore[override]
+        return 3e-4 if self.encoder else 1e-3
 
 
 @dataclass(frozen=True)

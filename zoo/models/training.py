@@ -13,7 +13,7 @@ from zoo.data.units import Position
 from zoo.engine.callback import Callback
 from zoo.engine.loop import Loop, Validate
 from zoo.engine.state import EpochTally, FitState
-from zoo.engine.streams import Stream
+from zoo.engine.streams import Epochs, Stream
 from zoo.models.keras_3 import refuse_keras_3
 from zoo.models.rows import RowModel
 from zoo.models.saving import check_save_path
@@ -56,6 +56,9 @@ class Training:
             if bookmark := resumed.about["bookmark"]:
                 state = FitState.at(bookmark, state.tally, resumed.dense("tally/"))
         prepare_optimizer(model)
+        if not resumed:
+            data = self.stream.data if isinstance(self.stream, Epochs) else None
+            solver.plan(data, self.stream.epochs - initial_epoch, self.steps_per_epoch)
         Loop(
             model,
             solver,

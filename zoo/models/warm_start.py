@@ -15,7 +15,7 @@ from zoo.core.files import PathLike
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
 from zoo.data.inheriting import inherit_scales
-from zoo.data.reader import BatchReader
+from zoo.data.reader import Batching, BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.embedding.table import VOCABULARY
@@ -65,8 +65,10 @@ def warm_start(model: RowModel, path: PathLike, source: Source | None) -> None:
 
 
 def _check_scores(old: RowModel, model: RowModel, source: Source) -> None:
+    reading = Batching(tokenizer=model.task.batching.tokenizer)
+
     def scores(one: RowModel) -> np.ndarray:
-        batches = itertools.islice(BatchReader(source, one.schema, 256).read(), 1)
+        batches = itertools.islice(BatchReader(source, one.schema, 256, (), reading).read(), 1)
         return np.array([one.task.predict(batch, one.score_logits)["score"] for batch in batches])
 
     old.embedder.tables = {
@@ -87,6 +89,7 @@ def _stored_model(model: RowModel, checkpoint: Checkpoint, schema: Schema) -> Ro
     settings = model.Settings.from_checkpoint(checkpoint.about["settings"]) | {
         "store": "flat",
         "expected_rows": 0,
+        **model.stored_arguments(checkpoint),
     }
     try:
         old = type(model).from_schema(schema, device="cpu", **settings)

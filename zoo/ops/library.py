@@ -46,6 +46,15 @@ def set_last_words(line: str) -> None:
     ctypes.CDLL(str(_LIBRARY)).ZooSetLastWords(f"{line}\n".encode())
 
 
+@functools.cache
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16s itself."""
+    kernels()
+    ask = ctypes.CDLL(str(_LIBRARY)).ZooHasBfloat16
+    ask.restype = ctypes.c_bool
+    return ask()
+
+
 def has_tfra() -> bool:
     return importlib.util.find_spec(_TFRA) is not None
 

@@ -13,6 +13,7 @@ from zoo.data.names import as_spelled
 from zoo.data.targets import TASK_HELP
 
 _S = TypeVar("_S", bound=Settings)
+_FOR_TEXT, _FOR_IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "google/vit-base-patch16-224"
 
 
 @dataclass(frozen=True)
@@ -174,3 +175,34 @@ class VerifySettings(EncodingSettings):
         (), "Indexed corpora: .idx files or folders. They may also stand without the flag."
     )
     vocabulary: str | None = setting(None, VOCABULARY_HELP)
+
+
+@dataclass(frozen=True)
+class EmbedSettings(ReadingSettings):
+    required: ClassVar[tuple[str, ...]] = ("input", "id", "output")
+
+    input: tuple[str, ...] = setting((), "A table with one row for each id.")
+    format: str | None = format_setting("Of the table; detected by default.")
+    id: str = setting("", "The column of the ids.")
+    text: str = setting("", "The column of the texts.")
+    image: str = setting("", "Or the column that names the image files.")
+    encoder: str = setting(
+        "",
+        f"A name on the Hugging Face hub, or a folder. By default {_FOR_TEXT}, or {_FOR_IMAGES}.",
+    )
+    output: str = setting("", "The file to write: Parquet, or word2vec's for .txt, .vec or .bin.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.text) == bool(self.image):
+            raise InputError("give either --text=COLUMN or --image=COLUMN")
+        if self.output and Path(self.output).is_dir():
+            raise InputError(f"--output={self.output} is a folder; name a file")
+        if self.input and Path(self.output).resolve() in [
+            Path(str(one)).resolve() for one in find_files(self.input)
+        ]:
+            raise InputError(f"--output={self.output} would overwrite the input")
+
+    @property
+    def chosen_encoder(self) -> str:
+        return self.encoder or (_FOR_TEXT if self.text else _FOR_IMAGES)

@@ -6,6 +6,7 @@ import logging
 
 import tf_keras as keras
 
+from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError
 from zoo.core.settings import Json
@@ -47,6 +48,14 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def fit(self, keeper: KeepCheckpoints, callbacks: list[keras.callbacks.Callback]) -> Json:
         """Returns a summary of the run."""
+
+
+def stored_arguments(kind: type[RowModel], run: ModelDir, init_checkpoint: str) -> Json:
+    """Of the checkpoint that the run goes on from, if there is one."""
+    if not (origin := run.path if run.steps() else init_checkpoint):
+        return {}
+    checkpoint = open_checkpoint(origin, verify=False)
+    return kind.stored_arguments(checkpoint) if checkpoint.about["model"] == kind.__name__ else {}
 
 
 def train(recipe: Recipe, role: Role | None = None) -> Json:

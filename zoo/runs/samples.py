@@ -18,6 +18,7 @@ from zoo.models.arguments import Labelled
 from zoo.models.base import Model
 from zoo.models.epochs import PATIENCE, choose_epochs
 from zoo.models.evaluation import Evaluation
+from zoo.models.pretrained import with_vector_widths
 from zoo.models.training import Training, prepare_optimizer
 from zoo.runs.arrivals import Arrivals
 from zoo.runs.checkpoints import KeepCheckpoints
@@ -25,7 +26,7 @@ from zoo.runs.follow import Followed, wait_for_file
 from zoo.runs.history import KeepHistory
 from zoo.runs.publishing import KeepPublishing
 from zoo.runs.record import finish, is_of_first_defaults, make_request
-from zoo.runs.run import Recipe
+from zoo.runs.run import Recipe, stored_arguments
 from zoo.runs.run_files import RunFiles, fingerprint
 from zoo.runs.schemas import first_schema, report_sharing
 from zoo.runs.settings import TrainSettings
@@ -73,18 +74,23 @@ class OnSamples(Recipe):
         if self.source and is_new:
             start = open_checkpoint(settings.init_checkpoint) if settings.init_checkpoint else None
             schema = first_schema(self.source, settings, self._given, start, self.model_settings)
-            self._schema = self._kind.checked_schema(schema, self.model_settings)
+            self._schema = with_vector_widths(
+                self._kind.checked_schema(schema, self.model_settings)
+            )
         else:
             self._schema = Schema.from_dict(self.run.read()["schema"])
         if self.source:
-            self.source.units(self._schema, Order(), ())
+            self.source.units(self._schema, Order(), self._schema.texts)
         if self.valid:
-            self.valid.units(self._schema.replace(weight=None, group=None), Order(), ())
+            self.valid.units(
+                self._schema.replace(weight=None, group=None), Order(), self._schema.texts
+            )
 
     def make_model(self, device: str) -> Model:
         chosen = self.model_settings.to_dict()
         if "defaults_version" in chosen and self.run.steps() and is_of_first_defaults(self.run):
             chosen["defaults_version"] = 1
+        chosen |= stored_arguments(self._kind, self.run, self.settings.init_checkpoint)
         model = self._model = self._kind(self._schema, device=device, **chosen)
         model.compile_by_default()
         prepare_optimizer(model)

@@ -5,6 +5,7 @@ import shlex
 
 from zoo.artifacts.checkpoint import Checkpoint
 from zoo.core.errors import InputError
+from zoo.core.settings import Json
 from zoo.data.infer.grouping import find_grouping, with_shared_tables
 from zoo.data.infer.labels import measure
 from zoo.data.infer.schema import split_labels
@@ -41,7 +42,8 @@ def first_schema(
         time = as_spelled(chosen.time, list(source.sample().columns))
         is_column = time in source.sample().columns and time not in settings.features
         ignore = [*settings.ignore, *([time] if time and is_column else [])]
-        roles = {"weight": settings.weight, "group": settings.group}
+        roles: Json = {"weight": settings.weight, "group": settings.group}
+        roles["text"] = getattr(chosen, "text", ())
         schema = Schema.infer(
             source, settings.label, features=settings.features, ignore=ignore, task=tasks, **roles
         )

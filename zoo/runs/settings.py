@@ -87,6 +87,13 @@ class CorpusSettings(EncodingSettings, RunSettings):
 
 
 @dataclass(frozen=True)
+class PretrainingSettings(EncodingSettings, RunSettings):
+    valid: tuple[str, ...] = setting((), "Held-out text, on which the best epoch is chosen.")
+    epochs: int = setting(1, "Passes over the text, each with other masks.", minimum=1)
+    batch_size: int | None = setting(None, "Samples in a step: 32, or 16 if few.", minimum=1)
+
+
+@dataclass(frozen=True)
 class TrainSettings(DataSettings, OnlineSettings, RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
     format: str | None = format_setting("Of the data; detected by default.")
@@ -173,6 +180,9 @@ class DestinationSettings(Settings):
     output: str = setting("", "The folder to write the SavedModel to.")
     publish: str = setting("", "Or a folder to add its next numbered version to, for `zoo serve`.")
     delta: bool = setting(False, "With --publish, add a delta to the newest version instead.")
+    vectors: tuple[str, ...] = setting(
+        (), "FEATURE=FILE pairs: the vectors of all the ids that are new since training."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -182,6 +192,8 @@ class DestinationSettings(Settings):
             )
         if self.delta and not self.publish:
             raise InputError("--delta needs --publish")
+        for pair in (pair for pair in self.vectors if "=" not in pair):
+            raise InputError(f"vectors: {pair!r} is not FEATURE=FILE")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Answers a retrieval model's signatures from its index: the graph embeds the user, the index
 proposes items, and NumPy scores those exactly. A second graph for that would be slower."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS, NO_ITEM
 from zoo.artifacts.loaded import LoadedExport, in_one_thread
 from zoo.data.events.log import find
+from zoo.ops.ids import text_to_ids
 
 SIGNATURES = ("serving_default", "recommend", "filtered")
 _LONGEST = 2000
@@ -33,12 +34,12 @@ def _from_index(
     keep_seen: np.ndarray,
 ) -> dict[str, np.ndarray] | None:
     assert model.index
+    seen, vectors = zip(*(_history(model, one) for one in inputs["history"].numpy()), strict=True)
+    known, shape = np.array([*map(len, seen)], np.int32), (len(wanted), wanted.max())
     with in_one_thread():
-        embedded = model.call("embed", inputs)
-    seen, shape = embedded["seen"].numpy(), (len(wanted), wanted.max())
-    queries = embedded["vector"].numpy().reshape(len(seen), -1, model.item_dim)
+        queries = _queries(model, inputs, vectors).reshape(len(seen), -1, model.item_dim)
     # A user's own items are likely to be among the best, and take the places of others.
-    proposed = model.index.candidates(queries, int(shape[1]) + min(seen.shape[1], _LONGEST) // 4)
+    proposed = model.index.candidates(queries, int(shape[1]) + min(int(known.max()), _LONGEST) // 4)
     items, scores = np.full(shape, b"", object), np.full(shape, NO_ITEM, np.float32)
     for row, top in enumerate(wanted):
         barred = [-1] if keep_seen[row] else np.append(seen[row], -1)
@@ -52,7 +53,29 @@ def _from_index(
         own = np.einsum("cd,id->ci", vectors, queries[row]).max(axis=1)
         best = np.argsort(-own, kind="stable")[:top]
         items[row, :top], scores[row, :top] = _names(model, ids[best]), own[best]
-    return {"items": items, "scores": scores, "known": (seen >= 0).sum(axis=1, dtype=np.int32)}
+    return {"items": items, "scores": scores, "known": known}
+
+
+def _queries(
+    model: LoadedExport, inputs: Mapping[str, tf.Tensor], vectors: Sequence[np.ndarray]
+) -> np.ndarray:
+    if "query" not in model.inputs:  # The first exports lack it.
+        return model.call("embed", inputs)["vector"].numpy()
+    latest = [one[-model.export.about["max_history"] :] for one in vectors]
+    found = {"history": tf.constant(np.concatenate(latest)), "k": tf.constant([*map(len, latest)])}
+    return model.call("query", {**inputs} | found)["queries"].numpy()
+
+
+def _history(model: LoadedExport, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of a history's known items, and their vectors."""
+    assert model.schema
+    (ids, vectors), (new_ids, new_vectors) = model.arrays(ITEM_VECTORS)
+    wanted = text_to_ids(tf.constant(texts[texts != b""], tf.string), model.schema.id_rule).numpy()
+    old, new = find(ids, wanted), find(new_ids, wanted)
+    own = np.zeros([len(wanted), model.item_dim], np.float32)
+    own[old >= 0], own[new >= 0] = vectors[old[old >= 0]], new_vectors[new[new >= 0]]
+    places, is_there = np.where(new >= 0, len(ids) + 1 + new, old), own.any(axis=1)
+    return places[is_there], own[is_there]
 
 
 def _current(model: LoadedExport, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -79,6 +79,7 @@ def _array(
     """Lists of unequal length are filled up with missing values, and null is one too."""
     rank, dtype = spec.shape.rank, spec.dtype.as_numpy_dtype
     convert = _text if spec.dtype == tf.string else _float if spec.dtype.is_floating else _integer
+    convert = _switch if (name, convert) == ("keep_seen", _integer) else convert
     try:
         if rank == 0:
             return np.array(convert(value), dtype)
@@ -122,9 +123,13 @@ def _float(value: object) -> float:
 
 
 def _integer(value: object) -> int:
-    if not isinstance(value, int) or not -(2**31) <= value < 2**31:
+    if type(value) is not int or not -(2**31) <= value < 2**31:
         raise InputError(f"{value!r:.40} is not an integer")
     return value
+
+
+def _switch(value: object) -> int:
+    return int(value) if isinstance(value, bool) else _integer(value)
 
 
 def write_outputs(outputs: Mapping[str, np.ndarray], *, by_row: bool) -> bytes:

@@ -24,6 +24,7 @@ from zoo.ops.list_text import may_split
 Arrays = Mapping[str, np.ndarray]
 SLICE_WORK = 1 << 17  # DIN takes about 1 KB for each.
 _EXAMPLES, _BYTES_PER_VALUE, _TOKENS_PER_WORK = "examples", 4, 64
+_WORK_PER_PIECE = 8  # Of an encoder. A text has at most a piece for each byte.
 _LEAST_SEARCH = 2048  # What a beam or an index compares.
 
 
@@ -92,6 +93,11 @@ def measure(model: LoadedExport, inputs: Arrays) -> Work:
     beside = sum(width for name, width in widths.items() if len(inputs[name]) == rows)
     if not schema or not rows:
         return Work(rows, 0, beside)
+    if model.tokenizer:
+        texts = zip(*(inputs[input_name(name)] for name in schema.texts), strict=True)
+        longest = max(sum(map(len, some)) for some in texts)
+        kept = (model.tokenizer.library.truncation or {}).get("max_length", longest)
+        return Work(rows, _WORK_PER_PIECE * (2 + min(longest, kept)), beside)
     if schema.takes_text:
         longest = max(len(text.decode(errors="replace")) for text in inputs[TEXT])
         return Work(rows, longest, beside)

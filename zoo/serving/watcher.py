@@ -4,7 +4,7 @@ import functools
 import gc
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -151,8 +151,19 @@ def _files_of(path: Path) -> list[object]:
 def _load(version: int, path: Path, indexed: bool) -> Served:
     files, model = _files_of(path), LoadedExport(path, indexed=indexed)
     defined = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def
-    for signature, specs in model.inputs.items():
-        model.call(signature, warm_up_inputs(signature, specs))
     # Copies, or they would keep the whole graph in memory.
     copies = {n: type(defined[n]).FromString(defined[n].SerializeToString()) for n in model.inputs}
+    for signature, specs in model.inputs.items():
+        outputs = model.call(signature, warm_up_inputs(signature, specs))
+        if model.tokenizer:  # Its clients see the texts, not the graph's pieces.
+            _declare(copies[signature].inputs, specs)
+            _declare(copies[signature].outputs, outputs)
     return Served(version, model, copies, files)
+
+
+def _declare(infos: Any, tensors: Mapping[str, Any]) -> None:
+    for name in infos.keys() - tensors.keys():
+        del infos[name]
+    for name in tensors.keys() - infos.keys():
+        infos[name].name, infos[name].dtype = name, tensors[name].dtype.as_datatype_enum
+        infos[name].tensor_shape.CopyFrom(tf.TensorShape([None]).as_proto())

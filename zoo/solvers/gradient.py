@@ -64,8 +64,9 @@ class GradientSolver(BatchSolver):
         is_repeat = self.model.steps and self.model.only_data is not None and self.model.trainable
         self.model.repeats += bool(is_repeat)
         if is_repeat and self._forgetting:
+            features = self.model.schema.features
             given = {
-                f.vocabulary_name for f in self.model.schema.features if f.init_from or f.frozen
+                f.vocabulary_name for f in features if f.frozen or (f.init_from and not f.project)
             }
             forget_rare_ids(self.model.embedder, self._forgetting, given)
             self.model.is_relearning = True

@@ -190,6 +190,42 @@ class ModelSettings(RegressionSettings, CoreSettings):
         return RowOptimizer(name, rate, self.sparse_schedule)
 
 
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings(ModelSettings):
+    """Of a model that may hold a pretrained Transformer."""
+
+    has_adaptive_defaults: ClassVar[bool] = False
+    encoder_rate: ClassVar[float] = 5e-5
+
+    encoder: str = setting("", "A pretrained model: its name on the Hugging Face hub, or a folder.")
+    max_length: int | None = setting(
+        None, "The most pieces that the encoder reads at once; by default all it can.", minimum=8
+    )
+    weight_decay: float = setting(0.01, "AdamW's, which trains an encoder.", minimum=0)
+    accumulate: int = setting(1, "Update an encoder once for this many batches.", minimum=1)
+    mixed_precision: bool = setting(
+        True, "Train an encoder with bfloat16 products, if the CPU has them."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_adamw = self.has_encoder and self.optimizer == "adam"
+        for name in sorted(self.to_dict(defaults=False).keys() & {"weight_decay", "accumulate"}):
+            if not is_adamw:
+                raise InputError(f"{name}: needs an --encoder, and its usual --optimizer")
+        if self.has_encoder and not is_adamw and self.learning_rate is None:
+            raise InputError("optimizer: for an encoder, any but adam needs a --learning_rate")
+
+    @property
+    def has_encoder(self) -> bool:
+        return bool(self.encoder)
+
+    def dense_rate(self, optimizer: str, factor: float = 1) -> float:
+        if self.has_encoder and self.learning_rate is None:
+            return self.encoder_rate
+        return super().dense_rate(optimizer, factor)
+
+
 @dataclass(frozen=True)
 class LRSettings(CoreSettings):
     commands: ClassVar[tuple[str, ...]] = (*CoreSettings.commands, "weights")

@@ -148,7 +148,8 @@ class BaseTask:
         return self.output_names
 
     def prediction_inputs(self) -> tuple[Schema, Batching]:
-        return self.schema.replace(labels=(), weight=None, group=None), Batching()
+        schema = self.schema.replace(labels=(), weight=None, group=None)
+        return schema, Batching(tokenizer=self.batching.tokenizer)
 
     def outputs(self, logits: tf.Tensor) -> Outputs:
         raise NotImplementedError

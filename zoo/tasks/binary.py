@@ -10,7 +10,7 @@ from zoo.core.errors import InputError
 from zoo.data.batch import Batch
 from zoo.tasks.base import ClassWeights, Outputs
 from zoo.tasks.diagnosis import diagnose_binary
-from zoo.tasks.metrics import OF_SAMPLES, exact_metric, exact_metrics, needs_groups
+from zoo.tasks.metrics import OF_DECISIONS, OF_SAMPLES, exact_metric, exact_metrics, needs_groups
 from zoo.tasks.scored import Logs, Scored
 from zoo.tasks.tallies import ScoreHistogram, ScoreTally
 from zoo.tasks.task import Task, takes_logits
@@ -64,12 +64,14 @@ class Binary(Task):
         return tf.math.log(scores) - tf.math.log1p(-scores)
 
     def default_metrics(self) -> list[str]:
-        return [*OF_SAMPLES, *["gauc"] * bool(self.schema.group)]
+        usual = [*OF_SAMPLES, *["gauc"] * bool(self.schema.group)]
+        return [*usual, *OF_DECISIONS] if self.schema.texts else usual
 
     def has_metric(self, name: str) -> bool:
         if needs_groups(name) and not self.schema.group:
             raise InputError(f"{name} needs a group key: give the schema a `group`")
-        return bool(exact_metric(name))
+        is_of_keras = name == "accuracy" and not self.schema.texts  # Its own has that name.
+        return bool(exact_metric(name)) and not is_of_keras
 
     def metrics_of(self, scored: Scored, names: Sequence[str]) -> Logs:
         return exact_metrics(scored, [name for name in names if exact_metric(name)])

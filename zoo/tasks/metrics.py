@@ -50,28 +50,56 @@ def calibration(scored: Scored) -> float:
     return _ratio(np.sum(scored.weights * scores), np.sum(scored.weights * scored.labels))
 
 
+def _decisions(scored: Scored) -> np.ndarray:
+    """The weights, by label and by whether the score is over a half. Soft labels count in part."""
+    said, labels = scored.predictions > 0, np.minimum(scored.labels, 1.0)
+    return np.array([np.bincount(said, scored.weights * part, 2) for part in (1 - labels, labels)])
+
+
+def accuracy(scored: Scored) -> float:
+    return _ratio(np.trace(counts := _decisions(scored)), counts.sum())
+
+
+def f1(scored: Scored) -> float:
+    counts = _decisions(scored)
+    return _ratio(2 * counts[1, 1], counts[1].sum() + counts[:, 1].sum())
+
+
+def matthews(true: np.ndarray, found: np.ndarray, right: float) -> float:
+    """From the weight of each class among the labels and the predictions. One answer gets 0."""
+    total = true.sum()
+    spread = math.sqrt(max((total**2 - true @ true) * (total**2 - found @ found), 0))
+    return float((right * total - true @ found) / spread) if spread else 0.0
+
+
+def mcc(scored: Scored) -> float:
+    counts = _decisions(scored)
+    return matthews(counts.sum(axis=1), counts.sum(axis=0), np.trace(counts))
+
+
 def _ratio(above: float, below: float) -> float:
     return float(above / below) if below else math.nan
 
 
 Metric = Callable[[Scored], float]
 OF_SAMPLES: dict[str, Metric] = {"auc": auc, "log_loss": log_loss, "calibration": calibration}
+OF_DECISIONS: dict[str, Metric] = {"accuracy": accuracy, "f1": f1, "mcc": mcc}
 _OF_GROUPS: dict[str, Metric] = {
     "gauc": group_auc,
     "map": mean_average_precision,
     "mrr": mean_reciprocal_rank,
 }
-METRIC_NAMES = (*OF_SAMPLES, *_OF_GROUPS, "ndcg@10")
+METRIC_NAMES = (*OF_SAMPLES, "f1", "mcc", *_OF_GROUPS, "ndcg@10")
 
 
 def exact_metric(name: str) -> Metric | None:
     if cut := re.fullmatch(r"ndcg@([1-9]\d*)", name):
         return functools.partial(ndcg, k=int(cut[1]))
-    return OF_SAMPLES.get(name) or _OF_GROUPS.get(name)
+    return (OF_SAMPLES | OF_DECISIONS | _OF_GROUPS).get(name)
 
 
 def needs_groups(name: str) -> bool:
-    return name not in OF_SAMPLES and bool(exact_metric(name))
+    return name not in OF_SAMPLES | OF_DECISIONS and bool(exact_metric(name))
 
 
 def exact_metrics(scored: Scored, names: Sequence[str]) -> dict[str, float]:

@@ -11,6 +11,7 @@ from zoo.core.errors import InputError, listed
 from zoo.data.cells import try_labels
 from zoo.tasks.base import ClassWeights, Outputs
 from zoo.tasks.diagnosis import NO_WEIGHT, diagnose_error
+from zoo.tasks.metrics import matthews
 from zoo.tasks.scored import Logs, Scored
 from zoo.tasks.task import Task
 
@@ -65,12 +66,18 @@ class Multiclass(Task):
         return self.predictions(labels, tf.math.log(tf.maximum(shares, np.finfo(np.float32).tiny)))
 
     def default_metrics(self) -> list[str]:
-        return ["accuracy", "log_loss", "macro_f1"]
+        return ["accuracy", "log_loss", "macro_f1", *["mcc"] * bool(self.schema.texts)]
+
+    def has_metric(self, name: str) -> bool:
+        return name == "mcc" or super().has_metric(name)
 
     def metrics_of(self, scored: Scored, names: Sequence[str]) -> Logs:
         (best, losses), total = scored.predictions.T, scored.weights.sum() or math.nan
+        right = scored.weights @ (best == scored.labels)
+        true, said = (self._totals(one, scored.weights) for one in (scored.labels, best))
         found = {
-            "accuracy": scored.weights @ (best == scored.labels) / total,
+            "accuracy": right / total,
+            "mcc": matthews(true, said, right),
             "log_loss": scored.weights @ losses / total,
             "macro_f1": self.by_class(scored)["f1"].mean(),  # Of those that occur or are predicted.
         }

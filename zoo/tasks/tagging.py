@@ -11,16 +11,17 @@ import tensorflow as tf
 from zoo.artifacts.saved_model import Signatures
 from zoo.core.errors import InputError
 from zoo.core.settings import Json
-from zoo.data.batch import Batch
+from zoo.data.batch import Batch, Pieces
 from zoo.data.feature import Feature
 from zoo.data.formats.tagged import JOINT, PAIRS, TAGS, TEXT, TOKENS, TaggedSource
+from zoo.data.pieces import PADDED, Tokenizer, unpadded
 from zoo.data.reader import Batching
 from zoo.data.schema import Schema
 from zoo.data.sentence_inputs import open_tagged, open_texts
 from zoo.data.source import Source
 from zoo.data.spans import spans_in, tag_names
-from zoo.data.tensors import encode_table
-from zoo.data.tokens import split_text
+from zoo.data.tensors import checked, encode_table
+from zoo.data.tokens import Tokens, split_text
 from zoo.layers import CRF
 from zoo.tasks.base import BaseTask, Forward, Outputs
 from zoo.tasks.scored import Logs
@@ -36,8 +37,10 @@ class Tagging(BaseTask):
     open_unlabelled = staticmethod(open_texts)
     batching = Batching(by_length=True, text=TAGS)
 
-    def __init__(self, schema: Schema, crf: CRF) -> None:
+    def __init__(self, schema: Schema, crf: CRF, tokenizer: Tokenizer | None = None) -> None:
         self.schema, self.crf, self.tags = schema, crf, tag_names(schema.entities)
+        if tokenizer:
+            self.batching, self.scoring_batch_size = Batching(text=TAGS, tokenizer=tokenizer), 32
 
     def default_batch_size(self, samples: int | None) -> int:
         return int(np.clip((samples or 0) // 120, 16, 256))
@@ -94,10 +97,11 @@ class Tagging(BaseTask):
         return ["score"]
 
     def prediction_inputs(self) -> tuple[Schema, Batching]:
-        return Schema((Feature(TEXT),)), Batching(text=TEXT)
+        schema = Schema((Feature(TEXT),), texts=self.schema.texts)
+        return schema, Batching(text=TEXT, tokenizer=self.batching.tokenizer)
 
     def predict(self, batch: Batch, forward: Forward) -> Outputs:
-        return self._tag(batch.text, forward)
+        return self._tag(batch.text, batch.pieces, forward)
 
     def output_cells(self, outputs: Outputs, name: str) -> list[bytes]:
         if name != "spans":
@@ -106,19 +110,30 @@ class Tagging(BaseTask):
 
     def signatures(self, forward: Forward) -> Signatures:
         def tag(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            found = self._tag(inputs[TEXT], forward).items()
+            pieces = unpadded(inputs) if self.schema.texts else None
+            found = self._tag(inputs[TEXT], pieces, forward).items()
             return {name: one if name == "score" else one.to_tensor() for name, one in found}
 
-        return {"serving_default": (tag, {TEXT: tf.TensorSpec([None], tf.string)})}
+        specs = {TEXT: tf.TensorSpec([None], tf.string)} | (PADDED if self.schema.texts else {})
+        return {"serving_default": (tag, specs)}
 
-    def _tag(self, texts: tf.Tensor, forward: Forward) -> Outputs:
-        tokens = split_text(texts, self.schema.words, pieces=self.schema.pieces)
+    def _batch_of(self, tokens: Tokens, pieces: Pieces | None) -> Batch:
         spelled = tokens.by_their_text()
+        if pieces:
+            batch = Batch.blank(self.schema, tf.size(pieces.offsets) - 1)._replace(pieces=pieces)
+            fits = tf.cast(spelled.row_splits, tf.int32) == _offsets(batch)
+            cause = "it needs a 1 for each of the text's tokens"
+            types = checked(pieces.types, fits, "token_type_ids", cause)
+            return batch._replace(pieces=pieces._replace(types=types))
         is_last = tokens.rows != tf.pad(tokens.rows, [(0, 1)], constant_values=-1)[1:]
         following = tf.where(is_last, "", tf.pad(spelled.values, [(0, 1)], constant_values="")[1:])
         pairs = spelled.with_values(tf.strings.join([spelled.values, following], JOINT))
         columns = {TOKENS: spelled, PAIRS: pairs}
-        batch = Batch.of(encode_table(columns, self.schema.flat_layout, self.schema.id_rule))
+        return Batch.of(encode_table(columns, self.schema.flat_layout, self.schema.id_rule))
+
+    def _tag(self, texts: tf.Tensor, pieces: Pieces | None, forward: Forward) -> Outputs:
+        tokens = split_text(texts, self.schema.words, pieces=self.schema.pieces)
+        batch = self._batch_of(tokens, pieces)
         emissions, offsets = forward(batch), _offsets(batch)
         path = self.crf.viterbi(emissions, offsets)
 
@@ -139,6 +154,9 @@ class Tagging(BaseTask):
 
 
 def _offsets(batch: Batch) -> tf.Tensor:
+    """Of the sentences' tokens."""
+    if batch.pieces:
+        return batch.pieces.of_type(1).offsets
     return batch.tables[0].lists.offsets[: batch.size + 1]
 
 

@@ -2,6 +2,7 @@ from .criteo import CriteoSource as CriteoSource
 from .csv import CsvSource as CsvSource
 from .csv import TsvSource as TsvSource
 from .din import DinSource as DinSource
+from .glue import GlueSource as GlueSource
 from .parquet import ParquetSource as ParquetSource
 from .shards import ShardSource as ShardSource
 from .sparse_text import LibffmSource as LibffmSource

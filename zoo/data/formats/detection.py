@@ -14,6 +14,12 @@ _END = r"\s*(#.*)?"
 # A tag matches in one way only, or a line that fails at its end would take exponential time.
 _TAG = r"([OBIMESLU]|[BIMESLU]-[^\s\x02]+|(?![BIMESLU]-)[^\s\x02]+-[BIMESLU])"
 _TAGGED_VW = rf"({NUMBER} +){{0,2}}[^\s|,;]* ?(\|[^\s|]* [^|]*)+"
+_GLUE_HEADERS = [
+    {"#1 String", "#2 String"},
+    {"index", "sentence1", "sentence2"},
+    {"index", "question", "sentence"},
+    {"id", "question1", "question2"},
+]
 # The first that most lines match is taken.
 _LINE_PATTERNS = {
     "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)([^|@]+@[^|]*)?\|([^|@]+@[^|]*)?\|[^|]*\|[^|]*",
@@ -43,6 +49,8 @@ def detect_format(path: DataPath) -> str:
     ]
     if not filled:
         return "csv"
+    if _is_glue(filled):
+        return "glue"
     for name, pattern in _LINE_PATTERNS.items():
         bare = (line.replace('"', "") if name == "criteo" else line for line in filled)
         fits = [bool(re.fullmatch(pattern, _whole_words(line))) for line in bare]
@@ -59,6 +67,21 @@ def detect_format(path: DataPath) -> str:
     )
     has_header = not re.search(rf"\s{_TAG}$", filled[0])
     return "conll" if tagged > 0.9 * len(filled) and not has_header else "csv"
+
+
+def is_cola(line: str) -> bool:
+    """The source of a sentence, its label, its author's mark such as `*`, and the sentence."""
+    return bool(re.fullmatch(r"[\w-]+\t[01]\t[*?]*\t[^\t]* [^\t]*", line))
+
+
+def _is_glue(lines: list[str]) -> bool:
+    """A copy that a CSV writer has saved is not, as its quotes all stand around cells."""
+    names = {*lines[0].split("\t")}
+    quoted = [cell for line in lines for cell in line.split("\t") if '"' in cell]
+    is_saved = quoted and all(re.fullmatch(r'"([^"]|"")*"', cell) for cell in quoted)
+    if is_cola(lines[0]):
+        return 2 * sum(map(is_cola, lines)) > len(lines)
+    return any(some <= names for some in _GLUE_HEADERS) and not is_saved
 
 
 def _whole_words(line: str) -> str:

@@ -34,6 +34,7 @@ def infer_schema(
     task: Tasks = None,
     *,
     labelled: bool = True,
+    text: str | Sequence[str] = (),
 ) -> Schema:
     source = open_source(data)
     features, ignore = ([some] if isinstance(some, str) else some for some in (features, ignore))
@@ -46,9 +47,9 @@ def infer_schema(
         source = open_tagged(source)
     sample = source.sample()
     columns = list(sample.columns)
-    features, ignore, given_labels = (
+    features, ignore, given_labels, texts = (
         [as_spelled(name, columns) for name in some]
-        for some in (features, ignore, split_labels(label, columns))
+        for some in (features, ignore, split_labels(label, columns), split_labels(text, columns))
     )
     weight, group = as_spelled(weight, columns), as_spelled(group, columns)
     fixed = None if sample.empty else source.default_schema()
@@ -67,7 +68,7 @@ def infer_schema(
         labels = given_labels or (list(fixed.labels) if fixed else [])
         labels = (labels or [_usual_label(columns)]) if labelled else []
         roles = [name for name in (*labels, weight) if name]
-        require_columns([*roles, *features, *ignore, *([group] if group else [])], columns)
+        require_columns([*roles, *texts, *features, *ignore, *([group] if group else [])], columns)
         stored = {target.name: target for target in fixed.targets} if fixed else {}
         targets = with_tasks([stored.get(name) or Target(name) for name in labels], task)
         graded = not (task or stored) and (
@@ -90,7 +91,7 @@ def infer_schema(
         ):
             log.info("The folder names give %s; --features would use them.", listed(incidental))
             ignored.update(incidental)
-        names = [name for name in features or others if name not in ignored]
+        names = [name for name in features or others * (not texts) if name not in ignored]
         require_columns(names, columns)
         guessed = [name for name in names if name not in known and name != group]
         clicks = _as_clicks(sample[labels[0]], read_as[0]) if labels else None
@@ -99,7 +100,14 @@ def infer_schema(
         chosen = tuple(known.get(n) or found[n].replace(table=tables.get(n, MAIN)) for n in names)
         rule = source.id_rule or ID_RULE
         schema = Schema(
-            chosen, tuple(labels), weight, group, graded=graded, id_rule=rule, targets=targets
+            chosen,
+            tuple(labels),
+            weight,
+            group,
+            graded=graded,
+            id_rule=rule,
+            targets=targets,
+            texts=tuple(texts),
         )
         if fixed:
             schema = schema.replace(crosses=[one for one in fixed.crosses if {*one} <= {*names}])

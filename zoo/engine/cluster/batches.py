@@ -42,10 +42,9 @@ class BatchJobs:
         reader = self._reader
         reader.source.check_rows(reader.schema, order, reader.keep)
         units = reader.source.units(reader.schema, order, reader.keep)
-        if not units.is_portable or reader.batching.whole_groups:
-            if self._samples > _WORTH_CONVERTING and not (
-                self._has_advised or reader.batching.whole_groups
-            ):
+        needs_chief = reader.batching.whole_groups or reader.schema.texts
+        if not units.is_portable or needs_chief:
+            if self._samples > _WORTH_CONVERTING and not (self._has_advised or needs_chief):
                 self._has_advised = True
                 log.info(
                     "The chief reads this data for the workers. They would read shards "

@@ -3,7 +3,6 @@
 
 #include "zoo/ops/core/attention.h"
 #include "zoo/ops/core/dice.h"
-#include "zoo/ops/core/self_attention.h"
 #include "zoo/ops/core/tower.h"
 #include "zoo/ops/kernels/glue.h"
 
@@ -202,47 +201,6 @@ struct AttendGrad : Attending {
 };
 
 ZOO_ATTENDING_OP(AttendGrad).Input("gradient: float").Output("gradients: N * float");
-
-// Self-attention and its gradient share their first two inputs.
-struct SelfAttending {
-  SelfAttending(tf::OpKernelConstruction* setup) : causal(Attr<bool>(setup, "causal")) {}
-
-  SelfAttention AttentionFor(const Call& call) const {
-    const auto projected = call.In<float>(0, 4);
-    const auto offsets = call.In<int32_t>(1);
-    const tf::Tensor& shaped = call.tensor(0);
-    const Lists lists(offsets, 1, offsets.size() - 1, shaped.dim_size(0));
-    return {projected, lists, shaped.dim_size(2), shaped.dim_size(3), causal};
-  }
-
-  bool causal;
-};
-
-#define ZOO_SELF_ATTENDING_OP(Op) \
-  ZOO_OP(Op).Input("projected: float").Input("offsets: int32").Attr("causal: bool")
-
-struct SelfAttend : SelfAttending {
-  void Run(const Call& call) const {
-    const SelfAttention attention = AttentionFor(call);
-    const auto size = [&](int axis) { return call.tensor(0).dim_size(axis); };
-    attention.Forward(call.Out<float>(0, {size(0), size(2), size(3)}).data(), call.parallel());
-  }
-};
-
-ZOO_SELF_ATTENDING_OP(SelfAttend).Output("outputs: float");
-
-struct SelfAttendGrad : SelfAttending {
-  void Run(const Call& call) const {
-    const SelfAttention attention = AttentionFor(call);
-    const auto upstream = call.In<float>(2, 3);
-    Require(3 * upstream.size() == call.tensor(0).NumElements(),
-            "the gradient must be like the outputs");
-    attention.Backward(upstream.data(), call.OutLike<float>(0, call.tensor(0)).data(),
-                       call.parallel());
-  }
-};
-
-ZOO_SELF_ATTENDING_OP(SelfAttendGrad).Input("gradient: float").Output("of_projected: float");
 
 // Dice and its gradient share their first two inputs.
 struct Dicing {

@@ -1,0 +1,1 @@
+"""Pretrained networks on the ragged Transformer, which take the weights that transformers saves."""
