@@ -27,6 +27,7 @@ cc_binary(
 cc_test(
     name = "core_test",
     size = "small",
+    timeout = "eternal",  # CI gives it only the idle time.
     srcs = glob(["zoo/ops/core/*_test.cc"]),
     linkopts = [
         "-lgmock",

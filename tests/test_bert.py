@@ -47,7 +47,9 @@ def test_every_weight_moves_and_the_text_meets_the_ids(trained):
     oracles = metrics.accuracy_score, metrics.f1_score, metrics.matthews_corrcoef
     for name, oracle in zip(("accuracy", "f1", "mcc"), oracles, strict=True):
         assert figures[name] == pytest.approx(oracle(noisy["y"], said))
-    assert model.importance(test)["feature"][0] == "shop"
+    assert {*model.importance(test)["feature"][:2]} == {"shop", "review, reply"}
+    dataset = tf.data.Dataset.from_tensor_slices({n: one.tolist() for n, one in test.items()})
+    np.testing.assert_allclose(model.predict(dataset.batch(50)), model.predict(test), atol=1e-5)
 
 
 def test_an_export_takes_pieces_with_stock_tensorflow_and_raw_text_with_ours(
@@ -99,14 +101,11 @@ def test_a_run_needs_its_encoder_no_more_and_is_served(cli, tmp_path):
     )
     assert summary["val_mcc"] > 0.9
     shutil.rmtree(encoder)
-    cli(
-        "bert train",
-        init_checkpoint=run,
-        model_dir=tmp_path / "next",
-        train=data,
-        features="",
-        epochs=1,
-    )
+    cli("data convert", input=data, config=run / "schema.yaml", output=tmp_path / "shards")
+    again = {"init_checkpoint": run, "model_dir": tmp_path / "next", "train": tmp_path / "shards"}
+    assert "--encoder cannot change" in cli("bert train", encoder="x", fails=True, **again).err
+    assert "'reply'" in cli("bert train", text="reply", fails=True, **again).err
+    cli("bert train", epochs=1, **again)
     cli(f"report {run}", output=tmp_path / "report.html")
     assert "mcc" in (tmp_path / "report.html").read_text()
     cli("bert export", model_dir=run, publish=tmp_path / "served")
@@ -137,6 +136,7 @@ def test_a_run_needs_its_encoder_no_more_and_is_served(cli, tmp_path):
         ("bert train", {"text": "review,reply,shop"}, "one text or a pair"),
         ("bert train", {"text": "review", "max_length": 99}, "reads at most 32 pieces"),
         ("bert train", {"text": "review", "optimizer": "sgd"}, "needs a --learning_rate"),
+        ("bert train", {"text": "review", "accumulate": 32}, "too much for the 12 steps"),
         ("tagger train", {"dropout": 0.2}, "dropout: does not apply with --encoder"),
     ],
 )
@@ -158,8 +158,9 @@ def test_glue_reads_as_it_is_shipped(name, real_data):
         assert [b"\t".join(row).decode() for row in found.to_numpy()] == lines
 
 
-def test_a_copy_of_glue_with_quoting_stays_a_quoted_file(tmp_path):
-    frame = pd.DataFrame({"index": "1", "sentence1": ['"Yes" he said', "no"], "sentence2": "a"})
+@pytest.mark.parametrize("cells", [['"Yes" he said'], ["no"] * 300 + ['say "hi"'], ["two\nlines"]])
+def test_a_copy_of_glue_with_quoting_stays_a_quoted_file(cells, tmp_path):
+    frame = pd.DataFrame({"index": "1", "sentence1": cells * 2, "sentence2": "a", "label": "0"})
     frame.to_csv(tmp_path / "rte.tsv", sep="\t", index=False)
     assert zoo.Files(tmp_path / "rte.tsv").open().sample().equals(frame.astype(object))
 

@@ -99,6 +99,19 @@ def test_the_net_runs_once_for_each_distinct_id_and_the_vectors_stay(monkeypatch
     assert_same_model(zoo.load_model(tmp_path), model)
 
 
+def test_a_warm_start_reads_the_grown_file_of_vectors(cli, tmp_path):
+    feature = zoo.Feature("item", init_from=tmp_path / "vectors", project=[4])
+    zoo.Schema([feature], ["click"]).save(tmp_path / "config")
+    impressions(range(9), 50).to_csv(tmp_path / "log")
+    flags = {"train": tmp_path / "log", "config": tmp_path / "config", "store": "flat"}
+    for size, start in ((9, ""), (20, tmp_path / "9")):
+        write_vectors(
+            feature.init_from, [*map(b"%d".__mod__, range(size))], VECTORS[:size].to_numpy()
+        )
+        cli("deepctr train", model_dir=tmp_path / str(size), init_checkpoint=start, **flags)
+    assert zoo.load_model(tmp_path / "20").has_rows("item", np.arange(30)).sum() == 20
+
+
 def test_retrieval_finds_a_new_item_by_its_vector(tmp_path):
     random, user = np.random.RandomState(0), np.repeat(np.arange(600), 6)
     views = pd.DataFrame({"user": user, "item": 2 * random.randint(100, size=len(user)) + user % 2})
@@ -169,9 +182,12 @@ def test_pictures_become_vectors_and_unreadable_ones_are_named(cli, tmp_path):
 
     picture = Image.fromarray(np.random.RandomState(0).randint(256, size=[11, 20, 3], dtype="u1"))
     picture.save(tmp_path / "a.png")
-    picture.convert("L").save(tmp_path / "grey.jpg")
+    picture.convert("L").save(tmp_path / "grey.png")
+    Image.fromarray(np.uint16(picture.convert("L")) * 257).save(tmp_path / "deep.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:200])
-    (tmp_path / "items.csv").write_text("id,file\n1,cut.png\n2,a.png\n3,=gone.png\n4,grey.jpg\n")
+    (tmp_path / "items.csv").write_text(
+        "id,file\n1,cut.png\n2,a.png\n3,=gone.png\n4,grey.png\n5,deep.png\n,a.png\n,a.png\n"
+    )
     flags = {"input": tmp_path / "items.csv", "id": "id", "image": "file", "encoder": tiny("vit")}
     assert "2 files cannot be read" in cli("data embed", output=tmp_path / "v.txt", **flags).err
     assert pd.read_csv(tmp_path / "v.txt.unreadable.csv")["file"].tolist() == [
@@ -181,5 +197,6 @@ def test_pictures_become_vectors_and_unreadable_ones_are_named(cli, tmp_path):
     ids, vectors = read_vectors(tmp_path / "v.txt")
     pixels = ViTImageProcessor(size=8)(picture, return_tensors="np")["pixel_values"]
     state = oracle("TFViTModel", tiny("vit"), add_pooling_layer=False)(pixels)[0].numpy()[0, 0]
-    assert ids == [b"2", b"4"]
+    assert ids == [b"2", b"4", b"5"]
+    np.testing.assert_allclose(vectors[1], vectors[2], atol=1e-6)
     np.testing.assert_allclose(vectors[0], state / np.linalg.norm(state), atol=1e-5)

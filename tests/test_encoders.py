@@ -159,18 +159,18 @@ def test_adamw_equals_that_of_keras_on_the_mean_gradient(accumulate):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
-def test_the_rate_warms_up_and_falls_and_spares_unused_rows():
-    rows, optimizer = tf.Variable(np.zeros([2, 1], "f4")), AdamW(1, "", 0.01, 1, {})
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_the_rate_warms_up_and_falls_and_spares_unused_rows(accumulate):
+    rows, optimizer = tf.Variable(np.ones([2, 1], "f4")), AdamW(1, "", 0.01, accumulate, {})
     optimizer._create_all_weights([rows])
-    optimizer.plan(20)
-    path = [0]
-    for _ in range(20):  # Adam moves by its rate, when the gradient stays the same.
-        optimizer.apply_gradients(
-            [(tf.IndexedSlices(tf.fill([2, 1], -0.1), tf.constant([1, 1])), rows)]
-        )
+    optimizer.plan(20 * accumulate)
+    path, gradient = [1], tf.IndexedSlices(tf.fill([2, 1], -0.1), tf.constant([1, 1]))
+    for _ in range(20 * accumulate):  # Adam moves by its rate, when the gradient stays the same.
+        optimizer.apply_gradients([(gradient, rows)])
         path.append(float(rows[1, 0]))
-    np.testing.assert_allclose(np.diff(path), [0.5, *np.arange(18, 0, -1) / 18, 0.02], atol=1e-4)
-    assert rows[0, 0] == 0
+    rates = [0.5, *np.arange(18, 0, -1) / 18, 0.02]
+    np.testing.assert_allclose(np.diff(path[::accumulate]), rates, atol=1e-4)
+    assert rows[0, 0] == 1
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def compare(
     """`models` is the model, and then the baseline if there is one."""
     source, schema = open_source(data), models[0].schema
     if not (head := first_head(models[0].task)):
-        raise InputError("--baseline and --slice are not for a tagger")
+        raise InputError("--baseline and --slice are not for a tagger or a T5")
     kinds = [
         [(one.task, one.kind == "grade", {*one.classes}) for one in model.schema.label_targets[:1]]
         for model in models

@@ -107,8 +107,11 @@ def read_train_flags(
         from zoo.runs.members import serve
 
         serve(role, ModelDir(settings.model_dir))
-    chosen = _inherited(settings, model.settings) | config | given
-    model_settings = model.settings.pick(chosen)
+    inherited = _inherited(settings, model.settings)
+    model_settings = model.settings.pick(chosen := inherited | config | given)
+    for name in model.settings.fixed_names if inherited else ():
+        if getattr(model_settings, name) != (stored := inherited.get(name, "")):
+            raise InputError(f"--{name} cannot change, as --init_checkpoint has {stored!r}")
     require(settings, "train", "model_dir")
     if not getattr(settings, "follow", False):
         find_files([*settings.train, *getattr(settings, "valid", ())])
@@ -224,7 +227,8 @@ def _eval(model: ModelSpec, given: Json) -> None:
         print_json(compare([loaded, *others], source, loaded.exact_metrics, settings.slice))
         return
     result = loaded.evaluate(source, batch_size=settings.batch_size, verbose=0, return_dict=True)
-    if loaded.exact_metrics or loaded.schema.takes_text:  # A user's task may have no other figure.
+    # A user's task may have no other figure, and T5's loss is none of its metrics.
+    if (loaded.exact_metrics and loaded.schema.labels) or loaded.schema.takes_text:
         del result["loss"]
     print_json(result)
 

@@ -17,6 +17,8 @@ def inherit_scales(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     def measured(feature: Feature) -> tuple[str, ...]:
         if feature.kind == "number":
             return _SCALES
+        if feature.project and not feature.dim:
+            return ("dim", *measured(feature.replace(dim=1)))
         is_open = feature.weights and feature.scale == "auto"
         return ("whole_items", *["scale", "spread"] * bool(is_open)) if feature.holds_ids else ()
 
@@ -29,6 +31,7 @@ def inherit_scales(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     for ours in schema.features:
         theirs = by_name.get(ours.name, ours)
         free = {"table", "separator", "statistics", *START_OPTIONS, *LIMITS, *measured(ours)}
+        free -= {"project"}
         differs = any(vars(ours)[key] != vars(theirs)[key] for key in {*Feature.names()} - free)
         if differs or ours.is_embedded != theirs.is_embedded:
             raise InputError(f"{path} was trained with other options for {ours.name!r}")

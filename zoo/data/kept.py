@@ -31,7 +31,7 @@ def read_text(
 
 
 def read_by_id(
-    source: Source, key: str, names: Sequence[str], id_rule: int
+    source: Source, key: str, names: Sequence[str], id_rule: int, *, skips_empty: bool = False
 ) -> tuple[pd.Index, pd.DataFrame]:
     """A whole table that has one row for each id in the column `key`: those ids, and its cells."""
     chunks = read_text(source, Schema((Feature(key),), id_rule=id_rule), [key, *names])
@@ -39,6 +39,7 @@ def read_by_id(
         raise InputError(f"{source.name}: there are no rows")
     table = pd.concat(frames)
     with within(source.name):
-        if (ids := pd.Index(cells.to_ids(table[key], id_rule)[0])).has_duplicates:
-            cells.refuse(table[key], ids.duplicated(), "has an earlier row too")
+        ids = pd.Index(cells.to_ids(table[key], id_rule)[0])
+        if (repeats := ids.duplicated() & ~(skips_empty & (table[key] == b"").to_numpy())).any():
+            cells.refuse(table[key], repeats, "has an earlier row too")
     return ids, table

@@ -108,6 +108,12 @@ class BlankFiller(Tokenizer):
         self.end = self.library.token_to_id(END)
         self.sentinels = [self.library.token_to_id(one) for one in SENTINELS]
 
+    @functools.cached_property
+    def of_text(self) -> list[int]:
+        """The pieces that may fill a blank."""
+        special = self.library.get_added_tokens_decoder()
+        return [one for one in self.library.get_vocab().values() if one not in special]
+
     def cut(self, *columns: list[str]) -> tuple[list[list[int]], list[list[int]]]:
         found = []
         for text in columns[0]:

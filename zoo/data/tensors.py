@@ -24,8 +24,15 @@ Columns = Mapping[str, Column]
 
 
 def encode_columns(columns: Columns, schema: Schema) -> Batch:
-    require_columns(schema.columns, list(columns))
-    table = encode_table(columns, schema.flat_layout, schema.id_rule)
+    """Any `texts` are its kept columns."""
+    require_columns([*schema.columns, *schema.texts], list(columns))
+    texts = [_scalars(name, columns[name]) for name in schema.texts]
+    if any(text.dtype != tf.string for text in texts):
+        raise InputError(f"{' and '.join(schema.texts)} must be of the type string")
+    if schema.features:
+        table = encode_table(columns, schema.flat_layout, schema.id_rule)
+    else:
+        table = Batch.blank(schema, tf.size(texts[0])).tables[0]
     labels = [to_labels(_scalars(one.name, columns[one.name]), one) for one in schema.label_targets]
     weights = groups = None
     if schema.weight:
@@ -37,7 +44,13 @@ def encode_columns(columns: Columns, schema: Schema) -> Batch:
         ids, present = _ids(_exact(schema.group, keys), schema.id_rule)
         groups = tf.where(present, ids, text_to_ids([""]))
     stacked = tf.stack(labels, axis=1) if labels else None
-    return Batch.of(table, labels=stacked, weights=weights, groups=groups)
+    return Batch.of(
+        table,
+        labels=stacked,
+        weights=weights,
+        groups=groups,
+        kept=tf.stack(texts, 1) if texts else None,
+    )
 
 
 def encode_shared(columns: Columns, schema: Schema) -> Batch:

@@ -9,8 +9,9 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.core.errors import InputError
+from zoo.core.errors import InputError, listed
 from zoo.core.hub import Pretrained
+from zoo.data.names import as_spelled
 from zoo.data.pieces import Tokenizer
 from zoo.data.schema import Schema
 from zoo.data.targets import Tasks
@@ -60,7 +61,10 @@ class Bert(EncoderModel):
 
     @classmethod
     def checked_schema(cls, schema: Schema, settings: CoreSettings, tasks: Tasks = None) -> Schema:
-        texts = schema.texts or getattr(settings, "text", ())
+        given = tuple(as_spelled(name, schema.texts) for name in getattr(settings, "text", ()))
+        if given and schema.texts and given != schema.texts:
+            raise InputError(f"text: the schema has other `texts`, {listed(schema.texts)}")
+        texts = schema.texts or given
         if not texts:
             raise InputError(
                 "name the column of the text with --text, or with `Schema.infer`'s `text`"

@@ -25,7 +25,7 @@ _SAMPLED_AT_ONCE = 256
 
 def importance(model: Evaluable, data: Labelled, metric: str | None, samples: int) -> pd.DataFrame:
     task = model.task
-    if model.schema.takes_text:
+    if not model.schema.labels:
         raise InputError("a tagger reads one text, so it has no features to compare")
     if metric == "calibration":
         raise InputError(
@@ -50,6 +50,8 @@ def importance(model: Evaluable, data: Labelled, metric: str | None, samples: in
     donors = np.random.RandomState(0).permutation(len(folds)).astype("i4")
 
     def changes_by(shuffled: Sequence[str]) -> pd.DataFrame:
+        if whole.pieces and shuffled == schema.texts:
+            return figures(whole._replace(pieces=whole.pieces.take(donors))) - before
         return figures(with_features_of(whole, donors, shuffled, schema)) - before
 
     def sign_of_worse(name: str) -> float:
@@ -125,7 +127,7 @@ def _chosen(
     return by_label or [wanted[0]]
 
 
-def _shuffled_together(batch: Batch, schema: Schema) -> Iterator[list[str]]:
+def _shuffled_together(batch: Batch, schema: Schema) -> Iterator[Sequence[str]]:
     """Each feature alone, but for parallel sequences, such as items and their categories."""
     listed = schema.flat_layout.id_features
     lengths = batch.tables[0].lists.lengths.numpy().reshape(len(listed), len(batch.weights))
@@ -133,5 +135,6 @@ def _shuffled_together(batch: Batch, schema: Schema) -> Iterator[list[str]]:
     for feature, own in zip(listed, lengths, strict=True):
         if feature.kind == "sequence":
             parallel.setdefault(own.tobytes(), []).append(feature.name)
+    yield from [schema.texts] * bool(schema.texts)
     yield from parallel.values()
     yield from ([feature.name] for feature in schema.features if feature.kind != "sequence")

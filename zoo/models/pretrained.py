@@ -43,12 +43,20 @@ def start_vocabularies(embedder: Embedder, schema: Schema, used_ids: UsedIds) ->
     return coverage
 
 
+def read_projected_again(embedder: Embedder, schema: Schema) -> None:
+    """When training goes on from a checkpoint. Nothing has changed those vectors, and their file
+    may have grown. One that is gone is not needed."""
+    for feature in (f for f in schema.features if f.project):
+        if hasattr(feature.init_from, "frame") or Path(feature.init_from or "").exists():
+            embedder.started.discard(feature.vocabulary_name)
+
+
 def add_vectors(embedder: Embedder, schema: Schema, name: str, origin: Any) -> pd.Series:
     """Returns the ids' spellings, by id."""
     given = {f.vocabulary_name: f for f in schema.features if f.init_from}
     if name not in given:
         raise unknown("vocabulary with `init_from`", name, given)
-    if name not in embedder.started:
+    if not embedder.steps.numpy():
         raise InputError("the model has not been trained; name its first vectors in `init_from`")
     vocabulary, feature = (
         Vocabulary(embedder, name, as_given=True),

@@ -183,6 +183,7 @@ class T5Settings(EncoderSettings):
         "blocks",
         "heads",
     )
+    fixed_names: ClassVar[tuple[str, ...]] = ("encoder", *_OF_NEW)
 
     encoder: str = setting("", "A T5 to start from: its name on the Hugging Face hub, or a folder.")
     tokenizer: str = setting(

@@ -72,6 +72,8 @@ class Tagger(EncoderModel):
             raise InputError("--task, --loss and --negative_rate are not for a tagger")
         if getattr(settings, "encoder", ""):
             return schema.replace(features=(), texts=[TEXT], pieces=True)
+        if schema.texts:
+            raise InputError("this schema is of a tagger with an --encoder; name that too")
         return schema
 
     def make_task(self) -> Tagging:

@@ -20,6 +20,7 @@ from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.embedding.table import VOCABULARY
 from zoo.layers.features import Features
+from zoo.models.pretrained import read_projected_again
 from zoo.models.rows import RowModel
 from zoo.models.saving import is_same_shape, require_same_tasks, restore_progress, restore_weights
 from zoo.models.training import prepare_optimizer
@@ -51,6 +52,7 @@ def warm_start(model: RowModel, path: PathLike, source: Source | None) -> None:
             _take_dense(old, model)
             _take_rows(checkpoint.verified(), old, model)
         restore_progress(model, checkpoint)
+    read_projected_again(model.embedder, model.schema)
     log.info(
         "Took from %s, at step %s: %s rows, the dense weights, the optimizers' state and the "
         "numbers' scales. Added: %s. Removed: %s.",

@@ -89,7 +89,12 @@ class ImageVectors:
         size, option = (self._network.size,) * 2, self._options.get
         try:
             with self._images.open(self._path(cell)) as stored:
-                upright = from_text_extra("PIL.ImageOps").exif_transpose(stored).convert("RGBA")
+                upright = from_text_extra("PIL.ImageOps").exif_transpose(stored)
+            if upright.mode.startswith("I;16"):  # `convert` would clip it to white.
+                upright = self._images.fromarray(np.uint8(np.asarray(upright) >> 8))
+            if upright.mode in ("I", "F"):
+                raise ValueError("its pixels have 32 bits; save it with 8 or 16")
+            upright = upright.convert("RGBA")
             white = self._images.new("RGBA", upright.size, "white")
             picture = self._images.alpha_composite(white, upright).convert("RGB")
         except (OSError, ValueError, SyntaxError, self._images.DecompressionBombError) as error:

@@ -77,11 +77,15 @@ def _side_rows(source: Source, schema: Schema) -> Iterator[pa.Table]:
         yield batch_to_arrow(batch, schema)
 
 
+def _kept(plan: Plan) -> list[str]:
+    return list(dict.fromkeys([*plan.settings.keep, *plan.schema.texts]))
+
+
 def _log_rows(plan: Plan) -> Iterator[pa.Table]:
     settings, done = plan.settings, 0
     schema = with_keys(plan.own, [side.key for side in plan.sides])
     time = [settings.time] if settings.time and settings.split_at else []
-    keep = list(dict.fromkeys([*settings.keep, *time, *(plan.rule.columns if plan.rule else [])]))
+    keep = list(dict.fromkeys([*_kept(plan), *time, *(plan.rule.columns if plan.rule else [])]))
     for batch in BatchReader(plan.source, schema, _CHUNK_SAMPLES, keep).read():
         raw, table = kept_frame(batch, keep, done), batch_to_arrow(batch, schema)
         with within(plan.source.name):
@@ -90,7 +94,7 @@ def _log_rows(plan: Plan) -> Iterator[pa.Table]:
             parts = np.zeros(len(table), np.int64)
             if time:
                 parts = part_of(parse_times(raw[time[0]]), settings.split_at)
-        for name in settings.keep:
+        for name in _kept(plan):
             table = table.append_column(_KEPT + name, pa.array(raw[name], pa.binary()))
         done += len(table)
         table = table.append_column(_GROUP, pa.array(batch.groups.numpy()))
@@ -98,7 +102,7 @@ def _log_rows(plan: Plan) -> Iterator[pa.Table]:
 
 
 def _write(tables: Iterator[pa.Table], plan: Plan, folder: Path) -> list[ShardWriter]:
-    first, keep = next(tables), plan.settings.keep
+    first, keep = next(tables), _kept(plan)
     schema = _with_tables(plan, first)
     log.info("%s\n", schema)
     names = PART_NAMES[len(plan.settings.split_at)]

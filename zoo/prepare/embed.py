@@ -23,7 +23,7 @@ from zoo.data.kept import read_by_id
 from zoo.data.names import as_spelled
 from zoo.prepare.content import ImageVectors, TextVectors
 from zoo.prepare.settings import EmbedSettings
-from zoo.vectors.files import write_vectors
+from zoo.vectors.files import is_word2vec, write_vectors
 
 log = logging.getLogger(__name__)
 _BATCHES_PER_PART = 16
@@ -36,9 +36,13 @@ def embed(settings: EmbedSettings) -> Json:
     key, column = (
         as_spelled(one, columns) for one in (settings.id, settings.text or settings.image)
     )
-    table = read_by_id(source, key, [column], ID_RULE)[1]
+    table = read_by_id(source, key, [column], ID_RULE, skips_empty=True)[1]
     rows = table[(table[key] != b"") & (table[column].map(bytes.strip) != b"")]
-    folder = Path(str(find_files(settings.input)[0])).parent
+    folder, *others = {Path(str(path)).parent for path in find_files(settings.input)}
+    if others and settings.image and not rows[column].map(lambda name: name[:1] == b"/").all():
+        raise InputError("the tables lie in several folders; embed each, or give absolute paths")
+    if is_word2vec(settings.output) and rows[key].map(lambda name: name.split() != [name]).any():
+        raise InputError("word2vec's format cannot hold an id with a space; write .parquet")
     encoder = (
         TextVectors(settings.chosen_encoder)
         if settings.text

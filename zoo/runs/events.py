@@ -11,6 +11,7 @@ from zoo.core.settings import Json
 from zoo.data.events.inputs import Events
 from zoo.data.inputs import open_source
 from zoo.data.schema import Schema
+from zoo.models.pretrained import read_projected_again
 from zoo.models.retriever import Retriever
 from zoo.models.training import prepare_optimizer
 from zoo.runs.checkpoints import KeepCheckpoints
@@ -76,6 +77,7 @@ class OnEvents(Recipe):
         prepare_optimizer(model)
         if chosen.init_checkpoint and not self.run.steps():
             model.load_weights(chosen.init_checkpoint)
+            read_projected_again(model.embedder, model.schema)
             prepare_optimizer(model)
         return model
 

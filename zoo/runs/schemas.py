@@ -37,7 +37,9 @@ def first_schema(
     if settings.add_features and not given:
         raise InputError("--add_features adds to the schema of --init_checkpoint or --config")
     if given:
-        schema = _with_flags(given, source, settings, tasks)
+        texts = split_labels(getattr(chosen, "text", ()))
+        texts = [as_spelled(name, list(source.sample().columns)) for name in texts]
+        schema = _with_flags(given.replace(texts=texts or given.texts), source, settings, tasks)
     else:
         time = as_spelled(chosen.time, list(source.sample().columns))
         is_column = time in source.sample().columns and time not in settings.features

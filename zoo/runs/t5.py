@@ -48,14 +48,18 @@ class OnCorpus(Recipe):
 
     def begin(self, is_new: bool) -> None:
         model, settings, encoded = self._model, self.settings, self.run.path / "corpus.idx"
-        train = self._files(settings.train) if is_new or not encoded.exists() else encoded
-        source = model.open_corpus(train, encoded)
+        is_ours = not is_new and self.run.read().get("has_corpus") and encoded.exists()
+        source = model.open_corpus(encoded if is_ours else self._files(settings.train), encoded)
         log.info("%s holds %s pieces.", source.corpus.index, f"{source.corpus.size:,}")
         self._valid = model.open_corpus(self._files(settings.valid)) if settings.valid else None
         size = settings.batch_size if is_new else self.run.read()["batch_size"]
         self._samples = model.samples_of(Labelled(source), size)
         if is_new:
-            self.run.update(request=self.request, batch_size=self._samples.batch_size)
+            self.run.update(
+                request=self.request,
+                batch_size=self._samples.batch_size,
+                has_corpus=source.corpus.index == encoded,
+            )
 
     def fit(self, keeper: KeepCheckpoints, callbacks: list[keras.callbacks.Callback]) -> Json:
         training = self._model.training_on(self._samples, self.settings.epochs)

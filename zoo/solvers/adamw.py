@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.errors import InputError
 from zoo.embedding.optimizers import scheduled_rate
 
 _WARM_UP, _LAST_SHARE = 0.1, 0.02  # Of the planned updates, and of the rate.
@@ -31,6 +32,11 @@ class AdamW(keras.optimizers.legacy.Optimizer):
     def plan(self, steps: int) -> None:
         """From now on. With 0, there is no end in sight, and the rate stays as it is."""
         assert self._plan is not None
+        if self._accumulate > 1 and 0 < steps < 2 * self._accumulate:
+            raise InputError(
+                f"accumulate: {self._accumulate} is too much for the {steps} steps of this "
+                "training; lower it, or raise --epochs"
+            )
         self._plan.assign([int(self.iterations), steps])
 
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
@@ -54,7 +60,10 @@ class AdamW(keras.optimizers.legacy.Optimizer):
             (total.scatter_add if is_sparse else total.assign_add)(gradient)
 
         def update() -> None:
-            means = (total / self._accumulate for total in sums)
+            means = (
+                _like(one, total / self._accumulate)
+                for (one, _), total in zip(pairs, sums, strict=True)
+            )
             self._update(list(zip(means, (weight for _, weight in pairs), strict=True)), steps)
             for total in sums:
                 total.assign(tf.zeros_like(total))
@@ -101,6 +110,14 @@ class AdamW(keras.optimizers.legacy.Optimizer):
             "name": self._name,
             "learning_rate": self._serialize_hyperparameter("learning_rate"),
         }
+
+
+def _like(gradient: Any, mean: tf.Tensor) -> Any:
+    """An embedding matrix's is sparse, with the rows that were in use."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return mean
+    rows = tf.where(tf.reduce_any(mean != 0, 1))[:, 0]
+    return tf.IndexedSlices(tf.gather(mean, rows), rows)
 
 
 def _once_each(gradient: Any) -> Any:

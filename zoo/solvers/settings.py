@@ -45,6 +45,7 @@ class CommonSettings(StoreSettings):
     """What every model has."""
 
     commands: ClassVar[tuple[str, ...]] = ("train", "eval", "predict", "export")
+    fixed_names: ClassVar[tuple[str, ...]] = ()  # A checkpoint's network stands in for them.
     stored_names: ClassVar[dict[str, str]] = {}  # Other names that checkpoints may have for them.
 
     seed: int = setting(0, "Seeds the weights, the shuffling and dropout.", minimum=0)
@@ -195,6 +196,7 @@ class EncoderSettings(ModelSettings):
     """Of a model that may hold a pretrained Transformer."""
 
     has_adaptive_defaults: ClassVar[bool] = False
+    fixed_names: ClassVar[tuple[str, ...]] = ("encoder",)
     encoder_rate: ClassVar[float] = 5e-5
 
     encoder: str = setting("", "A pretrained model: its name on the Hugging Face hub, or a folder.")

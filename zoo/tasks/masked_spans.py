@@ -85,11 +85,9 @@ class MaskedSpans(BaseTask):
         and ends at the sentinel after the last one. Its `score` is its probability."""
         network, end, rows = self._network, self._tokenizer.end, tf.size(inputs.offsets) - 1
         sentinels, memory = tf.constant(self._tokenizer.sentinels), network.encode(inputs)
-        is_mark = tf.scatter_nd(
-            tf.concat([sentinels, [end]], 0)[:, None],
-            tf.ones(len(self._tokenizer.sentinels) + 1),
-            network.words.shape[:1],
-        )
+        every = np.arange(network.words.shape[0])
+        is_mark = tf.cast(np.isin(every, [*self._tokenizer.sentinels, end]), tf.float32)
+        is_no_text = tf.cast(~np.isin(every, self._tokenizer.of_text), tf.float32)
         marks_before = tf.pad(tf.cumsum(tf.gather(is_mark, inputs.ids)), [[1, 0]])
         bounds = tf.cast(tf.gather(marks_before, inputs.offsets), tf.int32)
         blanks = tf.clip_by_value(bounds[1:] - bounds[:-1] - 1, 0, tf.size(sentinels) - 1)
@@ -101,10 +99,8 @@ class MaskedSpans(BaseTask):
             offsets = length * tf.range(rows + 1)
             states = network.decode(tf.reshape(ids, [-1]), offsets, memory)
             logs = tf.nn.log_softmax(network.logits(tf.gather(states, offsets[1:] - 1)))
-            of_text, of_marks = (
-                logs - 1e9 * is_mark,
-                tf.reduce_logsumexp(logs - 1e9 * (1 - is_mark), 1),
-            )
+            of_text = logs - 1e9 * is_no_text
+            of_marks = tf.reduce_logsumexp(logs - 1e9 * (1 - is_mark), 1)
             best = tf.reduce_max(of_text, 1)
             closes = (spent > 0) & (of_marks > best) | (spent >= _PIECES_PER_BLANK)
             is_open = filled < blanks

@@ -12,13 +12,15 @@ from zoo.core.files import PathLike, atomic
 from zoo.data.formats.detection import evident_format
 from zoo.vectors.word2vec import read_word2vec, write_word2vec
 
-_OF_WORD2VEC = (".txt", ".vec", ".bin")
+
+def is_word2vec(path: PathLike) -> bool:
+    return str(path).removesuffix(".gz").endswith((".txt", ".vec", ".bin"))
 
 
 def write_vectors(path: PathLike, ids: Sequence[bytes], vectors: np.ndarray) -> None:
     """The file's name decides the format."""
-    if (name := str(path).removesuffix(".gz")).endswith(_OF_WORD2VEC):
-        return write_word2vec(path, ids, vectors, binary=name.endswith(".bin"))
+    if is_word2vec(path):
+        return write_word2vec(path, ids, vectors, binary=".bin" in Path(path).suffixes)
     rows = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
     with atomic(path) as temporary:
         pq.write_table(

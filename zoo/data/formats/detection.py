@@ -14,12 +14,8 @@ _END = r"\s*(#.*)?"
 # A tag matches in one way only, or a line that fails at its end would take exponential time.
 _TAG = r"([OBIMESLU]|[BIMESLU]-[^\s\x02]+|(?![BIMESLU]-)[^\s\x02]+-[BIMESLU])"
 _TAGGED_VW = rf"({NUMBER} +){{0,2}}[^\s|,;]* ?(\|[^\s|]* [^|]*)+"
-_GLUE_HEADERS = [
-    {"#1 String", "#2 String"},
-    {"index", "sentence1", "sentence2"},
-    {"index", "question", "sentence"},
-    {"id", "question1", "question2"},
-]
+_ONLY_IN_GLUE = {"#1 String", "old_index"}  # Of MRPC's and STS-B's columns.
+_ALSO_IN_GLUE = {"sentence1", "question1", "question"}
 # The first that most lines match is taken.
 _LINE_PATTERNS = {
     "xdl": r"[^|]*\|[^|]*\|(?=[^|]*@|\|[^|]*@)([^|@]+@[^|]*)?\|([^|@]+@[^|]*)?\|[^|]*\|[^|]*",
@@ -75,13 +71,15 @@ def is_cola(line: str) -> bool:
 
 
 def _is_glue(lines: list[str]) -> bool:
-    """A copy that a CSV writer has saved is not, as its quotes all stand around cells."""
+    """A CSV writer's quotes all stand around cells, so a copy that one has saved is not GLUE's."""
     names = {*lines[0].split("\t")}
     quoted = [cell for line in lines for cell in line.split("\t") if '"' in cell]
     is_saved = quoted and all(re.fullmatch(r'"([^"]|"")*"', cell) for cell in quoted)
     if is_cola(lines[0]):
         return 2 * sum(map(is_cola, lines)) > len(lines)
-    return any(some <= names for some in _GLUE_HEADERS) and not is_saved
+    spans_lines = any(line.count("\t") < lines[0].count("\t") for line in lines)
+    is_known = names & _ONLY_IN_GLUE or (quoted and names & _ALSO_IN_GLUE)
+    return bool(is_known) and len(names) > 3 and not (is_saved or spans_lines)
 
 
 def _whole_words(line: str) -> str:
