@@ -190,13 +190,13 @@ class T5Settings(EncoderSettings):
         "", "A tokenizer.json, vocab.txt or model's name. By default one is learned from the text."
     )
     vocab_size: int = setting(8000, "Of a tokenizer that is learned.", minimum=300)
-    embed_size: int = setting(256, "The width of a new model.", minimum=1)
-    blocks: int = setting(3, "Of a new model's encoder, and of its decoder.", minimum=1)
-    heads: int = setting(4, "Of a new model's attention.", minimum=1)
+    embed_size: int = setting(128, "The width of a new model.", minimum=1)
+    blocks: int = setting(2, "Of a new model's encoder, and of its decoder.", minimum=1)
+    heads: int = setting(2, "Of a new model's attention.", minimum=1)
     dropout: float | None = setting(
         None, "By default 0 in a new model, and as a pretrained one has it.", minimum=0, below=1
     )
-    max_length: int = setting(128, "The pieces of the corpus in a sample.", minimum=8, below=2048)
+    max_length: int = setting(64, "The pieces of the corpus in a sample.", minimum=8, below=2048)
     noise: float = setting(0.15, "The share of the pieces that are masked.", minimum=0.01, below=1)
     span_length: float = setting(3.0, "The mean length of a masked span.", minimum=1)
 
@@ -222,7 +222,7 @@ class T5Settings(EncoderSettings):
 
     @property
     def encoder_rate(self) -> float:  # type: ignore[override]
-        return 3e-4 if self.encoder else 1e-3
+        return 3e-4 if self.encoder else min(0.75 / self.embed_size, 6e-3)
 
 
 @dataclass(frozen=True)

@@ -146,4 +146,6 @@ def starting_point(chosen: T5Settings, corpus: Any) -> Pretrained:
         "d_kv": dim // chosen.heads,
     }
     # As in T5 1.1. Tied logits can grow only with the embeddings, so they learn slowly.
-    return Pretrained(config | {"tie_word_embeddings": False}, tokenizer)
+    config["tie_word_embeddings"] = False
+    # Without it, the blocks soon drown the embeddings, and only the pieces' frequency is learned.
+    return Pretrained(config | {"embedding_scale": 100}, tokenizer)

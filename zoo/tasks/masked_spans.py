@@ -51,12 +51,14 @@ class MaskedSpans(BaseTask):
         """Sentinels and ends are easy to guess, so only the masked text counts."""
         marks = [*self._tokenizer.sentinels, self._tokenizer.end]
         is_text = ~np.isin(observed[0], marks)
-        return [one.numpy()[is_text] for one in observed]
+        assert batch.pieces
+        every = batch.pieces.ids.numpy()
+        return [*(one.numpy()[is_text] for one in observed), every[~np.isin(every, marks)]]
 
     def evaluate(self, collected: Sequence[list[np.ndarray]], names: Sequence[str]) -> Logs:
-        targets, losses, is_right = map(np.concatenate, zip(*collected, strict=True))
-        shares = np.unique(targets, return_counts=True)[1] / len(targets)
-        figures = losses.mean(dtype=np.float64), -shares @ np.log(shares), is_right.mean()
+        targets, losses, is_right, every = map(np.concatenate, zip(*collected, strict=True))
+        unigram = -np.log(np.bincount(every)[targets] / len(every))
+        figures = losses.mean(dtype=np.float64), unigram.mean(), is_right.mean()
         return dict(zip(self.default_metrics(), map(float, figures), strict=True))
 
     @property

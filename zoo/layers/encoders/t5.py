@@ -174,7 +174,8 @@ class T5Network(keras.layers.Layer):
         )
         self.dim, self.start = config["d_model"], config["decoder_start_token_id"]
         shape, layers = [config["vocab_size"], self.dim], config["num_layers"]
-        self.words = self.add_weight("words", shape, initializer=_normal(0.25))
+        self.words = self.add_weight("words", shape, initializer=_normal(0.16))
+        self._scale = config.get("embedding_scale", 1)  # Only a model from scratch has one.
         is_tied = config.get("tie_word_embeddings", True)
         self.head = None if is_tied else Linear(shape[0], None, False, _normal(self.dim**-0.5 / 4))
         self.encoder = T5Stack(config, layers, causal=False)
@@ -187,11 +188,14 @@ class T5Network(keras.layers.Layer):
         )
         return self.logits(self.decode(earlier, targets.offsets, self.encode(inputs)))
 
+    def _embedded(self, ids: tf.Tensor) -> tf.Tensor:
+        return self._scale * tf.gather(self.words, ids)
+
     def encode(self, inputs: Pieces) -> Memory:
-        return self.encoder(tf.gather(self.words, inputs.ids), inputs.offsets), inputs.offsets
+        return self.encoder(self._embedded(inputs.ids), inputs.offsets), inputs.offsets
 
     def decode(self, ids: tf.Tensor, offsets: tf.Tensor, memory: Memory) -> tf.Tensor:
-        return self.decoder(tf.gather(self.words, ids), offsets, memory)
+        return self.decoder(self._embedded(ids), offsets, memory)
 
     def logits(self, states: tf.Tensor) -> tf.Tensor:
         if self.head:
