@@ -40,7 +40,7 @@ def din(**options):
     return zoo.models.DIN(schema, history="seen:item", hidden_units=[16], attention_units=[4])
 
 
-@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("frozen", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_unseen_items_are_scored_by_their_vectors_and_new_ones_come_as_a_delta(
     frozen, cli, tmp_path
 ):
@@ -112,6 +112,7 @@ def test_a_warm_start_reads_the_grown_file_of_vectors(cli, tmp_path):
     assert zoo.load_model(tmp_path / "20").has_rows("item", np.arange(30)).sum() == 20
 
 
+@pytest.mark.slow
 def test_retrieval_finds_a_new_item_by_its_vector(tmp_path):
     random, user = np.random.RandomState(0), np.repeat(np.arange(600), 6)
     views = pd.DataFrame({"user": user, "item": 2 * random.randint(100, size=len(user)) + user % 2})

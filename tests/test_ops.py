@@ -111,12 +111,13 @@ def test_scaled_numbers_and_buckets_equal_the_twin():
 def test_the_kernels_for_older_processors_equal_the_twin_too(switch, flag):
     if flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}, so those kernels are not tested here")
-    names = "attention", "tower", "retrieval_ops"
+    names = "attention", "tower", "retrieval_ops", "encoders"
     files = [__file__, *(Path(__file__).with_name(f"test_{n}.py") for n in names)]
     chosen = (
         "pooling_and_its_gradient or dice_its or (values_and_gradients and units0) or tower_its"
     )
     chosen += " or added_rows or scaled_numbers or retrieval_softmax or retrieval_search"
+    chosen += " or test_a_kernel_equals or mixed_product"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     done = subprocess.run(command, env=os.environ | {switch: "1"}, capture_output=True)
     assert done.returncode == 0, done.stdout
