@@ -102,7 +102,7 @@ def tiny(kind):
         words = ["<pad>", END, "<unk>", *WORDS]
         tokenizer = Tokenizer(models.WordLevel({w: at for at, w in enumerate(words)}, "<unk>"))
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-        tokenizer.add_special_tokens(SENTINELS[::-1])
+        tokenizer.add_special_tokens([*words[:3], *SENTINELS[::-1]])
     else:
         tokenizer = BertWordPieceTokenizer({piece: at for at, piece in enumerate(PIECES)})
     tokenizer.save(str(folder / "tokenizer.json"))

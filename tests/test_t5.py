@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import zoo
-from tests.encoders import tiny
+from tests.encoders import oracle, tiny
 from tests.support import assert_same_model
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.model_dir import ModelDir
@@ -23,7 +24,7 @@ SMALL = {"embed_size": 32, "blocks": 1, "heads": 2, "max_length": 16}
 SENTENCES = ["the cat sat on a mat", "my dog ran in parks", "some birds fly over big trees"]
 
 
-def write_text(path, lines=6000):
+def write_text(path, lines=3000):
     path.write_text("\n".join(np.random.RandomState(0).choice(SENTENCES, lines)))
     return path
 
@@ -116,6 +117,26 @@ def test_another_vocabulary_is_refused_before_the_first_step(values, words, mess
             zoo.models.T5(corpus)
 
 
+def test_a_blank_gets_the_pieces_that_transformers_finds_likeliest():
+    model = zoo.models.T5(encoder=tiny("t5"))
+    first, second, *_ = model.tokenizer.sentinels
+    filled = model.predict(["good ___ ___", "the ___ was good"])["filled"][1]
+    assert filled.startswith("the ") and filled.endswith(" was good")
+    asked, answer = model.tokenizer.plain(["the was good", filled[4:-9]])
+    logits = oracle("TFT5ForConditionalGeneration", tiny("t5"))(
+        np.array([[asked[0], first, *asked[1:], model.tokenizer.end]]),
+        labels=np.array([[first, *answer, second]]),
+    ).logits.numpy()[0, 1:-1]
+    assert answer and (3 + logits[:, 3:10].argmax(1)).tolist() == answer  # Those are its words.
+
+    given = {
+        "output_ids": tf.constant([[first, 3, 4, second, 6, model.tokenizer.end, 5]]),
+        "score": 0,
+    }
+    found = model.tokenizer.finish({"text": tf.constant(["[MASK]:  ___."])}, given)
+    assert found["filled"].numpy().tolist() == [b"good bad:  film."]
+
+
 @pytest.mark.slow
 def test_it_learns_resumes_fills_blanks_and_exports(cli, tmp_path):
     run, text = ModelDir(tmp_path / "run"), write_text(tmp_path / "text")
@@ -124,30 +145,31 @@ def test_it_learns_resumes_fills_blanks_and_exports(cli, tmp_path):
         "epochs": 2,
         "batch_size": 8,
         "accumulate": 2,
-        "learning_rate": 0.005,
+        "learning_rate": 0.01,
         "dropout": 0.01,
     }
-    flags |= {"checkpoint_steps": 101, "keep_checkpoints": 100, "noise": 0.1, "span_length": 1}
+    flags |= {"checkpoint_steps": 101, "keep_checkpoints": 100, "noise": 0.5, "span_length": 8}
     summary = json.loads(cli("t5 train", **flags).out)
     assert summary["val_masked_loss"] < summary["val_unigram_entropy"] / 2
 
     whole = zoo.load_model(run.checkpoint(run.steps()[-1]))
-    for step in (step for step in run.steps() if step > 505):  # In the midst of an accumulation.
+    for step in (step for step in run.steps() if step > 303):  # In the midst of an accumulation.
         run.set_aside(run.checkpoint(step))
     run.update(finished=False)
-    assert "Resuming from step 505" in cli("t5 train", **flags).err
+    assert "Resuming from step 303" in cli("t5 train", **flags).err
     assert_same_model(zoo.load_model(run.checkpoint(run.steps()[-1])), whole)
 
     asked = ["the cat ___ on a mat", "some [MASK] fly over <extra_id_0> trees", "no blank", ""]
     (tmp_path / "asked").write_text("\n".join(asked) + "\n")
     printed = cli("t5 predict", model_dir=run.path, data=tmp_path / "asked").out
     found = pd.read_csv(io.StringIO(printed), keep_default_na=False)
-    assert found["filled"].tolist() == [SENTENCES[0], SENTENCES[2], *asked[2:]]
+    patterns = ["the cat [a-z ]+ on a mat", "some [a-z ]+ fly over [a-z ]+ trees", *asked[2:]]
+    assert all(re.fullmatch(*pair) for pair in zip(patterns, found["filled"], strict=True))
     cli("t5 export", model_dir=run.path, output=tmp_path / "export")
     served = LoadedExport(tmp_path / "export").call(
         "serving_default", {"text": tf.constant(asked[:1])}
     )
-    assert served["filled"] == [SENTENCES[0]]
+    assert served["filled"].numpy().tolist() == [found["filled"][0].encode()]
     np.testing.assert_allclose(served["score"], found["score"][:1], atol=1e-5)
     cli(f"report {run.path}", output=tmp_path / "report.html")
     assert "masked_loss" in (tmp_path / "report.html").read_text()

@@ -222,7 +222,7 @@ class T5Settings(EncoderSettings):
 
     @property
     def encoder_rate(self) -> float:  # type: ignore[override]
-        return 3e-4 if self.encoder else min(0.75 / self.embed_size, 6e-3)
+        return 3e-4 if self.encoder else min(0.4 / self.embed_size, 3e-3)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ from zoo.models.settings import T5Settings
 from zoo.solvers.settings import CoreSettings
 from zoo.tasks.masked_spans import MaskedSpans
 
+_SCHEMA = Schema((), texts=(TEXT,))
+
 
 class T5(EncoderModel):
     """Learns to fill in the blanks of a text. It needs the extra `text`.
@@ -55,7 +57,7 @@ class T5(EncoderModel):
     def __init__(self, corpus: object = None, *, device: str = "auto", **settings: Any) -> None:
         stored, chosen = settings.pop("_pretrained", None), T5Settings.from_dict(settings)
         self.pretrained = stored or starting_point(chosen, corpus)
-        super().__init__(Schema((), texts=(TEXT,)), device=device, **settings)
+        super().__init__(_SCHEMA, device=device, **settings)
         dropout = {} if chosen.dropout is None else {"dropout_rate": chosen.dropout}
         self.encoder = T5Network(self.pretrained.config | dropout)
         self.tokenizer = BlankFiller(self.pretrained.tokenizer, self.schema)
@@ -148,4 +150,6 @@ def starting_point(chosen: T5Settings, corpus: Any) -> Pretrained:
     # As in T5 1.1. Tied logits can grow only with the embeddings, so they learn slowly.
     config["tie_word_embeddings"] = False
     # Without it, the blocks soon drown the embeddings, and only the pieces' frequency is learned.
-    return Pretrained(config | {"embedding_scale": 100}, tokenizer)
+    # A sentinel's state must be drowned, by what stands around it.
+    sentinels = BlankFiller(tokenizer, _SCHEMA).sentinels
+    return Pretrained(config | {"embedding_scale": 100, "sentinels": sentinels}, tokenizer)

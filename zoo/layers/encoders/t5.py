@@ -175,7 +175,9 @@ class T5Network(keras.layers.Layer):
         self.dim, self.start = config["d_model"], config["decoder_start_token_id"]
         shape, layers = [config["vocab_size"], self.dim], config["num_layers"]
         self.words = self.add_weight("words", shape, initializer=_normal(0.16))
-        self._scale = config.get("embedding_scale", 1)  # Only a model from scratch has one.
+        # Only a model from scratch has a scale, and its sentinels have none.
+        self._scales = np.full([shape[0], 1], config.get("embedding_scale", 1), np.float32)
+        self._scales[config.get("sentinels", [])] = 1
         is_tied = config.get("tie_word_embeddings", True)
         self.head = None if is_tied else Linear(shape[0], None, False, _normal(self.dim**-0.5 / 4))
         self.encoder = T5Stack(config, layers, causal=False)
@@ -189,7 +191,7 @@ class T5Network(keras.layers.Layer):
         return self.logits(self.decode(earlier, targets.offsets, self.encode(inputs)))
 
     def _embedded(self, ids: tf.Tensor) -> tf.Tensor:
-        return self._scale * tf.gather(self.words, ids)
+        return tf.gather(self._scales, ids) * tf.gather(self.words, ids)
 
     def encode(self, inputs: Pieces) -> Memory:
         return self.encoder(self._embedded(inputs.ids), inputs.offsets), inputs.offsets
