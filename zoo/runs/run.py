@@ -12,6 +12,7 @@ from zoo.core.errors import InputError
 from zoo.core.settings import Json
 from zoo.embedding.sharding import on_servers
 from zoo.engine.cluster.roles import Role
+from zoo.models.base import Model
 from zoo.models.rows import RowModel
 from zoo.runs.checkpoints import KeepCheckpoints
 from zoo.runs.history import KeepHistory
@@ -50,11 +51,11 @@ class Recipe(abc.ABC):
         """Returns a summary of the run."""
 
 
-def stored_arguments(kind: type[RowModel], run: ModelDir, init_checkpoint: str) -> Json:
+def stored_arguments(kind: type[Model], run: ModelDir, init_checkpoint: str) -> Json:
     """Of the checkpoint that the run goes on from, if there is one."""
-    if not (origin := run.path if run.steps() else init_checkpoint):
+    if not (kind.reads_text and (origin := run.path if run.steps() else init_checkpoint)):
         return {}
-    checkpoint = open_checkpoint(origin, verify=False)
+    checkpoint = open_checkpoint(origin)  # Verified, so that a damaged one is passed over.
     return kind.stored_arguments(checkpoint) if checkpoint.about["model"] == kind.__name__ else {}
 
 
