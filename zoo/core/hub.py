@@ -104,10 +104,11 @@ def find_tokenizer(origin: str) -> str:
     path = Path(origin) if is_file else find_file(origin, "tokenizer.json")
     if not (path := path or find_file(origin, "vocab.txt")):
         raise InputError(f"{origin} has neither a tokenizer.json nor a vocab.txt")
-    options = read_json(str(path.parent) if is_file else origin, "tokenizer_config.json")
+    is_list, home = path.suffix == ".txt", str(path.parent) if is_file else origin
+    options = read_json(home, "tokenizer_config.json") if is_list else {}
     with within(path):
         try:
-            if path.suffix == ".txt":
+            if is_list:
                 lowers = options.get("do_lower_case", True)
                 found: Any = tokenizers.BertWordPieceTokenizer(str(path), lowercase=lowers)
             else:

@@ -38,10 +38,8 @@ class Tokenizer:
 
     def __init__(self, definition: str, schema: Schema, max_length: int | None = None) -> None:
         """Without a `max_length`, any that the definition has holds."""
-        self.library, self.schema = (
-            from_text_extra("tokenizers").Tokenizer.from_str(definition),
-            schema,
-        )
+        self.schema = schema
+        self.library = from_text_extra("tokenizers").Tokenizer.from_str(definition)
         self.library.encode_special_tokens = True  # `[SEP]` in a user's text is text.
         if max_length:
             self.library.enable_truncation(max_length)
@@ -103,7 +101,7 @@ class TokenSplitter(Tokenizer):
 class BlankFiller(Tokenizer):
     """T5's. A sentinel stands for each blank, and the answer has each sentinel and its words."""
 
-    def __init__(self, definition: str, schema: Schema, max_length: int | None = None) -> None:
+    def __init__(self, definition: str, schema: Schema) -> None:
         super().__init__(definition, schema)
         self.end = self.library.token_to_id(END)
         self.sentinels = [self.library.token_to_id(one) for one in SENTINELS]

@@ -132,9 +132,9 @@ class Embedder:
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
             pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)
             pulled.rows[dim], pulled.uses[dim] = rows, uses
-        for name, key in (
-            () if frozen else self.projected.items()
-        ):  # An export's rows are projected.
+        if frozen:  # An export's rows are projected already.
+            return pulled
+        for name, key in self.projected.items():
             if own_uses := pulled.uses.get(self.dims[name]):
                 places = tf.where(own_uses.vocabularies == [*self.dims].index(name))
                 vectors = self.tables[key].pull(tf.gather_nd(own_uses.keys, places))[0]
