@@ -17,6 +17,8 @@ NAMES = (
     "checkpoint",
     "online",
     "serving",
+    "stream",
+    "readers",
     "cluster",
     "cluster_quality",
     "quality",

@@ -9,6 +9,9 @@
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/corpus.h"
 #include "zoo/ops/core/csv.h"
+#include "zoo/ops/core/examples.h"
+#include "zoo/ops/core/frames.h"
+#include "zoo/ops/core/json_lines.h"
 #include "zoo/ops/core/shard_block.h"
 #include "zoo/ops/core/sparse_text.h"
 #include "zoo/ops/core/text_reader.h"
@@ -69,13 +72,50 @@ void Sparse(int mode, Text text) {
   static const std::vector<Field> fields = {
       {Field::kPairs, "features", ' ', 1}, {Field::kKeys, "field_1", 0, 1},
       {Field::kPairs, "ns_a", ' ', 1},     {Field::kGrade, "label", 0, 1},
-      {Field::kText, "ns_a", 0, 1},        {Field::kText, "tag", 0, 1}};
+      {Field::kText, "ns_a", 0, 1},        {Field::kText, "tag", 0, 1},
+      {Field::kText, "importance", 0, 1}};
   static const std::vector<int64_t> queries = {0, 20};
-  const char* formats[] = {"libsvm", "libffm", "vw", "libsvm"};
+  static const std::vector<float> weights = {0.5, 2};
+  const char* formats[] = {"libsvm", mode & 16 ? "libfm" : "libffm", "vw", "libsvm"};
   SparseDialect dialect{formats[mode >> 1 & 3], {"field_2"}, bool(mode & 8)};
   if ((mode >> 1 & 3) == 3) dialect.query_starts = dialect.query_keys = queries;
+  if (mode & 32) dialect.line_starts = queries, dialect.line_weights = weights;
   ParseText(text, mode, 3, 0,
             [&](Text piece, size_t) { return ParseSparse(piece, fields, dialect); });
+}
+
+const std::vector<Field> kNamedFields = {{Field::kNamed, "y", 0, 1, kIdRule, false, {{1, 0}}},
+                                         {Field::kIds, "a", '|', 1},
+                                         {Field::kIdWeights, "w", '|', 1},
+                                         {Field::kIds, "u.b", '|', 1, kIdRule, true, {}, true},
+                                         {Field::kNumbers, "x", 0, 1},
+                                         {Field::kNumbers, "v", ',', 2, kIdRule, true},
+                                         {Field::kText, "a", '|', 1},
+                                         {Field::kGroup, "x", 0, 1}};
+
+void JsonLines(int mode, Text text) {
+  ParseText(text, mode, 2, 3,
+            [&](Text piece, size_t) { return ParseJsonLines(piece, kNamedFields); });
+}
+
+// The parts between bytes 0xfe, in frames. The fuzzer would never guess a checksum.
+std::string Framed(Text records) {
+  std::string frames;
+  const auto append = [&](Text bytes) {
+    const uint32_t crc = MaskedCrc(bytes);
+    frames.append(bytes).append(reinterpret_cast<const char*>(&crc), sizeof crc);
+  };
+  ForEachItem(records, '\xfe', [&](Text record) {
+    const uint64_t length = record.size();
+    append({reinterpret_cast<const char*>(&length), sizeof length}), append(record);
+  });
+  return frames;
+}
+
+void Examples(int mode, Text records) {
+  const auto parse = [](Text piece, size_t) { return ParseExamples(piece, kNamedFields); };
+  const ParsedBlock parsed = ParseFrames(Framed(records), {bool(mode & 1), false}, parse);
+  for (const Samples& samples : parsed.pieces) CheckShape(samples, 2, 3, 1);
 }
 
 void ShardBlock(int, Text block) { CheckShape(DecodeTable(block, {0, {0}, {3}, {4}}), 1, 1, 0); }
@@ -97,6 +137,18 @@ void TextFile(int mode, Text bytes) {
   Holds(read == bytes.size() || bytes.substr(0, 2) == "\x1f\x8b");
 }
 
+// Cut anywhere, a whole file gives each frame once.
+void FramedFile(int mode, Text records) {
+  const std::string frames = Framed(records.substr(0, records.size() - records.size() / 8));
+  const bool is_whole = mode & 1;
+  const std::string path = Saved(is_whole ? frames : frames + std::string(records), ".tfrecord");
+  const int64_t cut = 1 + mode / 2;
+  UnitReader reader({{path, 0, cut, TextRange::kFramed}, {path, cut, 1 << 20, TextRange::kFramed}});
+  size_t read = 0;
+  for (const TextBlock& block : reader.NextWindow(1 << 22)) read += block.text.size();
+  Holds(read == frames.size() || !is_whole);
+}
+
 void Corpus(int mode, Text bytes) {
   const std::vector<int64_t> begins = {0, mode % 8}, ends = {mode / 16, 12};
   const size_t cut = bytes.size() - std::min<size_t>(bytes.size(), 96);
@@ -111,6 +163,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const std::map<std::string, void (*)(int, Text)> targets = {{"csv", Csv},
                                                                      {"xdl", Xdl},
                                                                      {"sparse", Sparse},
+                                                                     {"json_lines", JsonLines},
+                                                                     {"examples", Examples},
+                                                                     {"framed_file", FramedFile},
                                                                      {"shard_block", ShardBlock},
                                                                      {"text_file", TextFile},
                                                                      {"corpus", Corpus}};

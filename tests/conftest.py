@@ -11,6 +11,10 @@ from zoo.cli.main import main
 from zoo.generated import click_log
 
 gc.set_threshold(100_000)  # As `zoo` does: TensorFlow makes many objects, and few cycles.
+# A test that names a bucket and has no mock must not reach a real store.
+for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "CLOUD_STORAGE_EMULATOR_ENDPOINT"):
+    os.environ[name] = "http://127.0.0.1:9"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +39,15 @@ def clicks():
 @pytest.fixture(scope="session")
 def schema(clicks):
     return zoo.Schema.infer(clicks, "click")
+
+
+@pytest.fixture
+def s3():
+    """moto keeps its objects for the whole process, so each test uses names of its own."""
+    from tests.mock_s3 import mock_s3
+
+    with mock_s3() as store:
+        yield store
 
 
 @pytest.fixture

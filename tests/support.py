@@ -140,6 +140,34 @@ def write_csv(frame, path, **options):
     return path
 
 
+def records_of(frame):
+    """Without the cells that are missing."""
+    rows = frame.astype(object).to_dict("records")
+    return [{n: one for n, one in row.items() if one is not None and one == one} for row in rows]
+
+
+def write_json_lines(frame, path):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in records_of(frame)))
+    return path
+
+
+def as_example(row):
+    example = tf.train.Example()
+    for name, cell in row.items():
+        items = cell if isinstance(cell, list) else [cell]
+        items = [one.encode() if isinstance(one, str) else one for one in items]
+        kind = {bytes: "bytes", float: "float"}.get(type(items[0]) if items else None, "int64")
+        getattr(example.features.feature[name], f"{kind}_list").value.extend(items)
+    return example.SerializeToString()
+
+
+def write_examples(frame, path):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for row in records_of(frame):
+            writer.write(as_example(row))
+    return path
+
+
 def write_shards(frame, schema, folder):
     writer = ShardWriter(folder, schema)
     for batch in read(frame, schema, 10**6):

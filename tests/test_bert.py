@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 
 import zoo
 from tests.encoders import reviews, tiny
+from tests.servers import Client
 from tests.support import padded, zoo_process
-from tests.test_serving import Client
 from zoo.artifacts.loaded import LoadedExport
 from zoo.core.errors import InputError
 from zoo.data.kept import read_text

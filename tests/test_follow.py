@@ -13,10 +13,12 @@ import pytest
 import zoo
 from tests.support import assert_same_model
 from zoo.analysis.exported import ExportedModel
+from zoo.artifacts.export import Export
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.files import locked
 from zoo.data.reader import BatchReader
 from zoo.runs.arrivals import Arrivals
+from zoo.runs.publishing import KeepPublishing
 from zoo.runs.trained_files import Trained
 
 pytestmark = pytest.mark.slow
@@ -64,7 +66,33 @@ def test_files_are_trained_on_once_and_only_when_whole(follow, clicks, tmp_path)
     np.testing.assert_allclose(
         served[0], zoo.load_model(tmp_path / "run").predict(clicks), atol=1e-6
     )
-    assert len(list(tmp_path.glob("served/1/deltas/*"))) == 24
+    assert list(tmp_path.glob("served/1/deltas/*"))
+
+
+def test_training_goes_on_while_an_earlier_step_is_published(follow, clicks, tmp_path, monkeypatch):
+    clicks.to_csv(tmp_path / "in/0.csv", index=False)
+    usual, steps, snapshots = Export.write_with, {}, []
+
+    def noting(self, batch, logs):
+        steps[self.model.steps] = self.model.predict(clicks[:50])
+        time.sleep(0.02)
+        self.publish_if_due()
+
+    def slowly(self, path, dense, rows):
+        snapshots.append((path, step := int(dense[-1])))
+        deadline = time.monotonic() + 60
+        while max(steps) < min(step + 5, 40):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        usual(self, path, dense, rows)
+
+    monkeypatch.setattr(KeepPublishing, "on_train_batch_end", noting)
+    monkeypatch.setattr(Export, "write_with", slowly)
+    follow(publish=tmp_path / "served", publish_seconds=0, deltas_per_version=0, keep_versions=99)
+    path, step = snapshots[0]
+    ((_, outputs),) = ExportedModel(path).predict_batches(clicks[:50])
+    np.testing.assert_allclose(outputs["score"], steps[step][:, 0], atol=1e-6)
+    assert step < 35
 
 
 def test_a_run_stopped_within_a_file_goes_on_exactly(follow, clicks, tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 
 import zoo
 from fuzz.stored import TARGETS, is_refused
@@ -203,23 +202,15 @@ def test_a_vw_tag_may_start_with_a_hash(tmp_path):
     assert [row["ns_f"] for row in rows] == [[1, 2], [3], [4]]
 
 
-@pytest.mark.parametrize("kind", ["TFRecord", "gzip", "Feather", "NumPy", "JSON", "binary"])
+@pytest.mark.parametrize("kind", ["Feather", "NumPy", "binary"])
 def test_a_format_that_is_not_read_is_named(kind, clicks, tmp_path):
-    path = tmp_path / "data.npy"
-    if kind in ("TFRecord", "gzip"):
-        example = tf.train.Example()
-        example.features.feature["y"].int64_list.value.append(1)
-        with tf.io.TFRecordWriter(str(path), "GZIP" * (kind == "gzip")) as writer:
-            writer.write(example.SerializeToString())
-    else:
-        writers = {
-            "Feather": clicks.to_feather,
-            "NumPy": lambda path: np.save(path, np.arange(9)),
-            "JSON": lambda path: clicks.to_json(path, orient="records", lines=True),
-            "binary": lambda path: path.write_bytes(b"ab" + random.Random(0).randbytes(9000)),
-        }
-        writers[kind](path)
-    with pytest.raises(zoo.InputError, match=f"this is .*{kind.replace('gzip', 'TFRecord')}"):
+    writers = {
+        "Feather": clicks.to_feather,
+        "NumPy": lambda path: np.save(path, np.arange(9)),
+        "binary": lambda path: path.write_bytes(b"ab" + random.Random(0).randbytes(9000)),
+    }
+    writers[kind](path := tmp_path / "data.npy")
+    with pytest.raises(zoo.InputError, match=f"this is .*{kind}"):
         zoo.Schema.infer(path)
 
 

@@ -71,34 +71,12 @@ def test_sparks_folders(spark_folder):
         assert as_rows(read(data, IDS), IDS) == SPARK_ROWS
 
 
-def test_sparks_folders_on_s3(spark_folder, monkeypatch):
-    import boto3
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    settings = {
-        "ACCESS_KEY_ID": "test",
-        "SECRET_ACCESS_KEY": "test",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    settings |= dict.fromkeys(["REGION", "DEFAULT_REGION"], "us-east-1")
-    url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    settings |= dict.fromkeys(["ENDPOINT_URL", "ENDPOINT_URL_S3"], url)
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    try:
-        client = boto3.client("s3", endpoint_url=url)
-        client.create_bucket(Bucket="bucket")
-        for path in filter(lambda path: path.is_file(), spark_folder.rglob("*")):
-            key = str(path.relative_to(spark_folder.parent))
-            client.put_object(Bucket="bucket", Key=key, Body=path.read_bytes())
-        assert as_rows(read("s3://bucket/logs/", IDS), IDS) == SPARK_ROWS
-        with pytest.raises(zoo.InputError, match="s3://bucket/nothing: no data files"):
-            find_files("s3://bucket/nothing")
-    finally:
-        server.stop()
+def test_sparks_folders_on_s3(spark_folder, s3):
+    s3.put_folder("logs", spark_folder)
+    for data in ("s3://bucket/logs/", "s3a://bucket/logs/dt=*", "s3://bucket/logs/**/*.parquet"):
+        assert as_rows(read(data, IDS), IDS) == SPARK_ROWS
+    with pytest.raises(zoo.InputError, match="s3://bucket/nothing: no data files"):
+        find_files("s3://bucket/nothing")
 
 
 def test_a_bad_cell_or_file_is_named(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import zoo
+from tests.servers import Client
 from tests.support import served_lists, zoo_process
-from tests.test_serving import Client
 from zoo.artifacts import item_index
 from zoo.artifacts.publishing import Publisher
 from zoo.generated import view_log

@@ -97,8 +97,8 @@ def test_near_a_containers_limit_it_saves_and_stops(cli, clicks_csv, monkeypatch
     assert ModelDir(tmp_path / "run").steps() == [7]
 
 
-@pytest.mark.parametrize("place", ["s3://b/run", "gs://b/run", "dbfs:/run"])
-def test_output_to_an_object_store_is_refused(place, cli, clicks_csv, monkeypatch, tmp_path):
+@pytest.mark.parametrize("place", ["abfs://b/run", "dbfs:/run"])
+def test_output_to_an_unknown_store_is_refused(place, cli, clicks_csv, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     run = STORED_RUNS / "lr"
     for words, flags in (
@@ -108,10 +108,10 @@ def test_output_to_an_object_store_is_refused(place, cli, clicks_csv, monkeypatc
         ("lr predict", {"model_dir": run, "data": STORED_RUNS / "log.csv", "output": place}),
         ("data convert", {"input": clicks_csv, "output": place}),
     ):
-        assert "only be in a local folder" in cli(words, fails=True, **flags).err
+        assert "of remote places, only" in cli(words, fails=True, **flags).err
     model = zoo.load_model(run)
     for write in (model.save, model.export, model.publish):
-        with pytest.raises(zoo.InputError, match="only be in a local folder"):
+        with pytest.raises(zoo.InputError, match="of remote places, only"):
             write(place)
     assert list(tmp_path.iterdir()) == [clicks_csv]
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.servers import serving
 from tests.support import labelled_log, write_csv
-from tests.test_serving import serving
 
 LOG = labelled_log(2000)
 SMALL = {"features": "item,user", "embed_size": 4, "hidden_units": 8, "learning_rate": 0.02}

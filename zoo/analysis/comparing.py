@@ -31,16 +31,19 @@ def compare(
             "the scores cannot be compared: the baseline has another --task or other classes, or "
             "only one of the two is a ranker"
         )
-    truth, cells = read_truth(source, schema, [slice_by] if slice_by else [])
+    truth = read_truth(source, schema, [slice_by] if slice_by else [])
     each = [scored_by(model, head, source, truth) for model in models]
-    folds, measure = folds_of(truth.groups), functools.partial(head.metrics_of, names=metrics)
+    folds, measure = (
+        folds_of(truth.scored.groups),
+        functools.partial(head.metrics_of, names=metrics),
+    )
 
     def of(chosen: np.ndarray | slice) -> Json:
         return _figures([one.take(chosen) for one in each], folds[chosen], measure)
 
     figures = of(slice(None))
     if slice_by:
-        figures["slices"] = {value: of(mask) for value, mask in slices(cells[slice_by])}
+        figures["slices"] = {value: of(mask) for value, mask in slices(truth.cells[slice_by])}
     return figures
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.loaded import LoadedExport
+from zoo.artifacts.lookups import request_schema
 from zoo.artifacts.saved_model import input_name, output_names
 from zoo.artifacts.versions import newest
 from zoo.core.errors import InputError
@@ -14,6 +15,7 @@ from zoo.core.files import PathLike
 from zoo.data.batch import Batch
 from zoo.data.inputs import open_source
 from zoo.data.schema import Schema
+from zoo.data.tensors import decode_table
 from zoo.models.unseen import WatchedReader
 from zoo.ops.library import plain_errors
 from zoo.tasks.base import BaseTask, Outputs
@@ -47,7 +49,9 @@ class ExportedModel:
             self._loaded = self._loaded.with_delta(delta)
         if not self._loaded.schema:
             raise InputError(f"{self._loaded.missing_file} is missing; copy the whole export")
-        self.schema = self._loaded.schema.flattened()
+        self.schema = request_schema(
+            self._loaded.schema, self._loaded.export.about.get("joins", {})
+        )
         if self.schema.takes_text or (not self.schema.labels and self.schema.texts):
             raise InputError(
                 f"{folder} is the export of a tagger or a T5, for `zoo serve`; predict from its run"
@@ -68,7 +72,7 @@ class ExportedModel:
             watched, source, schema, batch_size or self.task.scoring_batch_size, [*keep, *spelled]
         )
         for batch in reader.read(scoring=True):
-            columns = _as_request(batch, schema)
+            columns = decode_table(batch.tables[0], schema.flat_layout)
             columns |= {name: batch.kept[:, at] for at, name in enumerate(spelled, len(keep))}
             with plain_errors():
                 request = {input_name(name): column for name, column in columns.items()}
@@ -79,20 +83,6 @@ class ExportedModel:
             )
 
     def has_rows(self, vocabulary: str, ids: np.ndarray) -> np.ndarray:
+        if vocabulary not in self._loaded.export.about.get("dims", [vocabulary]):
+            return np.ones(len(ids), bool)  # It is only the key of a side table.
         return self._loaded.has_rows(vocabulary, ids)
-
-
-def _as_request(batch: Batch, schema: Schema) -> dict[str, tf.Tensor]:
-    table, layout, columns = batch.tables[0], schema.flat_layout, {}
-    for slot, feature in enumerate(layout.id_features):
-        ids, offsets, weights = table.lists.select([slot], len(layout.id_features), batch.size)
-        text = tf.RaggedTensor.from_row_splits(tf.strings.as_string(ids), offsets)
-        columns[feature.name] = (
-            text.to_tensor("") if feature.is_list else text.to_tensor("", shape=[None, 1])[:, 0]
-        )
-        if feature.weights:
-            columns[feature.weights] = text.with_values(weights).to_tensor(0.0)
-    for feature in layout.number_features:
-        numbers = tf.gather(table.numbers, layout.number_columns([feature]), axis=1)
-        columns[feature.name] = numbers if feature.is_list else numbers[:, 0]
-    return columns

@@ -222,7 +222,7 @@ def _check_bundles(prefixes: tuple[Path, ...], identities: tuple[object, ...]) -
 def open_checkpoint(path: PathLike, *, verify: bool = True) -> Checkpoint:
     """Of a `model_dir`: its chosen one, or if that is damaged, the one before it."""
     run = ModelDir(path)
-    return first_whole(run.by_preference(), verify=verify) if run.has_run else Checkpoint(path)
+    return first_whole(run.by_preference(), verify=verify) if run.has_run else Checkpoint(run.path)
 
 
 def first_whole(paths: list[Path], *, verify: bool = True) -> Checkpoint:

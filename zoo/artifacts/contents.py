@@ -8,9 +8,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from zoo.artifacts.lookups import Lookup
 from zoo.artifacts.versions import PRECISIONS
 from zoo.core.errors import unknown
+from zoo.core.scratch import ScratchFile
 from zoo.core.settings import Json
+from zoo.data.inputs import keyed_tables
+from zoo.data.options import Joins
 from zoo.data.schema import Schema
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.frozen import RowFormat, Rows
@@ -39,6 +43,7 @@ class Contents:
         of_nets = {id(weight) for weight in projections.weights} if projections else ()
         self.variables = [*(one for one in variables if id(one) not in of_nets), embedder.steps]
         self.files, self.notes = dict[str, str](), Json()  # For assets.extra, and its manifest.
+        self.lookups: list[Lookup] = []
         self.formats = {}
         for dim in (dim for dim in embedder.tables if dim >= STATISTICS):
             widths = [part.width for part in embedder.tables[dim].parts]
@@ -52,6 +57,12 @@ class Contents:
         self.least_counts = np.array([drop_below * (name in rare) for name in embedder.dims])
         recipe = json.dumps([schema.to_dict(), made_by, precision], sort_keys=True)
         self.recipe = hashlib.blake2b(recipe.encode(), digest_size=16).hexdigest()
+
+    def joining(self, joins: Joins | None) -> "Contents":
+        for table in keyed_tables(joins) if joins else ():
+            self.lookups.append(lookup := Lookup(table, self.schema))
+            self.notes.setdefault("joins", {})[lookup.key] = lookup.about()
+        return self
 
     def rows(self, dim: int) -> Iterator[Rows]:
         for rows, vocabularies in self._stored_rows(dim):
@@ -86,3 +97,23 @@ class Contents:
             "dense": [[one.dtype.name, one.shape.as_list()] for one in self.variables],
             **self.notes,
         }
+
+
+class Snapshot(Contents):
+    """Contents as they are now, to be written while training goes on. The rows wait on disk."""
+
+    def __init__(self, live: Contents) -> None:
+        vars(self).update(vars(live))
+        self.variables = [tf.constant(one.numpy()) for one in live.variables]
+        self._chunks = {dim: list[ScratchFile]() for dim in live.formats}
+        for dim, chunks in self._chunks.items():
+            for rows in live.rows(dim):
+                chunks.append(file := ScratchFile())
+                with file.path.open("wb") as stream:
+                    for array in rows:
+                        np.save(stream, array)
+
+    def rows(self, dim: int) -> Iterator[Rows]:
+        for file in self._chunks[dim]:
+            with file.path.open("rb") as stream:
+                yield np.load(stream), np.load(stream)

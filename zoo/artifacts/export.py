@@ -17,7 +17,7 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -104,6 +104,14 @@ class Export:
                 check_version(file, self.about["version"], VERSION)
                 msgspec.convert(self.about, _Manifest)
                 self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
+
+    def is_of(self, manifest: Mapping[str, Any]) -> bool:
+        """Whether its graph suits a model with this manifest."""
+        names = {*manifest, "joins"}
+        return all(self.about.get(name) == manifest.get(name) for name in names)
+
+    def is_unchanged(self) -> bool:
+        return (self.path / GRAPH).exists() and Export(self.path).about == self.about
 
     @property
     def index_path(self) -> Path:
@@ -194,9 +202,17 @@ class Export:
         """An export with the same graph, whose variables hold the deltas too."""
         if not (delta := self.combined_deltas()):
             raise InputError(f"{self.path} has no deltas to fold")
-        values = {f"dense/{at}{_VALUE}": array for at, array in enumerate(delta.dense)}
+        self.write_with(
+            path, delta.dense, lambda dim: [merged(self.base_rows(dim), delta.rows[dim])]
+        )
+
+    def write_with(
+        self, path: Path, dense: Sequence[Any], rows: Callable[[int], Iterable[Rows]]
+    ) -> None:
+        """An export with the same graph, and other weights."""
+        values = {f"dense/{at}{_VALUE}": array for at, array in enumerate(dense)}
         for dim, format in self.formats.items():
-            arrays = format.arrays([merged(self.base_rows(dim), delta.rows[dim])])
+            arrays = format.arrays(rows(dim))
             values |= {self._table_name(dim, name): array for name, array in arrays.items()}
         items = values[self._table_name(ITEM_VECTORS, "weights")] if self.has_index else None
         names = [name for name, _ in tf.train.list_variables(self._variables())]

@@ -5,6 +5,7 @@ schema.yaml          an editable copy of the schema, for `--config`
 history.json         its curves, as history.py has them
 trials.json          after `tune`: what it tried, as trials.py has it
 best.yaml            and the best settings, for `--config`
+first_messages       after --follow on a topic: those that showed their format
 checkpoints/step-N/  the latest few, and the best
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, locked, remove, remove_leftovers, require_local, write_text
+from zoo.core.files import PathLike, local, locked, remove, remove_leftovers, rename, write_text
 from zoo.core.settings import Json, check_version
 from zoo.data.inputs import TAGGED_FORMATS
 
@@ -25,8 +26,7 @@ VERSION = 1
 
 class ModelDir:
     def __init__(self, path: PathLike) -> None:
-        require_local(path)
-        self.path = Path(path)
+        self.path = local(path)
         self._updating = threading.Lock()
         self.record_path = self.path / "run.json"
         self.schema_path = self.path / "schema.yaml"
@@ -54,6 +54,14 @@ class ModelDir:
         """What it was trained on, unless such files say so themselves."""
         format = self.read()["request"].get("format") if self.has_run else None
         return None if format in ("parquet", "shards", *TAGGED_FORMATS) else format
+
+    @property
+    def reading(self) -> Json:
+        """The settings by which its data was read, for the commands that read more of it."""
+        record = self.read() if self.has_run else {"request": {}}
+        found = {name: record["request"].get(name) for name in ("columns", "label_from")}
+        found |= {"format": self.data_format, "join": record.get("join")}
+        return {name: one for name, one in found.items() if one}
 
     def update(self, **entries: Any) -> None:
         with self._updating:
@@ -85,7 +93,7 @@ class ModelDir:
     def set_aside(self, checkpoint: Path) -> None:
         aside = checkpoint.with_name(f"damaged-{checkpoint.name}")
         remove(aside)
-        checkpoint.rename(aside)
+        rename(checkpoint, aside)
 
     def prune(self, latest: int) -> None:
         """Keeps that many checkpoints and the best, and clears what a crash left half written."""

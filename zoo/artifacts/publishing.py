@@ -12,9 +12,10 @@ import numpy as np
 
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.export import ITEM_VECTORS, MANIFEST, Delta, Export, find_sorted, merged
+from zoo.artifacts.rollout import Rollout
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, identity, locked, remove, remove_leftovers, require_local
+from zoo.core.files import PathLike, identity, local, locked, remove, remove_leftovers
 from zoo.embedding.frozen import Rows
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,7 @@ class Publisher:
     may have been resumed from an earlier step, or have dropped rows."""
 
     def __init__(self, folder: PathLike) -> None:
-        require_local(folder)
-        self.folder = Path(folder)
+        self.folder = local(folder)
         self._head: _Head | None = None
         if (self.folder / GRAPH).exists() or self.folder.is_file():
             raise InputError(
@@ -68,12 +68,13 @@ class Publisher:
         return Export(newest(self.folder)).last_delta() if versions(self.folder) else 0
 
     def prune(self, keep: int) -> None:
-        """Removes the older versions."""
+        """Removes the older versions, but for those that have a label."""
         with locked(self.folder, f"another process is publishing to {self.folder}"):
+            labelled = Rollout.of(self.folder).labels.values()
             old = [
                 one
-                for one in list(versions(self.folder).values())[:-keep]
-                if any(one.glob(f"*/{MANIFEST}"))
+                for number, one in list(versions(self.folder).items())[:-keep]
+                if any(one.glob(f"*/{MANIFEST}")) and number not in labelled
             ]
             for path in old:
                 remove(path)
@@ -83,9 +84,10 @@ class Publisher:
             return None
         try:
             export, head = Export(newest(self.folder)), self._head
-            wanted = contents.manifest()
-            if {name: export.about.get(name) for name in wanted} != wanted:
-                raise InputError(f"{export.path} has another schema or other settings")
+            if not export.is_of(contents.manifest()):
+                raise InputError(
+                    f"{export.path} has another schema, other settings or other side tables"
+                )
             if head and (head.export.about, head.files) == (export.about, _delta_files(export)):
                 return head
             return _read_head(export)

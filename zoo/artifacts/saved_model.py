@@ -11,6 +11,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
 from zoo.artifacts.export import EXTRA, SCHEMA, write_manifest
+from zoo.artifacts.lookups import request_schema
 from zoo.artifacts.versions import GRAPH
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, atomic, require_replaceable
@@ -40,9 +41,35 @@ def export_model(
     root = tf.Module()
     root.tables, root.dense = list(frozen.values()), contents.variables
     manifest = contents.manifest() | {"takes_empty_lists": True}
-    write_saved_model(
-        path, root, signatures(frozen), contents.schema, manifest, contents.write_extras
-    )
+    offered = signatures(frozen)
+    if contents.lookups:
+        root.sides = [lookup.variables() for lookup in contents.lookups]
+        offered = _by_keys(offered, contents, root.sides)
+    write_saved_model(path, root, offered, contents.schema, manifest, contents.write_extras)
+
+
+def _by_keys(given: Signatures, contents: Contents, sides: list[list[tf.Variable]]) -> Signatures:
+    """`serving_columns` still takes every column, for ids that the side tables lack."""
+    schema = request_schema(contents.schema, contents.notes["joins"])
+    by_columns, all_specs = given["serving_default"]
+    specs = {n: one for n, one in all_specs.items() if n not in contents.schema.input_columns}
+    specs |= input_specs(schema.features)
+
+    def joined(signature: Signature) -> Signature:
+        def score(columns: Mapping[str, tf.Tensor]) -> Mapping[str, tf.Tensor]:
+            for lookup, variables in zip(contents.lookups, sides, strict=True):
+                columns = {**columns, **lookup.columns(variables, columns[lookup.key])}
+            return signature(columns)
+
+        return score
+
+    def from_examples(columns: Mapping[str, tf.Tensor]) -> Mapping[str, tf.Tensor]:
+        return joined(by_columns)(parse_examples(columns["examples"], schema))
+
+    return {"serving_columns": given["serving_default"]} | {
+        name: (from_examples, own) if name == "serving_examples" else (joined(signature), specs)
+        for name, (signature, own) in given.items()
+    }
 
 
 def column_signatures(schema: Schema, score: Callable[[Batch], dict[str, tf.Tensor]]) -> Signatures:

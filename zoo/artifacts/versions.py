@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, require_local
+from zoo.core.files import PathLike, local
 
 GRAPH = "saved_model.pb"
 PRECISIONS = ("float32", "float16", "int8")  # That an export's rows may have.
@@ -11,8 +11,7 @@ PRECISIONS = ("float32", "float16", "int8")  # That an export's rows may have.
 
 def versions(folder: PathLike) -> dict[int, Path]:
     """The folder's numbered exports, the newest last. An export by itself is its only version."""
-    require_local(folder)
-    path = Path(folder)
+    path = local(folder)
     if (path / GRAPH).exists():
         return {int(path.name) if path.name.isdecimal() else 1: path}
     found = [one.parent for one in path.glob(f"*/{GRAPH}") if one.parent.name.isdecimal()]

@@ -11,6 +11,7 @@ from pathlib import Path
 from zoo.cli.flags import read_flags
 from zoo.cli.model_commands import model_program
 from zoo.core.errors import InputError, TrainingError
+from zoo.core.files import local
 from zoo.core.settings import Settings, setting
 from zoo.models.registry import MODELS
 
@@ -30,7 +31,7 @@ def demo(arguments: Sequence[str]) -> None:
     if not (settings := read_flags("zoo demo", summary, arguments, DemoSettings)):
         return
     with contextlib.ExitStack() as stack:
-        folder = Path(settings.output or stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = local(settings.output or stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; name a new --output")

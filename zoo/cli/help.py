@@ -11,7 +11,8 @@ SECTIONS = {
     "": """train input edges model model_dir data query output user item items users
         top id text image encoder label task valid ignore group trials
         epochs config""",
-    "Data": "format encoding features add_features weight crosses vocabulary max_bad_rows",
+    "Data": """format encoding columns positive label_from join features add_features weight
+        crosses vocabulary max_bad_rows""",
     _OWN: "",
     "Training": """batch_size patience forget shuffle seed init_checkpoint negative_rate compress
         defaults_version""",
@@ -20,11 +21,11 @@ SECTIONS = {
         sparse_schedule initial_accumulator init_scale l1 l2 mba wide_optimizer wide_learning_rate
         wide_l1 wide_l2""",
     "Checkpoints": "checkpoint_steps checkpoint_seconds keep_checkpoints",
-    "Following a folder": "follow settle_seconds idle_seconds",
+    "Following a folder or a topic": "follow settle_seconds idle_seconds kafka_config",
     "Admission and expiry": """admit_count admit_probability admit_memory_mb expire_steps
         expire_time time max_rows""",
     "Publishing": """publish delta publish_seconds deltas_per_version keep_versions precision
-        drop_below""",
+        drop_below optional""",
     "This process": "threads device store expected_rows profile",
 }
 _FEW_FLAGS = 20  # Need no headings.

@@ -26,6 +26,7 @@ from zoo.core.errors import (
 )
 from zoo.core.memory import is_out_of_memory, out_of_memory
 from zoo.core.runtime import leave_out_keras_3
+from zoo.core.scratch import with_urls
 from zoo.models.registry import MODELS
 from zoo.models.settings import T5Settings
 from zoo.solvers.settings import RetrievalSettings, SkipGramSettings
@@ -40,6 +41,7 @@ _TOOLS = {
     "inspect": (tools.inspect, "show a model's rows, memory, admissions and evictions"),
     "report": (tools.report, "write a page of curves, slices and times on some runs"),
     "serve": (tools.serve, "serve exports and their deltas over REST and gRPC"),
+    "rollout": (tools.rollout, "label served versions, and give a canary its share of the traffic"),
     "fold": (tools.fold, "fold an export's deltas into a new version"),
     "launch": (tools.launch, "train on a local cluster of workers and parameter servers"),
     "demo": (demo, "train, evaluate and export a model on a generated click log"),
@@ -78,8 +80,14 @@ def _tune_our_process() -> None:
         leave_out_keras_3()
 
 
+class _WithUrls(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_urls(super().format(record))
+
+
 def run_program(program: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> None:
     log, handler = logging.getLogger("zoo"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_WithUrls())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False

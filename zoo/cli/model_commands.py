@@ -1,5 +1,6 @@
 """A model's commands. TensorFlow loads only once the flags have been checked."""
 
+import dataclasses
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -9,15 +10,19 @@ from typing import Any, NamedTuple
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.remembered import as_in_training
 from zoo.artifacts.versions import versions
 from zoo.cli.flags import choose_command, require
-from zoo.core.errors import InputError, unknown, within
+from zoo.core.errors import InputError, listed, unknown, within
 from zoo.core.files import find_files
 from zoo.core.memory import out_of_memory, require_room_to_start, ulimits
+from zoo.core.remote import is_remote
 from zoo.core.runtime import limit_threads
+from zoo.core.scratch import with_urls
 from zoo.core.settings import Json, Settings, read_config, setting
 from zoo.data.csv_output import frame_columns, write_csv
 from zoo.data.inputs import Files
+from zoo.data.options import join_pairs, label_conditions, spelled_conditions
 from zoo.data.schema import Schema
 from zoo.data.units import Order
 from zoo.engine.cluster.roles import CHIEF, find_role
@@ -74,7 +79,8 @@ def model_program(
 
 def print_json(result: Json) -> None:
     """JSON has no NaN, so a metric that does not exist is null."""
-    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)), flush=True)
+    plain = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(with_urls(json.dumps(plain)), flush=True)
 
 
 def read_train_flags(
@@ -101,7 +107,12 @@ def read_train_flags(
             for group in (kind, model.settings):
                 group.check_each(config)
     settings = kind.pick(config | given)
-    if (role := find_role()) and role.job != CHIEF:
+    if (role := find_role()) and is_remote(settings.model_dir):
+        raise InputError(
+            "a cluster's servers write its checkpoints, so its --model_dir must be a folder that "
+            "all its machines mount. Its data and --publish may be remote"
+        )
+    if role and role.job != CHIEF:
         require(settings, "model_dir")
         limit_threads(settings.threads)
         from zoo.runs.members import serve
@@ -109,6 +120,8 @@ def read_train_flags(
         serve(role, ModelDir(settings.model_dir))
     inherited = _inherited(settings, model.settings)
     model_settings = model.settings.pick(chosen := inherited | config | given)
+    if chosen.get("label_from") and issubclass(kind, TrainSettings):
+        chosen |= _named_conditions(kind.pick(chosen), config.get("schema"))
     for name in model.settings.fixed_names if inherited else ():
         if getattr(model_settings, name) != (stored := inherited.get(name, "")):
             raise InputError(f"--{name} cannot change, as --init_checkpoint has {stored!r}")
@@ -124,6 +137,23 @@ def read_train_flags(
     return kind.pick(chosen), model_settings, config
 
 
+def _named_conditions(settings: TrainSettings, schema: Schema | None) -> Json:
+    """So that `label_from` alone says which labels it makes."""
+    labels = [name.strip() for name in (settings.label or "").split(",") if name.strip()]
+    if not (labels or schema) and settings.init_checkpoint:
+        run = ModelDir(settings.model_dir)
+        about = open_checkpoint(run.path if run.steps() else settings.init_checkpoint, verify=False)
+        schema = Schema.from_dict(about.about["schema"])
+    labels = labels or list(schema.labels if schema else ())
+    conditions = label_conditions(settings.label_from, labels)
+    for name in (name for name in conditions if labels and name not in labels):
+        raise InputError(
+            f"--label_from makes {name!r}, which is not among the labels {listed(labels)}"
+        )
+    named = {"label_from": spelled_conditions(conditions)}
+    return named if labels else named | {"label": ",".join(conditions)}
+
+
 def _inherited(settings: RunSettings, kind: type[CommonSettings]) -> Json:
     """Once the run has a checkpoint, that has them too, and the first may be gone."""
     if not settings.init_checkpoint:
@@ -134,7 +164,7 @@ def _inherited(settings: RunSettings, kind: type[CommonSettings]) -> Json:
     about = open_checkpoint(origin.path, verify=False).about
     if ("events" in about["schema"]) != issubclass(kind, RetrievalSettings):
         raise InputError(f"{origin.path} holds a {about['model']}, which is of another kind")
-    return kind.from_checkpoint(about["settings"]) | {"format": origin.data_format}
+    return kind.from_checkpoint(about["settings"]) | {"format": None} | origin.reading
 
 
 def _train(model: ModelSpec, given: Json) -> None:
@@ -188,19 +218,18 @@ def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     return loader(stored.path, device=settings.device, store=settings.store)
 
 
-def _data(settings: ScoringSettings | ImportanceSettings | WeightsSettings) -> Files:
+def _data(settings: ScoringSettings | ImportanceSettings | WeightsSettings, given: Json) -> Files:
     require(settings, "data", "model_dir")
-    find_files(settings.data)
-    format = settings.format or ModelDir(settings.model_dir).data_format
-    if isinstance(settings, WeightsSettings):
-        return Files(settings.data, format, encoding=settings.encoding)
-    return settings.data_in(settings.data, format)
+    is_labelled = isinstance(settings, EvalSettings | ImportanceSettings)
+    chosen = as_in_training(settings, ModelDir(settings.model_dir), settings.data, given)
+    files = chosen.data_in(settings.data, chosen.format)
+    return files if is_labelled else dataclasses.replace(files, label_from="")
 
 
 def _eval(model: ModelSpec, given: Json) -> None:
     """prints the metrics on labelled data, as JSON"""
     settings = EvalSettings(**given)
-    data, loaded = _data(settings), load(model, settings)
+    data, loaded = _data(settings, given), load(model, settings)
     from zoo.analysis.comparing import compare
     from zoo.models.arguments import Labelled, evaluated_schema
     from zoo.tasks.metrics import METRIC_NAMES, needs_groups
@@ -212,7 +241,7 @@ def _eval(model: ModelSpec, given: Json) -> None:
             if not loaded.task.has_metric(name.lower()):
                 known = [
                     *loaded.task.default_metrics(),
-                    *METRIC_NAMES * (not loaded.schema.targets),
+                    *METRIC_NAMES * (not loaded.schema.other_tasks),
                 ]
                 raise unknown("metric", name, list(dict.fromkeys(known)))
         loaded.compile(metrics=list(settings.metrics))
@@ -236,7 +265,7 @@ def _eval(model: ModelSpec, given: Json) -> None:
 def _predict(model: ModelSpec, given: Json) -> None:
     """writes a score for each sample, as CSV"""
     settings = PredictSettings(**given)
-    data = _data(settings)
+    data = _data(settings, given)
     require_other_file(settings.output, settings.data)
     if settings.trace and settings.explain:
         raise InputError("give --trace or --explain, not both")
@@ -260,7 +289,7 @@ def _predict(model: ModelSpec, given: Json) -> None:
 def _importance(model: ModelSpec, given: Json) -> None:
     """writes how much the model relies on each feature, as CSV"""
     settings = ImportanceSettings(**given)
-    data = _data(settings)
+    data = _data(settings, given)
     require_other_file(settings.output, settings.data)
     loaded = load(model, settings)
     from zoo.models.base import Model  # A user's model may have a layer of the method's name.
@@ -272,7 +301,7 @@ def _importance(model: ModelSpec, given: Json) -> None:
 def _weights(model: ModelSpec, given: Json) -> None:
     """writes the weights other than 0 by feature and id, as CSV"""
     settings = WeightsSettings(**given)
-    data = _data(settings) if settings.data else None
+    data = _data(settings, given) if settings.data else None
     require_other_file(settings.output, settings.data)
     chunks = map(frame_columns, load(model, settings).coefficient_chunks(data))
     write_csv(settings.output, ["feature", "id", "weight"], chunks, numbers=["weight"])
@@ -280,7 +309,8 @@ def _weights(model: ModelSpec, given: Json) -> None:
 
 def require_other_file(output: str, data: Sequence[str]) -> None:
     local = [path for path in (find_files(data) if data else []) if isinstance(path, Path)]
-    if Path(output).is_file() and any(map(Path(output).samefile, local)):
+    is_same = Path(output).is_file() and any(map(Path(output).samefile, local))
+    if is_same or (is_remote(output) and data and output in map(str, find_files(data))):
         raise InputError(f"--output={output} would overwrite the input")
 
 
@@ -294,11 +324,16 @@ def with_vectors(loaded: Any, settings: DestinationSettings) -> Any:
 def _export(model: ModelSpec, given: Json) -> None:
     """writes a SavedModel for TensorFlow Serving"""
     settings = ExportSettings(**given)
+    require(settings, "model_dir")
     options = RowExportSettings.pick(given).to_dict(defaults=False)
     options |= {"delta": True} if settings.delta else {}
+    pairs = settings.join if "join" in given else ModelDir(settings.model_dir).reading.get("join")
+    options |= {"join": join_pairs(pairs)} if pairs else {}
     if (options or settings.vectors) and not issubclass(model.settings, CoreSettings):
         raise InputError(f"this model's export has no {min(options, default='vectors')}")
     loaded = with_vectors(load(model, settings), settings)
+    if settings.optional:
+        loaded.use_schema(loaded.schema.with_optional(settings.optional))
     write = loaded.publish if settings.publish else loaded.export
     log.info(
         "Exported to %s", write(settings.publish or settings.output, **options) or settings.output

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.remembered import as_in_training
 from zoo.cli.flags import require
 from zoo.cli.model_commands import (
     Commands,
@@ -50,17 +51,16 @@ def _load(model: ModelSpec, settings: CatalogueSettings) -> Any:
     if settings.beam and "beam" not in model.settings.names():
         raise InputError("--beam is for tdm; this model scores every item")
     loaded = load(model, settings, **({"beam": settings.beam} if settings.beam else {}))
-    loaded.describe(items=settings.data_in(settings.items, None) if settings.items else None)
+    loaded.describe(items=settings.table_in(settings.items) if settings.items else None)
     return loaded
 
 
 def _load_with_log(model: ModelSpec, settings: ListSettings) -> tuple[Any, Any]:
     require(settings, "data", "model_dir")
     find_files([*settings.data, *settings.users, *settings.items])
-    loaded, format = _load(model, settings), ModelDir(settings.model_dir).data_format
-    events = settings.events_in(
-        settings.data, loaded.schema, settings.format or format, items=False
-    )
+    settings = as_in_training(settings, ModelDir(settings.model_dir), settings.data)
+    loaded = _load(model, settings)
+    events = settings.events_in(settings.data, loaded.schema, settings.format, items=False)
     return loaded, events
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,12 +13,15 @@ from typing import Any
 from zoo.analysis import tables
 from zoo.analysis.report.settings import ReportSettings
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.rollout import Rollout
+from zoo.artifacts.versions import newest, versions
 from zoo.cli.flags import HELP_FLAGS, parse_flags, read_flags, require, with_bare_words
 from zoo.cli.model_commands import Commands, ConfigFlag, ModelSpec, model_program, print_json
 from zoo.core.errors import InputError, unknown
-from zoo.core.files import find_files
+from zoo.core.files import find_files, place_of
 from zoo.core.hub import WEIGHTS, find_file, find_tokenizer
 from zoo.core.runtime import limit_threads
+from zoo.core.scratch import with_urls
 from zoo.core.settings import Json, Settings, read_config, setting
 from zoo.engine.cluster.launcher import LaunchSettings, launch_cluster
 from zoo.models.registry import MODELS, built_in_class
@@ -35,6 +39,43 @@ class _InspectSettings(Settings):
 @dataclass(frozen=True)
 class _FoldSettings(Settings):
     model: str = setting("", "A folder of numbered versions.")
+
+
+@dataclass(frozen=True)
+class _RolloutSettings(Settings):
+    model: str = setting("", "A folder of numbered versions.")
+    labels: tuple[str, ...] | None = setting(
+        None, "All the labels, as in stable:3,canary:4. Without the flag, they stay as they are."
+    )
+    canary_share: float | None = setting(
+        None, "Of the requests that name no version, from 0 to 1. New --labels set it to 0."
+    )
+
+
+def rollout(arguments: Sequence[str]) -> None:
+    """labels a folder's versions, and gives a canary its share. Running servers follow"""
+    if not (settings := read_flags("zoo rollout", rollout.__doc__, arguments, _RolloutSettings)):
+        return
+    require(settings, "model")
+    present, folder = versions(settings.model), newest(settings.model).parent
+    if folder != place_of(settings.model):
+        raise InputError(f"{settings.model} is one export; name the folder of numbered ones")
+    chosen = Rollout.of(folder) if settings.labels is None else Rollout(_labels(settings.labels))
+    if settings.canary_share is not None:
+        chosen = Rollout(chosen.labels, settings.canary_share)
+    if (settings.labels, settings.canary_share) != (None, None):
+        for absent in {*chosen.labels.values()} - {*present}:
+            raise InputError(f"{settings.model} has no version {absent}; it has {[*present]}")
+        chosen.save(folder)
+    print_json({"versions": [*present], **chosen.to_dict()})
+
+
+def _labels(pairs: Sequence[str]) -> Json:
+    split = [re.split("[:=]", pair, maxsplit=1) for pair in pairs]
+    for pair, parts in zip(pairs, split, strict=True):
+        if len(parts) != 2 or not parts[1].isdecimal():
+            raise InputError(f"labels: {pair!r} is not LABEL:VERSION")
+    return {label: int(version) for label, version in split}
 
 
 def inspect(arguments: Sequence[str]) -> None:
@@ -85,7 +126,7 @@ def fold(arguments: Sequence[str]) -> None:
         require(settings, "model")
         from zoo.artifacts.publishing import Publisher
 
-        print(Publisher(settings.model).fold())
+        print(with_urls(str(Publisher(settings.model).fold())))
 
 
 def launch(arguments: Sequence[str]) -> None:

@@ -5,9 +5,14 @@ import itertools
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
+from zoo.core.scratch import with_urls
+
 
 class InputError(ValueError):
     """A mistake in data, settings or usage. The message says where, why and what to do."""
+
+    def __str__(self) -> str:
+        return with_urls(super().__str__())
 
 
 class DamagedError(InputError):

@@ -1,4 +1,7 @@
-"""Finding users' files, and writing ours so that a crash leaves nothing half done."""
+"""Finding users' files, and writing ours so that a crash leaves nothing half done.
+
+Any place may be a URL of remote.py. It is then worked on through its copy in mirror.py.
+"""
 
 import ctypes
 import errno
@@ -12,12 +15,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from zoo.core import markers, mirror, remote
 from zoo.core.errors import InputError
 from zoo.core.lakes import current_files
-from zoo.core.remote import SCHEMES, DataPath, list_remote
+from zoo.core.remote import SCHEMES, DataPath, RemoteFile, is_remote
 
 PathLike = str | os.PathLike[str]
 SCHEMA_FILE = "_schema.yaml"  # It marks a folder that `zoo data` wrote.
+CORPUS_SUFFIXES = (".idx", ".bin", ".vocab", ".meta.json")
+SIDE_ENDINGS = (".query", ".query.gz", ".weight", ".weight.gz")
+_FEW_LOOKUPS = 64
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
@@ -32,14 +39,70 @@ def find_files(patterns: PathLike | Sequence[PathLike]) -> list[DataPath]:
     return found
 
 
+def local_files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    return fetched(find_files(patterns))
+
+
+def fetched(files: Sequence[DataPath]) -> list[Path]:
+    """A remote file is copied here, with those beside it that are read along with it."""
+    distant = [file for file in files if isinstance(file, RemoteFile)]
+    beside = {name for file in distant for name in companions(file.uri)}
+    beside -= {file.uri for file in distant}
+    looked_in = beside if len(beside) <= _FEW_LOOKUPS else {n.rpartition("/")[0] for n in beside}
+    found = (file for url in looked_in for file in remote.list_remote(url).values())
+    mirror.fetch([*distant, *(file for file in found if file.uri in beside)])
+    return [file if isinstance(file, Path) else mirror.copy_of(file.uri) for file in files]
+
+
+def companions(name: str) -> list[str]:
+    """What may stand beside a file: LightGBM's group sizes and weights, or the rest of a corpus."""
+    if name.endswith(CORPUS_SUFFIXES[:2]):
+        return [name[:-4] + suffix for suffix in CORPUS_SUFFIXES if not name.endswith(suffix)]
+    stems = dict.fromkeys([name, re.sub(r"\.(gz|zst|bz2)$", "", name)])
+    return [stem + ending for stem in stems for ending in SIDE_ENDINGS]
+
+
+def place_of(target: PathLike) -> Path:
+    """Where to write it. For a URL, that is its local copy, which may be out of date."""
+    require_known(target)
+    return mirror.copy_of(str(target)) if is_remote(target) else Path(target)
+
+
+def local(target: PathLike) -> Path:
+    """Where to read it. For a URL, that is a fresh copy."""
+    return mirror.pull(str(target)) if is_remote(target) else place_of(target)
+
+
+def _expand_remote(pattern: str) -> Sequence[DataPath]:
+    folder, wildcards = remote.split_pattern(pattern)
+    try:
+        listed = markers.whole_files(folder)
+    except OSError as error:
+        raise InputError(str(error)) from None
+    parts = sorted(name.split("/")[1] for name in listed if name.startswith("/train"))
+    if f"/{SCHEMA_FILE}" in listed and parts and not wildcards:
+        raise InputError(
+            f"{pattern} holds the test part too; name one, such as {folder}/{parts[0]}"
+        )
+    if markers.is_unfinished(above := folder.rpartition("/")[0]):
+        raise InputError(f"{above} is being written, or its writer was stopped; write it again")
+    named = ((file, name.split("/")[1:]) for name, file in listed.items())
+    found = [
+        file
+        for file, names in named
+        if not any(map(is_hidden, names)) and remote.matches(names, wildcards)
+    ]
+    if not (current := current_files(found, remote.plain_url(pattern))):
+        raise InputError(f"{pattern}: no data files there")
+    return current
+
+
 def _expand(pattern: str) -> Sequence[DataPath]:
-    if pattern.startswith(SCHEMES):
-        listed = [file for file, names in list_remote(pattern) if not any(map(is_hidden, names))]
-        if not (current := current_files(listed, pattern.replace("s3a://", "s3://", 1))):
-            raise InputError(f"{pattern}: no data files there")
-        return current
-    if _URL.match(pattern):
-        raise InputError(f"{pattern}: of remote places, only {', '.join(SCHEMES)} are read")
+    if is_remote(pattern):
+        return _expand_remote(pattern)
+    if pattern.startswith("kafka://"):
+        raise InputError(f"{pattern}: a topic is read only by `train --follow`, as its --train")
+    require_known(pattern)
     named = Path(pattern).expanduser()
     if named.is_file():
         return [named]
@@ -78,8 +141,7 @@ def files_under(path: Path) -> list[Path]:
 @contextmanager
 def atomic(target: PathLike) -> Iterator[Path]:
     """Yields a temporary path; the file or folder made there then takes `target`'s place."""
-    require_local(target)
-    final = Path(target).resolve()
+    final = place_of(target).resolve()
     if final.exists() and not (final.is_file() or final.is_dir()):
         yield Path(target)  # A device or a pipe must be written to, not replaced.
         return
@@ -90,6 +152,7 @@ def atomic(target: PathLike) -> Iterator[Path]:
     try:
         yield temporary
         _sync(temporary)
+        mirror.push(temporary, final)
         replaces_folder = temporary.is_dir() and final.is_dir()
         if not (replaces_folder and _exchanged(temporary, final)):
             if replaces_folder:
@@ -128,14 +191,15 @@ def remove_leftovers(folder: Path, name: str = "*") -> None:
         remove(path)
 
 
-def require_local(target: PathLike) -> None:
+def require_known(target: PathLike) -> None:
     """`Path` would take s3://bucket for a folder named `s3:`."""
     first = next(iter(Path(target).parts), "")
-    if _URL.match(os.fspath(target)) or (_URL.fullmatch(f"{first}//") and not Path(first).exists()):
-        raise InputError(
-            f"{target}: runs, exports and other output can only be in a local folder; use one, or "
-            "mount that place as one"
-        )
+    is_url = _URL.match(os.fspath(target)) or (
+        _URL.fullmatch(f"{first}//") and not Path(first).exists()
+    )
+    if is_url and not is_remote(target):
+        hint = "give it as text, not as a Path" if f"{first}//" in SCHEMES else "mount this one"
+        raise InputError(f"{target}: of remote places, only {', '.join(SCHEMES)} are known; {hint}")
 
 
 def _exchanged(one: Path, other: Path) -> bool:
@@ -148,14 +212,14 @@ def _exchanged(one: Path, other: Path) -> bool:
 @contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
     """Against other processes. The lock ends with this one, however it ends."""
-    require_local(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(refusal) from None
-        yield
+        with mirror.claimed(folder):
+            yield
 
 
 def identity(path: Path) -> tuple[int, int, int] | None:
@@ -172,7 +236,14 @@ def write_text(target: PathLike, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def rename(path: Path, target: Path) -> None:
+    mirror.push(path, target)
+    mirror.delete(path)
+    path.rename(target)
+
+
 def remove(path: Path) -> None:
+    mirror.delete(path)
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -181,9 +252,15 @@ def remove(path: Path) -> None:
 
 def require_replaceable(target: PathLike, marker: str, what: str) -> None:
     """Refuses to let a folder of ours replace anything but an earlier one, known by `marker`."""
-    path = Path(target)
-    if path.is_file() or (path.is_dir() and any(path.iterdir()) and not (path / marker).exists()):
-        raise InputError(f"{path} exists and is not {what}; name a new folder")
+    if is_remote(target):
+        names = markers.whole_files(str(target))
+        is_other = bool(names) and f"/{marker}" not in names
+    else:
+        path = Path(target)
+        is_filled = path.is_dir() and any(path.iterdir())
+        is_other = path.is_file() or (is_filled and not (path / marker).exists())
+    if is_other:
+        raise InputError(f"{target} exists and is not {what}; name a new folder")
 
 
 def _sync(path: Path) -> None:

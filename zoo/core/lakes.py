@@ -1,18 +1,21 @@
 """Which of a table's files count. Delta Lake leaves overwritten files where they were.
 
 The layout is that of Delta's PROTOCOL.md: `_delta_log` holds a JSON commit for each version, and
-now and then a Parquet checkpoint that sums up those before it.
+now and then a Parquet checkpoint that sums up those before it. A table that needs more than its
+list of files is left to delta.py.
 """
 
+import dataclasses
 import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from zoo.core.delta import TablePart, table_parts
 from zoo.core.errors import InputError
 from zoo.core.remote import DataPath, list_remote
 
@@ -28,15 +31,23 @@ def current_files(files: Sequence[DataPath], listed_folder: str) -> Sequence[Dat
     """
     folders = {_place(file).rpartition("/")[0] for file in files if str(file).endswith(".parquet")}
     roots = {root for folder in folders for root in _possible_roots(folder)}
+    roots |= {listed_folder} if "://" in listed_folder and folders else set()
     # Each look at a remote folder is a request, so the partitions below are not looked into.
     for root in roots - {one for one in roots if "://" in one and "=" in one[len(listed_folder) :]}:
         if (live := _live_files(root)) is None:
             continue
         by_place = {_place(file): file for file in files}
         inside = _place(f"{listed_folder.rstrip('/')}/_").removesuffix("_")
-        for lost in sorted(one for one in live - by_place.keys() if one.startswith(inside))[:1]:
+        for lost in sorted(one for one in live.keys() - by_place.keys() if one.startswith(inside))[
+            :1
+        ]:
             raise InputError(f"{lost} is missing, though the Delta table's log lists it")
-        files = [f for p, f in by_place.items() if p in live or not p.startswith(f"{root}/")]
+        described: Any = [
+            dataclasses.replace(part, file=file) if (part := live.get(place)) else file
+            for place, file in by_place.items()
+            if place in live or not place.startswith(f"{root}/")
+        ]
+        files = described
     return files
 
 
@@ -54,13 +65,15 @@ def _possible_roots(folder: str) -> Iterator[str]:
         yield from _possible_roots(above)
 
 
-def _live_files(root: str) -> set[str] | None:
+def _live_files(root: str) -> Mapping[str, TablePart | None] | None:
     """None, unless it is a Delta table."""
     if "://" in root:
-        log: list[Any] = [file for file, _ in list_remote(f"{root}/{_LOG}")]
+        log: list[Any] = [*list_remote(f"{root}/{_LOG}").values()]
     else:
         log = sorted(Path(root, _LOG).glob("*"))
         _warn_of_other_kinds(Path(root))
+    if any(re.search(r"_sidecars|\.checkpoint\.[\w-]{36}\.", str(file)) for file in log):
+        return table_parts(root, "checkpoints of version 2")
     live: dict[str, Any] = {}
     settings: dict[str, str] = {}
     try:
@@ -74,14 +87,13 @@ def _live_files(root: str) -> set[str] | None:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{root}/{_LOG} is damaged ({error})") from None
-    unread = {
-        "deletion vectors": any(added.get("deletionVector") for added in live.values()),
-        "column mapping": settings.get("delta.columnMapping.mode", "none") != "none",
-        "files elsewhere": any(re.match(r"/|\w+:/", name) for name in live),
-    }
-    for feature in filter(unread.get, unread):
-        raise InputError(f"{root} is a Delta table with {feature}, which is not read; {_REWRITE}")
-    return {f"{root}/{unquote(name)}" for name in live} if log else None
+    if any(re.match(r"/|\w+:/", name) for name in live):
+        raise InputError(f"{root} is a Delta table with files elsewhere; {_REWRITE}")
+    if any(added.get("deletionVector") for added in live.values()):
+        return table_parts(root, "deletion vectors")
+    if settings.get("delta.columnMapping.mode", "none") != "none":
+        return table_parts(root, "column mapping")
+    return dict.fromkeys(f"{root}/{unquote(name)}" for name in live) if log else None
 
 
 def _commits(root: str, log: Sequence[Any]) -> Iterator[list[dict[str, Any]]]:

@@ -10,7 +10,6 @@ import re
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -18,7 +17,7 @@ import yaml
 
 from zoo.core.encoding import encoding_of, text_encoding
 from zoo.core.errors import InputError, unknown, within
-from zoo.core.files import PathLike, require_local
+from zoo.core.files import PathLike, local, require_known
 
 Json = dict[str, Any]  # An object as JSON or YAML holds it.
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]  # For checking stored JSON.
@@ -68,7 +67,7 @@ class Settings:
                     value = _convert(values[field.name], field_types(cls)[field.name])
                     _check(value, field.metadata)
                     if field.name in _PLACES and isinstance(value, str):
-                        require_local(value)
+                        require_known(value)
                 converted[field.name] = value
         return converted
 
@@ -207,7 +206,7 @@ _StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", _StrictLoader.const
 
 
 def _config_text(path: PathLike) -> str:
-    with Path(path).open("rb") as stream:
+    with local(path).open("rb") as stream:
         text = stream.read(_MAX_CONFIG_BYTES + 1)
     if len(text) > _MAX_CONFIG_BYTES:
         raise InputError(f"{path}: a config may have at most {_MAX_CONFIG_BYTES >> 20} MiB")
@@ -215,12 +214,12 @@ def _config_text(path: PathLike) -> str:
         return text.decode(encoding_of(text))
 
 
-def read_config(path: PathLike) -> Json:
+def read_config(path: PathLike, newest: int = CONFIG_VERSION) -> Json:
     """The keys of a YAML file, less its `version`, which may be left out."""
     try:
         config = yaml.load(_config_text(path), _StrictLoader) or {}
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {error.strerror or error}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem}") from None
@@ -228,7 +227,7 @@ def read_config(path: PathLike) -> Json:
         raise InputError(f"{path}: not a YAML file in UTF-8 or UTF-16") from None
     if not isinstance(config, dict):
         raise InputError(f"{path}: expected lines of the form `name: value`")
-    check_version(path, version := config.pop("version", CONFIG_VERSION), CONFIG_VERSION)
+    check_version(path, version := config.pop("version", newest), newest)
     if isinstance(config.get("schema"), dict):
         config["schema"].setdefault("id_rule", 1 if str(version) == "1" else ID_RULE)
     return config

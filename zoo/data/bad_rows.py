@@ -21,6 +21,7 @@ class BadRow(NamedTuple):
 class Tolerance(NamedTuple):
     most: int
     folder: Path
+    place: str = "line"  # What a row's number is.
 
     def save_or_refuse(self, name: str, found: Iterable[BadRow]) -> None:
         """Saves the rows, and says how many they are; or refuses too many."""
@@ -35,7 +36,7 @@ class Tolerance(NamedTuple):
         )
         columns = dict(zip(BadRow._fields, zip(*cells, strict=True), strict=True))
         write_csv(str(path), BadRow._fields, [columns], numbers=["line"])
-        example = f"The first is {first.file}, line {first.line}: {first.cause}"
+        example = f"The first is {first.file}, {self.place} {first.line}: {first.cause}"
         if len(rows) > self.most:
             raise InputError(
                 f"{name}: more than --max_bad_rows={self.most} rows are bad; see {path}. {example}"

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from zoo.core.errors import InputError
 from zoo.core.settings import ID_RULE
-from zoo.data.targets import NOT_A, TOP_GRADE, Target
+from zoo.data.targets import NOT_A, NOT_NAMED, TOP_GRADE, Target
 from zoo.ops.ids import text_to_ids
 
 MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
@@ -216,6 +216,11 @@ def to_numbers(column: pd.Series) -> np.ndarray:
 
 def try_labels(column: pd.Series, target: Target = _BINARY) -> np.ndarray:
     """NaN for the cells that are no such labels. A class is its number, and -1 is still -1."""
+    if target.positive:
+        ids = class_ids(as_text(column))
+        numbers = pd.Index(class_ids(target.named_classes)).get_indexer(ids)
+        is_known = numbers >= 0 if target.negative else ids != missing_id()
+        return np.where(is_known, numbers == 0, np.nan)
     if target.kind == "class":
         ids = class_ids(as_text(column))
         numbers = pd.Index(class_ids(target.classes)).get_indexer(ids)
@@ -246,7 +251,7 @@ def class_ids(names: Sequence[str] | pd.Series) -> np.ndarray:
 def to_labels(column: pd.Series, target: Target = _BINARY) -> np.ndarray:
     labels = try_labels(column, target)
     if np.isnan(labels).any():
-        refuse(column, np.isnan(labels), NOT_A[target.kind])
+        refuse(column, np.isnan(labels), NOT_NAMED if target.positive else NOT_A[target.kind])
     return (labels if target.is_number else np.maximum(labels, 0)).astype(np.float32)
 
 

@@ -10,7 +10,7 @@ from zoo.core.settings import setting
 from zoo.data.limits import LIMITS, RowLimits
 
 MAIN = "main"
-_OF_ALL = ("name", "kind", "table")
+_OF_ALL = ("name", "kind", "table", "optional", "join")
 _EMBEDDED = ("vocabulary", "dim")
 START_OPTIONS = ("init_from", "init_type", "frozen", "project")
 _OF_IDS = (*_EMBEDDED, *START_OPTIONS, *LIMITS, "statistics", "padding")
@@ -93,6 +93,8 @@ class Feature(RowLimits):
         "The layers of a trained net, through which the fixed `init_from` vectors pass.",
         minimum=1,
     )
+    optional: bool = setting(False, "A request to `zoo serve` may leave it out.")
+    join: str | None = setting(None, "The key by which it comes from a side table.")
 
     def __post_init__(self) -> None:
         origin: Any = self.init_from

@@ -30,7 +30,16 @@ def inherit_scales(schema: Schema, stored: Schema, path: PathLike) -> Schema:
     by_name, features = {feature.name: feature for feature in stored.features}, []
     for ours in schema.features:
         theirs = by_name.get(ours.name, ours)
-        free = {"table", "separator", "statistics", *START_OPTIONS, *LIMITS, *measured(ours)}
+        free = {
+            "table",
+            "separator",
+            "statistics",
+            "optional",
+            "join",
+            *START_OPTIONS,
+            *LIMITS,
+            *measured(ours),
+        }
         free -= {"project"}
         differs = any(vars(ours)[key] != vars(theirs)[key] for key in {*Feature.names()} - free)
         if differs or ours.is_embedded != theirs.is_embedded:

@@ -1,4 +1,4 @@
-"""Text files that Python reads, plain or gzip. Nothing here loads TensorFlow."""
+"""Text files that Python reads, plain or compressed. Nothing here loads TensorFlow."""
 
 import codecs
 import functools
@@ -11,12 +11,11 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from zoo.core.encoding import BAD_BYTE, RAW, UTF8, encoding_of
 from zoo.core.errors import InputError
-from zoo.core.files import DataPath, PathLike, atomic
+from zoo.core.files import DataPath, PathLike, atomic, local
 
 log = logging.getLogger(__name__)
 MAX_LINE_BYTES = 64 << 20
@@ -26,15 +25,19 @@ _FOREIGN_STARTS = {
     b"PK\x03\x04": "a zip or Excel file; save it as CSV, plain or gzip",
     b"\xd0\xcf\x11\xe0": "an Excel file; save it as CSV, plain or gzip",
     b"PAR1": "a Parquet file, not text",
-    b"BZh9": "bzip2; unpack it, or use gzip",
-    b"\xfd7zXZ": "xz; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "zstd; unpack it, or use gzip",
-    b"\x04\x22\x4d\x18": "lz4; unpack it, or use gzip",
-    b"7z\xbc\xaf": "7z; unpack it, or use gzip",
+    b"\xfd7zXZ": "xz; unpack it, or use gzip, zstd or bzip2",
+    b"\x04\x22\x4d\x18": "lz4; unpack it, or use gzip, zstd or bzip2",
+    b"7z\xbc\xaf": "7z; unpack it, or use gzip, zstd or bzip2",
 }
+# By pyarrow's names. zstd may start with a frame that is to be skipped, as pzstd's do.
+_PACKINGS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+}
+_TFRECORD = rb"(?s).{4}\0{4}.{4}[\n\x12]"  # A length, its checksum, and a message.
 # Formats that are not read, by a pattern for their start.
 _BINARY_STARTS = {
-    rb"(?s).{3}\0{5}.{4}[\n\x12]": "a TFRecord file",  # A length, its checksum, and a message.
     rb"Obj\x01": "an Avro file",
     rb"ORC[\0-\x1f]": "an ORC file",
     rb"ARROW1\0|FEA1\0": "an Arrow or Feather file",
@@ -50,8 +53,10 @@ class Head:
     """The start of a text file, and what it says of the file's encoding and line ends."""
 
     def __init__(self, path: DataPath | PathLike) -> None:
-        with _unpacked(path) as stream:
+        with unpacked(path) as stream:
             raw = stream.read(_HEAD_BYTES)
+        if re.match(_TFRECORD, raw):
+            raise InputError(f"{path}: this is a TFRecord file, not text")
         for start, what in _FOREIGN_STARTS.items():
             if raw.startswith(start):
                 raise InputError(f"{path}: this is {what}")
@@ -76,7 +81,7 @@ class Head:
         if self.is_decoded:
             _announce(str(self.path), self.encoding)
         ways = (self.encoding, "zoo.mark") if self.is_decoded else (UTF8, "surrogateescape")
-        with _unpacked(self.path) as stream:
+        with unpacked(self.path) as stream:
             text = io.TextIOWrapper(stream, *ways)
             block = text.read(1 << 20).removeprefix("\ufeff")
             while block:
@@ -90,18 +95,45 @@ def _announce(path: str, encoding: str) -> None:
     log.warning("%s is read as %s; if that is wrong, give its --encoding.", path, encoding)
 
 
+class _Decompressing(io.RawIOBase):
+    def __init__(self, file: IO[bytes], packing: str) -> None:
+        import pyarrow as pa
+
+        self._stream = pa.CompressedInputStream(file, packing)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto(buffer)
+        except OSError as error:
+            raise EOFError from error
+
+
+def packing_of(start: bytes) -> str | None:
+    return next((name for name, magic in _PACKINGS.items() if re.match(magic, start)), None)
+
+
 @contextmanager
-def _unpacked(path: DataPath | PathLike) -> Iterator[IO[bytes]]:
-    if not isinstance(path, os.PathLike | str):
-        raise InputError(f"{path}: only Parquet is read from there; copy this file here")
+def unpacked(path: DataPath | PathLike) -> Iterator[Any]:
+    """A stream of its bytes, whether it is plain, gzip, zstd or bzip2."""
+    packing = None
     try:
-        with Path(path).open("rb") as file:
-            is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
+        with local(path if isinstance(path, os.PathLike) else str(path)).open("rb") as file:
+            if (packing := packing_of(file.peek(10))) == "gzip":
+                yield gzip.GzipFile(fileobj=file)
+            else:
+                yield io.BufferedReader(_Decompressing(file, packing)) if packing else file
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path}: the gzip file is cut short or damaged") from None
+        raise InputError(f"{path}: the {packing} file is cut short or damaged") from None
     except (FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
+
+
+def is_tfrecord(path: DataPath) -> bool:
+    with unpacked(path) as stream:
+        return bool(re.match(_TFRECORD, stream.read(13)))
 
 
 @contextmanager
@@ -116,8 +148,8 @@ def open_text(path: DataPath | PathLike, *, may_be_binary: bool = False) -> Iter
             copy.seek(0)
             yield copy
         return
-    with _unpacked(path) as stream:
-        stream.seek(len(codecs.BOM_UTF8) * (stream.read(3) == codecs.BOM_UTF8))
+    with unpacked(path) as stream:
+        stream.read(len(codecs.BOM_UTF8) * stream.peek(3).startswith(codecs.BOM_UTF8))
         yield stream
 
 

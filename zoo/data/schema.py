@@ -15,6 +15,7 @@ from zoo.core.errors import InputError, unknown, within
 from zoo.core.files import PathLike, write_text
 from zoo.core.settings import CONFIG_VERSION, ID_RULE, Json, Settings, read_config
 from zoo.data.feature import MAIN, Feature
+from zoo.data.names import as_spelled
 from zoo.data.targets import Target, Tasks, with_tasks
 
 
@@ -65,7 +66,7 @@ class Schema(Settings):
         words: Whether a tagger's tokens are words, or else characters.
         pieces: Whether its tagged tokens are cut as raw text is.
         id_rule: The version of the rule by which text becomes ids.
-        targets: The task, and the scale or the classes, of each label that is not binary.
+        targets: The task, and the scale or the classes, of each label that is not 0 and 1.
             `infer` and a model's `task` fill these in.
         events: For retrieval, the log's columns of the user, the item and the time.
         texts: The column that an encoder reads as text, or the two of a pair.
@@ -154,6 +155,7 @@ class Schema(Settings):
         group: str | None = None,
         task: Tasks = None,
         text: str | Sequence[str] = (),
+        positive: str | Sequence[str] = (),
     ) -> "Schema":
         """Works out a schema from a sample of the data.
 
@@ -168,13 +170,17 @@ class Schema(Settings):
             task: `binary`, `regression`, `multiclass` or a `zoo.Task`; or a dict of them by label.
             text: For `Bert`, the column of the text, or the two of a pair. Then there are only
                 those `features` that are named.
+            positive: The class that stands for 1, if the label is not 0 and 1. For several labels,
+                a list of `LABEL:CLASS`.
 
         Example:
             zoo.Schema.infer("ratings.csv", "rating", ignore=["time"], task="regression")
         """
         # The readers need this class and TensorFlow, so they are loaded only now.
         inference = importlib.import_module(".infer.schema", __package__)
-        return inference.infer_schema(data, label, features, ignore, weight, group, task, text=text)
+        return inference.infer_schema(
+            data, label, features, ignore, weight, group, task, text=text, positive=positive
+        )
 
     def __getitem__(self, name: str) -> Feature:
         if name not in self._by_name:
@@ -197,6 +203,11 @@ class Schema(Settings):
         """One for each label."""
         given, kind = {one.name: one for one in self.targets}, "grade" if self.graded else "binary"
         return tuple(given.get(name) or Target(name, kind=kind) for name in self.labels)
+
+    @property
+    def other_tasks(self) -> dict[str, str]:
+        """The task of each label that is not binary."""
+        return {one.name: one.task for one in self.targets if one.task != "binary"}
 
     def with_tasks(self, tasks: Tasks) -> "Schema":
         """A copy whose labels are for these tasks, and so are no grades."""
@@ -239,6 +250,12 @@ class Schema(Settings):
         """
         new = self[name].with_changes(**changes)
         return self.replace(features=[new if f.name == name else f for f in self.features])
+
+    def with_optional(self, names: Sequence[str]) -> "Schema":
+        """A copy in which a request to `zoo serve` may leave these features out."""
+        chosen = [self[as_spelled(name, [*self._by_name])] for name in names]
+        features = [one.replace(optional=True) if one in chosen else one for one in self.features]
+        return self.replace(features=features)
 
     @property
     def input_columns(self) -> list[str]:

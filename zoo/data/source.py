@@ -5,6 +5,7 @@ import collections
 import difflib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -95,9 +96,34 @@ class Source(abc.ABC):
     def focus(self, wanted: Sequence[str], ignored: Sequence[str] = ()) -> None:  # noqa: B027
         """Says which columns matter, for data in which that decides what a sample is."""
 
-    def incidental_columns(self) -> list[str]:
-        """Those that can be read, but are no features unless they are asked for."""
-        return []
+    def incidental_columns(self) -> dict[str, str]:
+        """Those that are no features unless they are asked for. Each reason has {} for names."""
+        return {}
+
+    def typed_features(self) -> dict[str, Feature]:
+        """The columns whose type in the file decides their kind."""
+        return {}
+
+    def join_keys(self) -> dict[str, str]:
+        """For each column that comes from a side table, its key."""
+        return {}
+
+    def holding(self, records: bytes) -> "Source":
+        """Other records, which are read in this one's dialect. It keeps its sample."""
+        raise InputError(f"a message cannot be in the format {self.format_name}")
+
+    def doubt(self) -> str:
+        """Why its columns may have other names than are wanted."""
+        return ""
+
+    @contextmanager
+    def naming_its_doubt(self) -> Iterator[None]:
+        """Around a search for columns."""
+        try:
+            yield
+        except InputError as error:
+            doubt = self.doubt()
+            raise InputError(f"{self.name}: {doubt}") if doubt else error from None
 
     def estimate_samples(self) -> int | None:
         return None

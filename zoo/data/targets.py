@@ -13,14 +13,16 @@ TOP_GRADE, MOST_CLASSES = 30, 1000
 # By the kind of label: what is said of a cell that is none. ops/core/fields.cc says the same.
 NOT_A = {
     "binary": "is not a label (0 to 1, -1/+1, true/false or yes/no); for numbers or classes, give "
-    "--task=regression or --task=multiclass",
+    "--task=regression or --task=multiclass, or name the --positive class",
     "grade": f"is not a grade (0 to {TOP_GRADE})",
     "number": "is not a finite number, which this --task needs",
     "count": "is not a number of 0 or more, which this --task and --loss need",
     "class": "is none of the model's classes; --max_bad_rows skips such rows",
 }
+NOT_NAMED = "is none of the label's classes; --max_bad_rows skips such rows"
 # The kind of label that each task reads. A subclass of `zoo.Task` adds itself.
 TASK_KINDS = {"binary": "binary", "regression": "number", "multiclass": "class"}
+POSITIVE_HELP = "The class that stands for 1. For several labels, LABEL:CLASS pairs."
 TASK_HELP = "binary, regression or multiclass. For several labels, LABEL:TASK pairs."
 
 
@@ -35,6 +37,8 @@ class Target(Settings):
     center: float | None = setting(None, "A number's mean; measured if absent.")
     spread: float | None = setting(None, "Its standard deviation; measured if absent.")
     options: Json | None = dataclasses.field(default=None, hash=False)  # The task's arguments.
+    positive: str | None = setting(None, "The class that stands for 1, in a binary label.")
+    negative: str | None = setting(None, "The class that stands for 0; or else all others do.")
 
     def __post_init__(self) -> None:
         with within(f"label {self.name!r}"):
@@ -44,6 +48,12 @@ class Target(Settings):
             object.__setattr__(self, "kind", self.kind or TASK_KINDS[self.task])
             if self.spread is not None and self.spread <= 0:
                 raise InputError(f"spread must be above 0, got {self.spread}")
+            if self.named_classes and (self.kind != "binary" or not self.positive):
+                raise InputError("--positive names a class of a binary label, and takes no --task")
+
+    @property
+    def named_classes(self) -> list[str]:
+        return [name for name in (self.positive, self.negative) if name]
 
     @property
     def is_number(self) -> bool:
@@ -61,6 +71,8 @@ class Target(Settings):
     def details(self) -> str:
         options = [f"{name} {value}" for name, value in (self.options or {}).items()]
         classes = [f"{len(self.classes)} classes: {listed(self.classes, 6)}"] * bool(self.classes)
+        classes += [f"1 for {self.positive!r}"] * bool(self.positive)
+        classes += [f"0 for {self.negative!r}"] * bool(self.negative)
         return ", ".join([*[self.task] * (self.task != "binary"), *options, *classes])
 
 
@@ -103,6 +115,8 @@ def _retargeted(old: Target, task: OneTask) -> Target:
     if task == old.task:
         return old
     new = Target(old.name, task) if isinstance(task, str) else task.as_target(old.name)
+    if new.kind == old.kind == "binary":
+        return new.replace(positive=old.positive, negative=old.negative)
     if new.kind == old.kind == "class":
         return new.replace(classes=old.classes)
     return new.replace(center=old.center, spread=old.spread) if new.is_number else new

@@ -13,7 +13,7 @@ from zoo.data.batch import Batch, SampleTable
 from zoo.data.feature import MAIN, Feature, ListSyntax
 from zoo.data.schema import Schema, TableLayout
 from zoo.data.source import require_columns
-from zoo.data.targets import NOT_A, Target
+from zoo.data.targets import NOT_A, NOT_NAMED, Target
 from zoo.ops.ids import text_to_ids
 from zoo.ops.library import marked
 from zoo.ops.list_text import may_split, split_lists
@@ -199,16 +199,35 @@ def _numbers(column: Column, feature: Feature, syntax: ListSyntax) -> tf.Tensor:
 
 
 def to_labels(values: tf.Tensor, target: Target) -> tf.Tensor:
-    cause = f"a value {NOT_A[target.kind]}"
-    if target.kind == "class":
+    cause = f"a value {NOT_NAMED if target.positive else NOT_A[target.kind]}"
+    if names := target.named_classes or target.classes:
         values = tf.as_string(values) if values.dtype.is_floating else values
-        ids = _ids(tf.strings.strip(values) if values.dtype == tf.string else values, ID_RULE)[0]
-        hits = ids[:, None] == cells.class_ids(target.classes)
-        numbers = tf.cast(tf.argmax(hits, axis=1), tf.float32)
-        return checked(numbers, tf.reduce_any(hits, axis=1), target.name, cause)
+        values = tf.strings.strip(values) if values.dtype == tf.string else values
+        ids, present = _ids(values, ID_RULE)
+        hits = ids[:, None] == cells.class_ids(names)
+        numbers = tf.cast(hits[:, 0] if target.positive else tf.argmax(hits, axis=1), tf.float32)
+        is_known = present if len(names) == 1 else tf.reduce_any(hits, axis=1)
+        return checked(numbers, is_known, target.name, cause)
     if values.dtype == tf.string:
         for word, label in cells.LABEL_WORDS.items():
             values = tf.where(tf.strings.lower(values) == word, str(label), values)
     labels = _floats(values)
     labels = checked(labels, cells.label_fits(labels, target), target.name, cause)
     return labels if target.is_number else tf.maximum(labels, 0)
+
+
+def decode_table(table: SampleTable, layout: TableLayout) -> dict[str, tf.Tensor]:
+    """The opposite of `encode_table`: columns as a request has them, with ids in decimal."""
+    columns = {}
+    for slot, feature in enumerate(layout.id_features):
+        ids, offsets, weights = table.lists.select([slot], len(layout.id_features), table.num_rows)
+        text = tf.RaggedTensor.from_row_splits(tf.strings.as_string(ids), offsets, validate=False)
+        columns[feature.name] = (
+            text.to_tensor("") if feature.is_list else text.to_tensor("", shape=[None, 1])[:, 0]
+        )
+        if feature.weights:
+            columns[feature.weights] = text.with_values(weights).to_tensor(0.0)
+    for feature in layout.number_features:
+        numbers = tf.gather(table.numbers, layout.number_columns([feature]), axis=1)
+        columns[feature.name] = numbers if feature.is_list else numbers[:, 0]
+    return columns

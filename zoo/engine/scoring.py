@@ -37,18 +37,19 @@ def evaluate_loop(
     """The metrics, and the number of samples."""
     model.reset_metrics()
     callbacks.on_test_begin()
-    task, loss, collected, logs = model.task, MeanLoss(), [], Logs()
+    task, loss, logs = model.task, MeanLoss(), Logs()
+    collected = task.new_collection(model.exact_metrics)
     for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
         callbacks.on_test_batch_begin(number)
         result = step(batch)
         grouped = batch if reader.schema.group else ungrouped(batch)
-        collected.append(task.collect(grouped, result.observed))
+        collected.add(task.collect(grouped, result.observed))
         loss.add(result.loss, len(batch.weights))
         logs = {"loss": loss.value} | as_logs(result.metrics)
         callbacks.on_test_batch_end(number, logs)
     if not loss.samples:
         raise InputError(f"{reader.source.name}: there are no samples")
-    logs = {"loss": loss.value} | task.evaluate(collected, model.exact_metrics) | logs
+    logs = {"loss": loss.value} | collected.metrics() | logs
     callbacks.on_test_end(logs)
     return logs, loss.samples
 

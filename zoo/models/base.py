@@ -21,6 +21,7 @@ from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
+from zoo.data.options import Joins
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.targets import Tasks
@@ -143,7 +144,7 @@ class Model(RowModel):
         if not cls.takes_any_task:
             require_binary(schema.with_tasks(tasks), cls.__name__)
         schema = with_chosen_tasks(schema, tasks, settings.regression_options)
-        if settings.negative_rate != 1 and (len(schema.labels) != 1 or schema.targets):
+        if settings.negative_rate != 1 and (len(schema.labels) != 1 or schema.other_tasks):
             raise InputError("negative_rate: needs a model of one label, whose --task is binary")
         return schema
 
@@ -160,7 +161,7 @@ class Model(RowModel):
 
     def row_parts(self, dim: int, wide: bool) -> list[Part]:
         chosen, schema = self.settings, self.schema
-        factor = self.task.row_rate_factor if schema.targets else 1
+        factor = self.task.row_rate_factor if schema.other_tasks else 1
         ids = sum(feature.is_embedded for feature in schema.features) + len(schema.crosses)
         parts = [Part(EMBEDDING, dim, chosen.for_embeddings(factor, ids), chosen.init_scale)]
         return [*parts, Part(WIDE, self.task.width, chosen.for_wide(factor))] if wide else parts
@@ -533,7 +534,12 @@ class Model(RowModel):
         return importance(self, open_labelled(self.task, x), metric, samples)
 
     def export(
-        self, filepath: PathLike, *, precision: str = "float32", drop_below: int = 0
+        self,
+        filepath: PathLike,
+        *,
+        precision: str = "float32",
+        drop_below: int = 0,
+        join: Joins | None = None,
     ) -> None:
         """Writes a SavedModel that takes raw columns, and needs only stock TensorFlow.
 
@@ -541,6 +547,8 @@ class Model(RowModel):
             filepath: A folder.
             precision: Of the rows: `float32`, `float16` or `int8`.
             drop_below: Leaves out the ids that fewer samples have held.
+            join: Side tables by their keys, such as `{"user_id": "users.csv"}`. The export holds
+                them, and takes the keys in the place of their columns.
 
         Example:
             model.export("served/1", precision="float16")
@@ -551,7 +559,7 @@ class Model(RowModel):
                 batch, self.embedder.pull(batch, self.schema, False, frozen), None
             )
 
-        contents = self._contents(precision, drop_below)
+        contents = self._contents(precision, drop_below).joining(join)
         export_model(
             filepath,
             contents,
@@ -565,6 +573,7 @@ class Model(RowModel):
         delta: bool = False,
         precision: str = "float32",
         drop_below: int = 0,
+        join: Joins | None = None,
     ) -> Path:
         """Exports as a folder's next numbered version, for `zoo serve`, and returns its path.
 
@@ -573,10 +582,12 @@ class Model(RowModel):
             delta: Adds only what has changed to the newest version, if that is possible.
             precision: As for `export`.
             drop_below: As for `export`.
+            join: As for `export`.
         """
         export = functools.partial(self.export, precision=precision, drop_below=drop_below)
         return self._publisher_for(folder).publish(
-            export, self._contents(precision, drop_below) if delta else None
+            functools.partial(export, join=join) if join else export,
+            self._contents(precision, drop_below).joining(join) if delta else None,
         )
 
     def _contents(self, precision: str, drop_below: int) -> Contents:

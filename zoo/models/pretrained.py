@@ -11,6 +11,7 @@ import pandas as pd
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.core.errors import InputError, listed, unknown, within
+from zoo.core.files import local
 from zoo.data.cells import as_text, to_ids
 from zoo.data.feature import Feature
 from zoo.data.schema import Schema
@@ -93,7 +94,7 @@ def _read(feature: Feature) -> tuple[pd.Series, np.ndarray]:
         tokens, vectors = _of_frame(origin.frame)
         if (repeats := pd.Index(to_ids(tokens, WORD_RULE)[0]).duplicated()).any():  # It lists ids.
             raise InputError(f"{tokens[repeats].iloc[0]!r:.40} has two vectors")
-    elif Path(origin).is_dir():
+    elif (origin := local(origin)).is_dir():
         if open_checkpoint(origin, verify=False).about["model"] != SkipGram.__name__:
             raise InputError(
                 f"{origin} holds no skip-gram; to go on from it, use --init_checkpoint"

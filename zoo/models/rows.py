@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from zoo.artifacts.checkpoint import Checkpoint, open_checkpoint
 from zoo.artifacts.publishing import Publisher
 from zoo.core.display import table
 from zoo.core.errors import InputError, NotLearningWarning
-from zoo.core.files import PathLike
+from zoo.core.files import PathLike, local, place_of
 from zoo.core.settings import Json
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import Block
@@ -110,7 +109,7 @@ class RowModel(keras.Model):
             options: Not used.
         """
         saving.check_save_path(filepath, save_format)
-        if not overwrite and Path(filepath).exists():
+        if not overwrite and local(filepath).exists():
             raise InputError(f"{filepath} exists, and overwrite is False")
         self.write(filepath)
 
@@ -124,7 +123,7 @@ class RowModel(keras.Model):
 
     def _publisher_for(self, folder: PathLike) -> Publisher:
         """It is kept, as it knows what the folder holds."""
-        if not self._publisher or self._publisher.folder != Path(folder):
+        if not self._publisher or self._publisher.folder != place_of(folder):
             self._publisher = Publisher(folder)
         return self._publisher
 

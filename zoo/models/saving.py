@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.artifacts.checkpoint import Checkpoint, write_checkpoint
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, require_local
+from zoo.core.files import PathLike, require_known
 from zoo.core.settings import Json
 from zoo.data.inheriting import inherit_scales
 from zoo.data.schema import Schema
@@ -46,7 +46,7 @@ def refuse_lossy(way: str) -> NoReturn:
 
 
 def check_save_path(path: PathLike, save_format: str | None = None) -> None:
-    require_local(path)
+    require_known(path)
     if str(path).endswith(_LOSSY_SUFFIXES) or save_format not in (None, "tf"):
         refuse_lossy(f"The {save_format or Path(path).suffix} format")
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo.artifacts.publishing import Publisher
 from zoo.core.errors import InputError, unknown
-from zoo.core.files import PathLike, find_files
+from zoo.core.files import PathLike, local_files
 from zoo.data.batch import Batch
 from zoo.data.corpus.indexed import corpus_files
 from zoo.data.corpus.sentences import token_bytes
@@ -133,7 +133,7 @@ class TokenVectors(RowModel):
             x: Files with lines such as `man woman king queen` or `cup mug 8.5`.
             analogy_tokens: Analogies use this many of the most frequent tokens.
         """
-        paths: list = find_files(x)
+        paths: list = local_files(x)
         by_name = len({path.name for path in paths}) == len(paths)
         return {
             p.name if by_name else str(p): evaluate_file(self, p, analogy_tokens) for p in paths

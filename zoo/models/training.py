@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.artifacts.checkpoint import MANIFEST, Checkpoint, open_checkpoint
-from zoo.core.files import remove, require_local
+from zoo.core.files import local, remove
 from zoo.data.units import Position
 from zoo.engine.callback import Callback
 from zoo.engine.loop import Loop, Validate
@@ -108,8 +107,7 @@ class Backup(Callback):
 
     def __init__(self, stock: keras.callbacks.BackupAndRestore) -> None:
         super().__init__()
-        require_local(stock.backup_dir)
-        self._path = Path(stock.backup_dir, "latest")
+        self._path = local(stock.backup_dir) / "latest"
         self._every = stock.save_freq if isinstance(stock.save_freq, int) else 0
         self._delete = stock.delete_checkpoint
 

@@ -18,13 +18,14 @@ from zoo.data.feature import MAIN
 from zoo.data.formats.shard_file import ShardWriter
 from zoo.data.frame import FrameSource, encode_frames
 from zoo.data.infer.grouping import with_shared_tables
+from zoo.data.joins import without
 from zoo.data.kept import kept_frame
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.times import parse_times
 from zoo.prepare.columns import PART_NAMES, label_rate, part_of
-from zoo.prepare.plan import Plan, with_keys
+from zoo.prepare.plan import Plan
 from zoo.prepare.relate import SideRows, relate
 from zoo.prepare.settings import ConvertSettings
 
@@ -66,7 +67,9 @@ def _samples(plan: Plan, scratch: Path) -> Iterator[pa.Table]:
     if not (group or plan.sides):
         return _log_rows(plan)
     sides = [
-        SideRows(side.source.name, side.key, _side_rows(side.source, with_keys(schema, [side.key])))
+        SideRows(
+            side.source.name, side.key, _side_rows(side.source, without(schema, (), [side.key]))
+        )
         for side, schema in zip(plan.sides, plan.of_sides, strict=True)
     ]
     return relate(_log_rows(plan), sides, group, scratch, plan.settings.memory_mb)
@@ -83,14 +86,12 @@ def _kept(plan: Plan) -> list[str]:
 
 def _log_rows(plan: Plan) -> Iterator[pa.Table]:
     settings, done = plan.settings, 0
-    schema = with_keys(plan.own, [side.key for side in plan.sides])
+    schema = without(plan.own, (), [side.key for side in plan.sides])
     time = [settings.time] if settings.time and settings.split_at else []
-    keep = list(dict.fromkeys([*_kept(plan), *time, *(plan.rule.columns if plan.rule else [])]))
+    keep = list(dict.fromkeys([*_kept(plan), *time]))
     for batch in BatchReader(plan.source, schema, _CHUNK_SAMPLES, keep).read():
         raw, table = kept_frame(batch, keep, done), batch_to_arrow(batch, schema)
         with within(plan.source.name):
-            if plan.rule:
-                table = table.append_column(plan.schema.labels[0], pa.array(plan.rule.labels(raw)))
             parts = np.zeros(len(table), np.int64)
             if time:
                 parts = part_of(parse_times(raw[time[0]]), settings.split_at)

@@ -16,7 +16,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from zoo.core.errors import InputError, listed
-from zoo.core.files import atomic, find_files, locked, remove
+from zoo.core.files import atomic, find_files, locked, place_of, remove
 from zoo.core.settings import ID_RULE, Json
 from zoo.data.csv_output import write_csv
 from zoo.data.kept import read_by_id
@@ -48,7 +48,7 @@ def embed(settings: EmbedSettings) -> Json:
         if settings.text
         else ImageVectors(settings.chosen_encoder, folder)
     )
-    parts, report = (Path(settings.output + end) for end in (".parts", ".unreadable.csv"))
+    parts, report = (place_of(settings.output + end) for end in (".parts", ".unreadable.csv"))
     with locked(parts, f"another process is writing {settings.output}"):
         vectors, causes = _in_parts(encoder, rows[column].tolist(), parts, settings.chosen_encoder)
         is_read = np.array([not cause for cause in causes], bool)

@@ -88,7 +88,7 @@ def inspect(settings: InspectSettings) -> Json:
         "label_rate": {
             name: round(count / samples, 6)
             for name, count in zip(schema.labels, positives, strict=True)
-            if name not in [target.name for target in schema.targets]
+            if name not in schema.other_tasks
         },
         "features": {feature.name: features[feature.name] for feature in schema.features},
         "compression": compression_gain(list(first.values()), keys),
@@ -113,6 +113,7 @@ def _schema(source: Source, settings: InspectSettings) -> Schema:
         settings.group,
         settings.task,
         labelled=labelled,
+        positive=settings.positive,
     )
 
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from zoo.core.errors import InputError, within
 from zoo.data.feature import Feature
-from zoo.data.infer.labels import measure
+from zoo.data.infer.labels import measure, with_positives
 from zoo.data.infer.schema import infer_schema, split_labels
 from zoo.data.inputs import Files
+from zoo.data.label_rules import WithLabels
 from zoo.data.names import as_spelled
 from zoo.data.numbers import measure_numbers
+from zoo.data.options import label_conditions
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
-from zoo.prepare.columns import LabelRule
 from zoo.prepare.settings import ConvertSettings
 
 
@@ -29,6 +30,7 @@ class Plan:
     def __init__(self, settings: ConvertSettings) -> None:
         self.source = settings.open_input()
         self.source.focus([*split_labels(settings.label), *settings.features], settings.ignore)
+        given = Schema.load(settings.config) if settings.config else None
         settings = self.settings = settings.spelled_as(list(self.source.sample().columns))
         pairs = settings.joins()
         self.sides = [
@@ -42,13 +44,16 @@ class Plan:
             raise InputError(f"{self.source.name}: there are no samples")
         self.columns = list(self.source.sample().columns)
         self._check_names()
-        self.rule = None
-        if settings.label_from:
-            self.rule = LabelRule(settings.label_from, self.source.sample())
+        self._labels = split_labels(settings.label, self.columns)
         # What the label is made from would give it away, and a time does not carry past the split.
-        unused = [*(self.rule.columns if self.rule else []), *filter(None, [settings.time])]
+        unused = [settings.time] if settings.time else []
+        if settings.label_from:
+            named = self._labels or (given.labels if given else ())
+            conditions = label_conditions(settings.label_from, named)
+            self.source = WithLabels(self.source, conditions)
+            self._labels = self._labels or [*(named if {*named} >= {*conditions} else conditions)]
+            unused += [name for name in self.source.columns if name not in self._labels]
         self._ignored = [*settings.ignore, *(n for n in unused if n not in settings.features)]
-        given = Schema.load(settings.config) if settings.config else None
         if given:
             chosen = [given[name] for name in settings.features] or given.features
             given = given.with_only([f for f in chosen if f.name not in self._ignored])
@@ -62,10 +67,9 @@ class Plan:
         if given:
             require_columns(self._wanted, [feature.name for feature in parts])
             parts = [one for name in self._wanted for one in parts if one.name == name]
-        derived = [settings.label or (given and given.labels[0]) or "label"]
         self.schema = self.own.replace(
             features=parts,
-            labels=self.own.labels or derived,
+            targets=[one.replace(positive=None, negative=None) for one in self.own.targets],
             crosses=(given or self.own).crosses,
         )
 
@@ -83,31 +87,33 @@ class Plan:
     def _log_schema(self, given: Schema | None) -> Schema:
         settings = self.settings
         keys = list(dict.fromkeys(side.key for side in self.sides))
-        label = None if self.rule else settings.label
         if given:
             joined = {name for side in self.sides for name in side.columns} - set(self.columns)
             own = [feature for feature in given.features if feature.name not in joined]
             schema = given.with_only(own or [Feature(key) for key in keys]).replace(
-                labels=[] if self.rule else split_labels(label, self.columns) or given.labels,
+                labels=self._labels or given.labels,
                 weight=settings.weight or given.weight,
                 group=settings.group or given.group,
             )
-            is_relabelled = settings.task or self.rule
-            return measure(
-                schema.with_tasks(settings.task) if is_relabelled else schema, self.source
-            )
+            schema = schema.replace(targets=()) if settings.label_from else schema
+            if settings.task or settings.label_from:
+                schema = schema.with_tasks(settings.task)
+            if settings.positive:
+                targets = with_positives(schema.label_targets, settings.positive, self.source)
+                schema = schema.replace(targets=targets)
+            return measure(schema, self.source)
         features = [name for name in settings.features if name in self.columns]
         features = features or (keys if settings.features else [])
         ignore = [name for name in self._ignored if name in self.columns]
         schema = infer_schema(
             self.source,
-            label,
+            self._labels or None,
             features,
             ignore,
             settings.weight,
             settings.group,
             settings.task,
-            labelled=not self.rule,
+            positive=settings.positive,
         )
         for feature in schema.features:
             if feature.kind == "number" and feature.name in keys:
@@ -140,13 +146,3 @@ class Plan:
                     f"--ignore={','.join(f'{side.key}.{name}' for name in clashes)}"
                 )
             taken |= dict.fromkeys(schema.columns, side.source.name)
-
-
-def with_keys(schema: Schema, keys: list[str]) -> Schema:
-    """A flat schema that also reads the join keys as ids."""
-    names = [feature.name for feature in schema.features]
-    for key in set(keys) & set(names):
-        if schema[key].kind != "id":
-            raise InputError(f"the join key {key!r} must have `kind: id`")
-    extra = [Feature(key) for key in dict.fromkeys(keys) if key not in names]
-    return schema.replace(features=[*schema.features, *extra]).flattened()

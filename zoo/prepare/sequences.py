@@ -19,9 +19,10 @@ from zoo.data.feature import Feature
 from zoo.data.formats.parquet import schema_metadata
 from zoo.data.inputs import Files
 from zoo.data.kept import read_by_id
+from zoo.data.label_rules import LabelRule
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
-from zoo.prepare.columns import PART_NAMES, LabelRule, label_rate, part_of
+from zoo.prepare.columns import PART_NAMES, label_rate, part_of
 from zoo.prepare.histories import Ages, Events, history_bounds, numbered_chunks, with_negatives
 from zoo.prepare.settings import SequenceSettings
 

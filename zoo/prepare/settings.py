@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from zoo.core.errors import InputError
-from zoo.core.files import SCHEMA_FILE, find_files, require_replaceable
+from zoo.core.files import SCHEMA_FILE, find_files, place_of, require_replaceable
 from zoo.core.settings import Settings, setting
 from zoo.data.inputs import VOCABULARY_HELP, EncodingSettings, ReadingSettings, format_setting
 from zoo.data.names import as_spelled
-from zoo.data.targets import TASK_HELP
+from zoo.data.targets import POSITIVE_HELP, TASK_HELP
 
 _S = TypeVar("_S", bound=Settings)
 _FOR_TEXT, _FOR_IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "google/vit-base-patch16-224"
@@ -38,7 +38,7 @@ class LogSettings(ReadingSettings):
             raise InputError("--split_at needs --time")
 
     def open_input(self) -> Any:
-        return self.files(self.input, self.format, f"{Path(self.output)}-bad_rows").open()
+        return self.files(self.input, self.format, f"{place_of(self.output)}-bad_rows").open()
 
     def spelled_as(self: _S, columns: list[str]) -> _S:
         """With its columns' names as the log spells them."""
@@ -57,15 +57,14 @@ class LogSettings(ReadingSettings):
     def check_output(self, *other_inputs: str) -> None:
         require_replaceable(self.output, SCHEMA_FILE, "the output of `zoo data`")
         for path in find_files([*self.input, *other_inputs]):
-            if isinstance(path, Path) and path.resolve().is_relative_to(
-                Path(self.output).resolve()
-            ):
+            if place_of(str(path)).resolve().is_relative_to(place_of(self.output).resolve()):
                 raise InputError(f"--output={self.output} would delete the input {path}")
 
 
 @dataclass(frozen=True)
 class ConvertSettings(LogSettings):
     task: tuple[str, ...] = setting((), f"What the label is for: {TASK_HELP}")
+    positive: str = setting("", POSITIVE_HELP)
     features: tuple[str, ...] = setting(
         (), "The columns to use. A side table of which none is named gives all."
     )
@@ -81,7 +80,7 @@ class ConvertSettings(LogSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.task and self.label_from:
+        if self.task and self.label_from and "," not in (self.label or ""):
             raise InputError("--label_from makes a binary label, and takes no --task")
         for pair in self.join:
             if "=" not in pair:
@@ -101,6 +100,7 @@ class InspectSettings(ReadingSettings):
     format: str | None = format_setting("Detected by default.")
     label: str | None = setting(None, "The label's column, if its name is not a usual one.")
     task: tuple[str, ...] = setting((), f"What the label is for: {TASK_HELP}")
+    positive: str = setting("", POSITIVE_HELP)
     ignore: tuple[str, ...] = setting((), "Columns to leave out.")
     group: str | None = setting(None, "The group key, such as the user's id; by default the best.")
     json: bool = setting(False, "Print JSON instead of a table.")

@@ -1,9 +1,7 @@
 """`zoo data verify`: reads all of an indexed corpus, and names the first fault."""
 
-from pathlib import Path
-
 from zoo.core.errors import InputError
-from zoo.core.files import find_files
+from zoo.core.files import local_files
 from zoo.core.settings import Json
 from zoo.data.corpus.indexed import Corpus, corpus_files
 from zoo.data.corpus.writer import is_corpus
@@ -14,7 +12,7 @@ def verify(settings: VerifySettings) -> Json:
     named = [
         corpus_files(one)[0] if corpus_files(one)[0].exists() else one for one in settings.input
     ]
-    files = [path for path in find_files(named) if isinstance(path, Path) and is_corpus(path)]
+    files = [path for path in local_files(named) if is_corpus(path)]
     if not files:
         raise InputError(f"{settings.input[0]}: there is no indexed corpus (.idx and .bin)")
     indexes = dict.fromkeys(corpus_files(path)[0] for path in files)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo.core.errors import InputError, unknown
-from zoo.core.files import find_files
+from zoo.core.files import local_files
 from zoo.core.settings import Json
 from zoo.data.corpus.writer import Chunk, write_corpus
 from zoo.data.plain_text import new_file
@@ -25,7 +25,9 @@ class _Graph:
     """Edges lead both ways. One that is listed twice is twice as likely to be taken."""
 
     def __init__(self, settings: WalkSettings) -> None:
-        files: list[Any] = [(t, f) for t, given in settings.edge_lists() for f in find_files(given)]
+        files: list[Any] = [
+            (t, f) for t, given in settings.edge_lists() for f in local_files(given)
+        ]
         found = [EdgeFile(path, t, settings.header).edges(settings.weight) for t, path in files]
         if settings.weight and all(one.weights is None for one in found):
             raise InputError(f"no edge list has the column {settings.weight!r}")

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zoo.core.errors import InputError
-from zoo.core.files import is_hidden
+from zoo.core.files import SIDE_ENDINGS, is_hidden, local
+from zoo.core.remote import is_remote
 from zoo.core.settings import Json
 from zoo.runs.trained_files import Trained, TrainedFiles
 from zoo.runs.whole_files import is_blank, is_open_for_writing, unfinished
 
 log = logging.getLogger(__name__)
-_NOT_DATA = (".tmp", ".temp", ".part", ".partial", ".inprogress", "._COPYING_", ".query", "~")
+_NOT_DATA = (".tmp", ".temp", ".part", ".partial", ".inprogress", "._COPYING_", "~", *SIDE_ENDINGS)
 _LISTING_SHARE = 0.02  # Of the time. A large folder is listed less often.
 
 
@@ -26,14 +27,16 @@ class Arrivals:
         format: str | None,
         settle_seconds: float,
         done: Json,
+        columns: Sequence[str] = (),
     ) -> None:
         for folder in folders:
-            if not Path(folder).is_dir():
+            if not (is_remote(folder) or Path(folder).is_dir()):
                 raise InputError(f"--follow needs folders as --train, and {folder} is none")
-        self._folders = {Path(one).resolve().name: Path(one) for one in folders}
+        self._folders = {path.resolve().name: path for path in map(local, folders)}
+        self._urls = [*filter(is_remote, folders)]
         if len(self._folders) < len(folders):
             raise InputError("the folders that are followed must have different names")
-        self.format, self._settle_seconds = format, settle_seconds
+        self.format, self.columns, self._settle_seconds = format, columns, settle_seconds
         self.trained = TrainedFiles(done, self.path)
         self._left_alone: dict[str, tuple[int, int]] = {}  # With their sizes and times.
         self._waiting: collections.deque[str] = collections.deque()
@@ -77,6 +80,11 @@ class Arrivals:
         return None
 
     def _present(self) -> Iterator[tuple[str, os.stat_result]]:
+        for url in self._urls:
+            try:
+                local(url)
+            except OSError as error:
+                log.warning("warning: %s; it will be tried again", error)
         for name, folder in self._folders.items():
             yield from _files_under(folder, name)
 

@@ -1,9 +1,10 @@
-"""`train --follow`: one pass over each file, as it arrives."""
+"""`train --follow`: one pass over what arrives. Here, that is the files of some folders."""
 
 import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.core.errors import InputError
@@ -46,7 +47,7 @@ def _is_empty(arrivals: Arrivals, name: str) -> bool:
     """Such as a header alone, from a quiet hour; or a file that has just been taken away."""
     path = arrivals.path(name)
     try:
-        source = Files([path], arrivals.format).open()
+        source = Files([path], arrivals.format, columns=arrivals.columns).open()
         estimate = source.estimate_samples()  # It counts blank lines too.
         if estimate != 0 and ((estimate or 0) > _FEW_LINES or not source.sample().empty):
             return False
@@ -58,7 +59,9 @@ def _is_empty(arrivals: Arrivals, name: str) -> bool:
 
 
 class Followed(Stream[Samples]):
-    """Reports each file's progressive metrics: a sample is scored before it is trained on."""
+    """Reports each pass's progressive metrics: a sample is scored before it is trained on."""
+
+    counted: str  # What its notes count, beside the samples.
 
     def __init__(
         self,
@@ -71,23 +74,54 @@ class Followed(Stream[Samples]):
     ) -> None:
         self._model, self._settings, self._batch_size = model, settings, batch_size
         self._keeper, self._publishing, self._report = keeper, publishing, report
-        if "follow" not in keeper.notes:
-            keeper.notes["follow"] = {
-                "done": _done_before(settings),
-                "current": None,
-                "files": 0,
-                "samples": 0,
-            }
-        notes = self._notes = keeper.notes["follow"]  # Each checkpoint keeps them.
-        self._arrivals = Arrivals(
-            settings.train, settings.format, settings.settle_seconds, notes["done"]
-        )
-        self._is_new_file = False
-        self._find_current()
+
+    def _own_notes(self, name: str, start: Callable[[Json], Json]) -> Json:
+        """Each checkpoint keeps them. `start` gets those of the run that this one starts from."""
+        if name not in self._keeper.notes:
+            counts = {"current": None, self.counted: 0, "samples": 0}
+            self._keeper.notes[name] = start(notes_before(self._settings, name)) | counts
+        self._notes = self._keeper.notes[name]
+        return self._notes
 
     @property
     def totals(self) -> Json:
-        return {name: self._notes[name] for name in ("files", "samples")}
+        return {name: self._notes[name] for name in (self.counted, "samples")}
+
+    def _idle(self) -> None:
+        self._keeper.save_if_due()
+        self._publishing.publish_if_due()
+
+    def _count_pass(self, state: FitState, logs: Logs, count: int, about: Json) -> None:
+        notes, samples = self._notes, state.tally.loss.samples
+        notes.update(current=None, samples=notes["samples"] + samples)
+        notes[self.counted] += count
+        self._report(about | {"samples": samples, **logs, "rows": self._model.num_rows})
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        """Around the loop. Bad data must not cost the good."""
+        before = self._notes[self.counted]
+        try:
+            yield
+        except InputError:
+            if self._notes[self.counted] > before:
+                self._give_up_pass()
+                self._keeper.save_if_changed()
+            raise
+        self._keeper.save_if_changed()
+
+    def _give_up_pass(self) -> None: ...
+
+
+class FollowedFolders(Followed):
+    counted = "files"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        notes = self._own_notes("follow", lambda earlier: {"done": earlier.get("done", {})})
+        self._arrivals = arrivals_of(self._settings, notes["done"])
+        self._is_new_file = False
+        self._find_current()
 
     def next_pass(self, state: FitState) -> Pass[Samples] | None:
         notes, chosen = self._notes, self._settings
@@ -102,10 +136,6 @@ class Followed(Stream[Samples]):
                 starts_over, self._is_new_file = self._is_new_file, False
                 return Pass(Samples(source, self._batch_size), starts_over)
         return None
-
-    def _idle(self) -> None:
-        self._keeper.save_if_due()
-        self._publishing.publish_if_due()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -122,25 +152,17 @@ class Followed(Stream[Samples]):
             self._notes["current"] = _find_again(self._arrivals, name, self._notes["seen"])
 
     def end_pass(self, state: FitState, logs: Logs) -> None:
-        notes, samples = self._notes, state.tally.loss.samples
-        self._arrivals.trained.add(notes["current"], Trained.of(notes["seen"]))
-        notes.update(current=None, files=notes["files"] + 1, samples=notes["samples"] + samples)
-        self._report(
-            {"file": str(self._path), "samples": samples, **logs, "rows": self._model.num_rows}
-        )
+        self._arrivals.trained.add(self._notes["current"], Trained.of(self._notes["seen"]))
+        self._count_pass(state, logs, 1, {"file": str(self._path)})
 
-    @contextlib.contextmanager
-    def saving(self) -> Iterator[None]:
-        """Around the loop. A bad file must not cost the good ones."""
-        files = self._notes["files"]
-        try:
-            yield
-        except InputError:
-            if self._notes["files"] > files:
-                self._notes["current"] = None
-                self._keeper.save_if_changed()
-            raise
-        self._keeper.save_if_changed()
+    def _give_up_pass(self) -> None:
+        self._notes["current"] = None
+
+
+def arrivals_of(settings: TrainSettings, done: Json) -> Arrivals:
+    return Arrivals(
+        settings.train, settings.format, settings.settle_seconds, done, settings.columns
+    )
 
 
 def _find_again(arrivals: Arrivals, name: str, seen: str | list) -> str | None:
@@ -157,7 +179,7 @@ def _find_again(arrivals: Arrivals, name: str, seen: str | list) -> str | None:
     return found
 
 
-def _done_before(settings: TrainSettings) -> Json:
-    """By the run that this one starts from."""
+def notes_before(settings: TrainSettings, name: str) -> Json:
+    """Of the run that this one starts from."""
     about = open_checkpoint(settings.init_checkpoint).about if settings.init_checkpoint else {}
-    return (about.get("notes") or {}).get("follow", {}).get("done", {})
+    return (about.get("notes") or {}).get(name, {})

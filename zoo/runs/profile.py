@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from zoo.core import mirror
 from zoo.engine.callback import Callback
 from zoo.tasks.scored import Logs
 
@@ -27,6 +28,7 @@ class Profile(Callback):
             self._trace.callback(
                 log.info, "To see the trace: tensorboard --logdir=%s", self._folder
             )
+            self._trace.callback(mirror.push, self._folder, self._folder)
             self._trace.enter_context(tf.profiler.experimental.Profile(str(self._folder)))
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:

@@ -6,7 +6,9 @@ import logging
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.encoding import RAW
 from zoo.core.errors import InputError
+from zoo.core.scratch import with_urls
 from zoo.core.settings import Json, Settings
+from zoo.data.options import join_pairs
 from zoo.data.schema import Schema
 from zoo.runs.run_files import RunFiles, fingerprint
 from zoo.runs.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
@@ -22,8 +24,10 @@ def make_request(
     """Defaults are left out, so that a new setting changes nothing."""
     request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
     for name in (*DataSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
-        if name != "encoding" or request.get(name) == RAW:  # Early runs were all raw.
+        if name not in ("encoding", "columns") or request.get(name) == RAW:  # Early runs were raw.
             request.pop(name, None)
+    if "join" in request:  # Like the data, a table is known by its contents, and may be moved.
+        request["join"] = list(join_pairs(request["join"]))
     data = None if request.get("follow") else fingerprint(settings.train)
     request |= {"model": model_class.__name__, "train": data, **others}
     return json.loads(json.dumps(request))
@@ -47,7 +51,7 @@ def finished_summary(
 
 def finish(run: ModelDir, steps: int) -> Json:
     best = run.read().get("best") or {"step": steps}
-    summary = {"model_dir": str(run.path), **best, **run.read().get("figures", {})}
+    summary = {"model_dir": with_urls(str(run.path)), **best, **run.read().get("figures", {})}
     run.update(finished=True, summary=summary)
     return summary
 

@@ -36,7 +36,7 @@ class LogSettings(DataSettings):
         usual = (schema and schema.events) or (Events.user, Events.item, Events.time)
         columns = [a or b for a, b in zip((self.user, self.item, self.time), usual, strict=False)]
         tables = {"users": self.users, "items": self.items if items else ()}
-        opened: Json = {name: self.data_in(own, None) for name, own in tables.items() if own}
+        opened: Json = {name: self.table_in(own) for name, own in tables.items() if own}
         return Events(self.data_in(files, format), *columns, ignore=ignore, **opened)
 
 

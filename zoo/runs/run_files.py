@@ -13,12 +13,10 @@ from typing import IO
 
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError
-from zoo.core.files import DataPath, find_files, identity
-from zoo.data.corpus.indexed import corpus_files
+from zoo.core.files import DataPath, companions, find_files, identity
 
 log = logging.getLogger(__name__)
 _SAMPLED_BYTES, _CHUNK = 1 << 16, 4 << 20
-_SIDE_ENDINGS = (".query", ".query.gz")
 
 
 def fingerprint(patterns: Sequence[str]) -> str:
@@ -130,7 +128,4 @@ def _with_companions(path: DataPath) -> list[DataPath]:
     """The files that are read along with it: its group sizes, or the rest of its corpus."""
     if not isinstance(path, Path):
         return [path]
-    stems = dict.fromkeys([path.name, path.name.removesuffix(".gz")])
-    beside = [path.with_name(stem + ending) for stem in stems for ending in _SIDE_ENDINGS]
-    beside += corpus_files(path)[1:] if path.suffix == ".idx" else []
-    return [path, *filter(Path.is_file, beside)]
+    return [path, *filter(Path.is_file, map(Path, companions(str(path))))]

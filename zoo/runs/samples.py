@@ -10,7 +10,9 @@ import tf_keras as keras
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError
+from zoo.core.remote import is_remote
 from zoo.core.settings import Json
+from zoo.data.options import join_pairs
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
@@ -20,9 +22,9 @@ from zoo.models.epochs import PATIENCE, choose_epochs
 from zoo.models.evaluation import Evaluation
 from zoo.models.pretrained import with_vector_widths
 from zoo.models.training import Training, prepare_optimizer
-from zoo.runs.arrivals import Arrivals
 from zoo.runs.checkpoints import KeepCheckpoints
-from zoo.runs.follow import Followed, wait_for_file
+from zoo.runs.follow import FollowedFolders, arrivals_of, wait_for_file
+from zoo.runs.follow_topic import FollowedTopic, Subscription
 from zoo.runs.history import KeepHistory
 from zoo.runs.publishing import KeepPublishing
 from zoo.runs.record import finish, is_of_first_defaults, make_request
@@ -61,12 +63,18 @@ class OnSamples(Recipe):
         if settings.patience == kind.task_class.patience and settings.epochs:  # It is the default.
             del self.request["patience"]
         vectors = [feature.init_from for feature in schema.features] if schema else []
-        data = [*(() if settings.follow else settings.train), *settings.valid]
+        fixed = () if settings.follow else (*settings.train, *join_pairs(settings.join).values())
+        data = [*fixed, *settings.valid]
         self.files = RunFiles(self.run, data, vectors)
 
     def open_data(self) -> None:
         settings, is_new = self.settings, not self.run.steps()
-        source = _first_data(settings) if is_new or not settings.follow else None
+        source: Source | None = None
+        if settings.topic:
+            self._subscription = Subscription(settings, self.run)
+            source = self._subscription.reader.first if is_new else None
+        elif is_new or not settings.follow:
+            source = _first_data(settings)
         valid = settings.data_in(settings.valid, settings.format) if settings.valid else None
         self.source, self.valid = (
             self._kind.task_class.open_labelled(one) if one else None for one in (source, valid)
@@ -102,6 +110,9 @@ class OnSamples(Recipe):
         source, settings = self.source, self.settings
         if is_new and source:
             self._start(source)
+        if tables := join_pairs(settings.join):
+            places = (one if is_remote(one) else Path(one).absolute() for one in tables.values())
+            self.run.update(join=[f"{key}={one}" for key, one in zip(tables, places, strict=True)])
         record = self.run.read()
         if self.patience and not settings.patience and record.get("tries_epochs"):
             self.patience = max(self.patience, PATIENCE)
@@ -145,7 +156,12 @@ class OnSamples(Recipe):
         callbacks, batch_size = [*callbacks, publishing], run.read()["batch_size"]
         validate = Evaluation(model, Labelled(self.valid)).checked() if self.valid else None
         if settings.follow:
-            stream = Followed(model, settings, batch_size, keeper, publishing, self._report)
+            parts = model, settings, batch_size, keeper, publishing, self._report
+            stream = (
+                FollowedTopic(self._subscription, *parts)
+                if settings.topic
+                else FollowedFolders(*parts)
+            )
             with stream.saving():
                 Training(model, stream, validate, settings.shuffle).run(
                     callbacks, 0, resumed=keeper.resumed
@@ -168,7 +184,7 @@ class OnSamples(Recipe):
 def _first_data(settings: TrainSettings) -> Source:
     if not settings.follow:
         return settings.data_in(settings.train, settings.format).open()
-    arrivals = Arrivals(settings.train, settings.format, settings.settle_seconds, {})
+    arrivals = arrivals_of(settings, {})
     for output in filter(None, (settings.model_dir, settings.publish)):
         if any(
             Path(output).resolve().is_relative_to(Path(one).resolve()) for one in settings.train

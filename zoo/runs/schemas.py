@@ -4,11 +4,11 @@ import logging
 import shlex
 
 from zoo.artifacts.checkpoint import Checkpoint
-from zoo.core.errors import InputError
+from zoo.core.errors import InputError, within
 from zoo.core.settings import Json
 from zoo.data.infer.grouping import find_grouping, with_shared_tables
-from zoo.data.infer.labels import measure
-from zoo.data.infer.schema import split_labels
+from zoo.data.infer.labels import measure, with_positives
+from zoo.data.infer.schema import split_labels, with_join_keys
 from zoo.data.inheriting import inherit_scales
 from zoo.data.names import as_spelled, respelled
 from zoo.data.schema import Schema
@@ -18,7 +18,18 @@ from zoo.runs.settings import TrainSettings
 from zoo.solvers.settings import CoreSettings
 
 log = logging.getLogger(__name__)
-_DATA_FLAGS = ("format", "label", "features", "ignore", "weight", "group")
+_DATA_FLAGS = (
+    "format",
+    "columns",
+    "label",
+    "positive",
+    "label_from",
+    "join",
+    "features",
+    "ignore",
+    "weight",
+    "group",
+)
 
 
 def first_schema(
@@ -45,12 +56,13 @@ def first_schema(
         is_column = time in source.sample().columns and time not in settings.features
         ignore = [*settings.ignore, *([time] if time and is_column else [])]
         roles: Json = {"weight": settings.weight, "group": settings.group}
+        roles["positive"] = settings.positive
         roles["text"] = getattr(chosen, "text", ())
         schema = Schema.infer(
             source, settings.label, features=settings.features, ignore=ignore, task=tasks, **roles
         )
     crosses = [*schema.crosses, *(tuple(one.split(":")) for one in settings.crosses)]
-    return schema.replace(crosses=list(dict.fromkeys(crosses)))
+    return schema.replace(crosses=list(dict.fromkeys(crosses))).with_optional(settings.optional)
 
 
 def _with_flags(
@@ -65,18 +77,25 @@ def _with_flags(
         group = settings.group or given.group
         kinds = given.replace(labels=labels).with_tasks(tasks).targets
         own = {target.name: target.task for target in kinds}
-        inferred = Schema.infer(source, labels, features=added, group=group, task=own).flattened()
-        chosen += inferred.features
+        named = settings.positive or [f"{one.name}:{one.positive}" for one in kinds if one.positive]
+        inferred = Schema.infer(
+            source, labels, features=added, group=group, task=own, positive=named
+        )
+        chosen += inferred.flattened().features
     if not settings.init_checkpoint:  # Then a column may have left the data since.
         require_columns(ignore, respelled(columns, ignore))
-    schema = given.with_only([f for f in chosen if f.name not in ignore]).replace(
+    chosen = list(with_join_keys([f for f in chosen if f.name not in ignore], source))
+    schema = given.with_only(chosen).replace(
         labels=labels,
         weight=settings.weight or given.weight,
         group=settings.group or given.group,
     )
-    return with_shared_tables(
-        measure(schema.with_tasks(tasks) if tasks else schema, source), source
-    )
+    schema = schema.with_tasks(tasks) if tasks else schema
+    if settings.positive:
+        with within(source.name):
+            targets = with_positives(schema.label_targets, settings.positive, source)
+        schema = schema.replace(targets=targets)
+    return with_shared_tables(measure(schema, source), source)
 
 
 def report_sharing(schema: Schema, source: Source, settings: TrainSettings) -> None:

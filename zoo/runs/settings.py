@@ -1,23 +1,27 @@
 """The settings of a model's commands."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.artifacts.versions import PRECISIONS
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike
+from zoo.core.files import PathLike, place_of
 from zoo.core.settings import Settings, setting
 from zoo.data.inputs import (
     VOCABULARY_HELP,
+    DerivingSettings,
     EncodingSettings,
     Files,
     ReadingSettings,
     format_setting,
 )
+from zoo.data.targets import POSITIVE_HELP
 from zoo.models.settings import SIMILARITIES, VECTOR_FORMATS
 from zoo.solvers.settings import StoreSettings
 
+_OPTIONAL = "Features that a request to `zoo serve` may leave out."
 FILES = "Paths, globs or folders, joined by commas."
 
 
@@ -33,7 +37,10 @@ class ProcessSettings(StoreSettings):
 @dataclass(frozen=True)
 class DataSettings(ReadingSettings, ProcessSettings):
     def data_in(self, paths: Sequence[PathLike], format: str | None) -> Files:
-        return self.files(paths, format, Path(self.model_dir, "bad_rows"))
+        return self.files(paths, format, place_of(self.model_dir) / "bad_rows")
+
+    def table_in(self, paths: Sequence[PathLike]) -> Files:
+        return dataclasses.replace(self.data_in(paths, None), columns=())
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,9 @@ class OnlineSettings(RowExportSettings):
         5.0, "With --follow, a file must be unchanged for this long.", minimum=0
     )
     idle_seconds: float | None = setting(
-        None, "With --follow, end after this long without a file.", minimum=0
+        None, "With --follow, end after this long without anything new.", minimum=0
     )
+    kafka_config: str = setting("", "A file of librdkafka's properties, as for TLS and SASL.")
     publish: str = setting("", "A folder to export versions and deltas to, for `zoo serve`.")
     publish_seconds: float = setting(300.0, "From one to the next; also at the end.", minimum=0)
     deltas_per_version: int = setting(
@@ -94,13 +102,15 @@ class PretrainingSettings(EncodingSettings, RunSettings):
 
 
 @dataclass(frozen=True)
-class TrainSettings(DataSettings, OnlineSettings, RunSettings):
+class TrainSettings(DerivingSettings, DataSettings, OnlineSettings, RunSettings):
     valid: tuple[str, ...] = setting((), "Validation data, on which the best epoch is chosen.")
     format: str | None = format_setting("Of the data; detected by default.")
     label: str | None = setting(None, "The label's column; for esmm and mmoe, several.")
+    positive: str = setting("", POSITIVE_HELP)
     features: tuple[str, ...] = setting((), "The columns to use; all by default.")
     ignore: tuple[str, ...] = setting((), "Columns not to use.")
     add_features: tuple[str, ...] = setting((), "Columns to add to --init_checkpoint's features.")
+    optional: tuple[str, ...] = setting((), _OPTIONAL)
     weight: str | None = setting(None, "The column of the sample weights.")
     group: str | None = setting(None, "The column of the group key, such as the user's id.")
     crosses: tuple[str, ...] = setting((), "Features to cross, as in user:ad,site:ad.")
@@ -117,12 +127,26 @@ class TrainSettings(DataSettings, OnlineSettings, RunSettings):
     batch_size: int | None = setting(
         None, "By default as suits the model and the data's size.", minimum=1
     )
-    follow: bool = setting(False, "Train once on each file that arrives in the --train folders.")
+    follow: bool = setting(
+        False,
+        "Train once on each file or message that arrives in --train: folders, or kafka://HOST:PORT/TOPIC.",
+    )
+
+    @property
+    def topic(self) -> str:
+        """The URL, if --train is one of Kafka. It may list several brokers."""
+        return (
+            ",".join(self.train) if self.train[:1] and self.train[0].startswith("kafka://") else ""
+        )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.follow and (self.epochs or 1) > 1:
             raise InputError("--follow makes one pass over each file, and takes no --epochs")
+        if self.topic and not self.follow:
+            raise InputError("a topic has no end, so --train=kafka://... needs --follow")
+        if self.kafka_config and not self.topic:
+            raise InputError("--kafka_config needs --train=kafka://HOST:PORT/TOPIC")
         if self.publish and Path(self.publish).resolve() == Path(self.model_dir).resolve():
             raise InputError("--publish must name another folder than --model_dir")
 
@@ -138,7 +162,7 @@ class TuneSettings(TrainSettings):
 
 
 @dataclass(frozen=True)
-class ScoringSettings(DataSettings):
+class ScoringSettings(DerivingSettings, DataSettings):
     data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
     format: str | None = format_setting("Of the data; as in training by default.")
     batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
@@ -157,7 +181,7 @@ class EvalSettings(ScoringSettings):
 
 
 @dataclass(frozen=True)
-class ImportanceSettings(DataSettings):
+class ImportanceSettings(DerivingSettings, DataSettings):
     data: tuple[str, ...] = setting((), f"Labelled samples that it was not trained on. {FILES}")
     format: str | None = format_setting("Of the data; as in training by default.")
     metric: str | None = setting(None, "Such as auc or loss; by default the first of `eval`'s.")
@@ -200,9 +224,14 @@ class DestinationSettings(Settings):
 class ExportSettings(DestinationSettings, RowExportSettings, ProcessSettings):
     """Where to write, and which rows in what precision."""
 
+    optional: tuple[str, ...] = setting((), _OPTIONAL)
+    join: tuple[str, ...] = setting(
+        (), "KEY=FILE pairs: side tables to look features up in; as in training by default."
+    )
+
 
 @dataclass(frozen=True)
-class WeightsSettings(EncodingSettings, ProcessSettings):
+class WeightsSettings(DerivingSettings, DataSettings):
     output: str = setting("", "The CSV file to write; standard output by default.")
     data: tuple[str, ...] = setting((), "Samples from which to spell the ids that came as text.")
     format: str | None = format_setting("Of the data; as in training by default.")

@@ -1,5 +1,6 @@
 """Whether a file that has just arrived is whole, and holds anything."""
 
+import collections
 import fcntl
 import gzip
 import os
@@ -16,8 +17,8 @@ _BLANK_BYTES = 1 << 16
 
 def unfinished(path: Path, format: str | None) -> str | None:
     """What it lacks, if it does not end as its format must."""
-    format = evident_format(path) or format
     try:
+        format = evident_format(path) or format
         if format == "shards":
             from zoo.data.formats.shard_file import ShardFile
 
@@ -26,6 +27,10 @@ def unfinished(path: Path, format: str | None) -> str | None:
             with path.open("rb") as stream:
                 stream.seek(max(path.stat().st_size - 4, 4))
                 return None if stream.read() == b"PAR1" else "has no footer yet"
+        elif format == "tfrecord":
+            from zoo.data.formats.named_records import FramedFile
+
+            collections.deque(FramedFile(path).blocks(), 0)
         elif format != "xdl_pb":
             return None if _last_byte(path) == b"\n" else "does not end in a line break yet"
     except (InputError, struct.error) as error:
@@ -45,7 +50,7 @@ def is_blank(path: Path) -> bool:
 
 def _last_byte(path: Path) -> bytes:
     with open_text(path) as stream:
-        if not isinstance(stream, gzip.GzipFile):
+        if stream.seekable() and not isinstance(stream, gzip.GzipFile):
             stream.seek(-1, os.SEEK_END)
         last = b""
         while block := stream.read(1 << 20):

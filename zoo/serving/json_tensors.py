@@ -4,7 +4,7 @@ import base64
 import binascii
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from zoo.core.settings import Json
 from zoo.data.feature import ListSyntax
 from zoo.data.list_cells import split_texts
 from zoo.data.plain_text import NUMBER
-from zoo.serving.service import require_inputs
 
 
 def parse_body(body: bytes) -> Json:
@@ -33,27 +32,36 @@ def read_inputs(
     specs: Mapping[str, tf.TensorSpec],
     syntaxes: Mapping[str, ListSyntax],
     require_size: Callable[[str, int], None],
+    used: Callable[[Collection[str]], list[str]],
 ) -> dict[str, np.ndarray]:
+    """`used` checks the names of the inputs, and gives those that are to be read."""
+
     def named(value: Any) -> Json:
         """A signature with one input needs no name for it."""
         if len(specs) == 1 and (not isinstance(value, dict) or "b64" in value):
             return dict.fromkeys(specs, value)
         if not isinstance(value, dict):
             raise InputError(f"expected an object with the inputs {', '.join(sorted(specs))}")
-        if value.keys() != specs.keys():
-            require_inputs(value, specs)
         return value
 
     if "inputs" in request:
         columns = named(request["inputs"])
+        columns = {name: columns[name] for name in used(columns)}
     elif isinstance(request["instances"], list) and request["instances"]:
         rows = [named(instance) for instance in request["instances"]]
-        columns = {name: [row[name] for row in rows] for name in specs}
+        given = rows[0].keys()
+        if any(row.keys() != given for row in rows):  # What one of them lacks must be optional.
+            everywhere, anywhere = set(given).intersection(*rows), set().union(*rows)
+            used(everywhere | (anywhere - specs.keys()))
+            names = [name for name in specs if name in anywhere]
+        else:
+            names = used(given)
+        columns = {name: [row.get(name) for row in rows] for name in names}
     else:
         raise InputError("`instances` must be a list that is not empty")
-    for name in specs.keys() & syntaxes.keys():
+    for name in columns.keys() & syntaxes.keys():
         columns[name] = _as_lists(columns[name], syntaxes[name], specs[name].dtype == tf.string)
-    return {name: _array(name, columns[name], spec, require_size) for name, spec in specs.items()}
+    return {name: _array(name, one, specs[name], require_size) for name, one in columns.items()}
 
 
 def _as_lists(rows: Any, syntax: ListSyntax, holds_ids: bool) -> Any:

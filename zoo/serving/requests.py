@@ -115,8 +115,12 @@ def measure(model: LoadedExport, inputs: Arrays) -> Work:
         lists = example_lists(inputs[_EXAMPLES], schema) if multiplies else {}
         widths = {name: max(map(len, some), default=0) for name, some in lists.items()}
 
+    joins = model.export.about.get("joins", {}).values()
+    looked_up = {name: length for one in joins for name, length in one["features"].items()}
+    beside += sum(looked_up.values())
+
     def width(name: str) -> int:
-        return widths.get(input_name(name), 1)
+        return max(widths.get(input_name(name), 1), looked_up.get(name, 0))
 
     histories = [width(f.name) for f in schema.features if f.kind == "sequence"]
     crossed = [math.prod(map(width, names)) for names in schema.crosses]

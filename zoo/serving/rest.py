@@ -1,6 +1,7 @@
 """TensorFlow Serving's REST routes, health and metrics, on aiohttp."""
 
 import asyncio
+import functools
 
 import prometheus_client as prometheus
 from aiohttp import StreamReader, web
@@ -9,7 +10,6 @@ from google.protobuf.json_format import MessageToDict
 
 from zoo.serving.json_tensors import parse_body, read_inputs, write_outputs
 from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service
-from zoo.serving.watcher import Served
 
 _UPLOAD_SECONDS = 30
 
@@ -17,7 +17,8 @@ _UPLOAD_SECONDS = 30
 def rest_app(service: Service) -> web.Application:
     routes, app = _Routes(service), web.Application()
     app.middlewares.append(_json_errors)
-    for model in ("/v1/models/{name:[^/:]+}", r"/v1/models/{name}/versions/{version:\d{1,18}}"):
+    for choice in ("", r"/versions/{version:\d{1,18}}", r"/labels/{label:\w+}"):
+        model = "/v1/models/{name:[^/:]+}" + choice
         app.router.add_get(model, routes.status)
         app.router.add_get(f"{model}/metadata", routes.metadata)
         app.router.add_post(f"{model}:predict", routes.predict)
@@ -38,13 +39,19 @@ async def _json_errors(request: web.Request, handler: Handler) -> web.StreamResp
         return web.json_response({"error": cause}, status=error.status)
 
 
+def _choice(request: web.Request) -> tuple[str, int | None, str]:
+    """The model, the version and the label that the path names."""
+    version = request.match_info.get("version")
+    return (
+        request.match_info["name"],
+        int(version) if version else None,
+        request.match_info.get("label", ""),
+    )
+
+
 class _Routes:
     def __init__(self, service: Service) -> None:
         self._service, self._uploads = service, dict[StreamReader, bytearray]()
-
-    def _served(self, request: web.Request) -> Served:
-        version = request.match_info.get("version")
-        return self._service.find(request.match_info["name"], int(version) if version else None)
 
     async def predict(self, request: web.Request) -> web.Response:
         with self._service.counted("rest"):
@@ -74,11 +81,13 @@ class _Routes:
             self._uploads.pop(stream, None)
 
     def _answer(self, request: web.Request, body: bytes) -> web.Response:
-        served, parsed = self._served(request), parse_body(body)
+        service, choice = self._service, _choice(request)
+        served, parsed = service.find(*choice, draws=True), parse_body(body)
         signature = parsed.get("signature_name") or DEFAULT_SIGNATURE
-        specs, syntaxes = self._service.specs(served, signature), self._service.syntaxes(served)
-        inputs = read_inputs(parsed, specs, syntaxes, self._service.require_size)
-        outputs = self._service.score(served, signature, inputs)
+        specs, syntaxes = service.specs(served, signature), service.syntaxes(served)
+        used = functools.partial(service.used_inputs, served, signature)
+        inputs = read_inputs(parsed, specs, syntaxes, service.require_size, used)
+        outputs = service.answer(choice[0], served, signature, inputs)
         return web.Response(
             body=write_outputs(outputs, by_row="instances" in parsed),
             content_type="application/json",
@@ -87,16 +96,19 @@ class _Routes:
 
     async def status(self, request: web.Request) -> web.Response:
         status = {"error_code": "OK", "error_message": ""}
-        entry = {"version": str(self._served(request).version), "state": "AVAILABLE"}
-        return web.json_response({"model_version_status": [entry | {"status": status}]})
+        entries = [
+            {"version": str(version), "state": "AVAILABLE", "status": status}
+            for version in self._service.loaded(*_choice(request))
+        ]
+        return web.json_response({"model_version_status": entries})
 
     async def metadata(self, request: web.Request) -> web.Response:
-        served = self._served(request)
+        served = self._service.find(*_choice(request))
         signatures = {
             name: MessageToDict(one, True, preserving_proto_field_name=True)
             for name, one in served.signature_defs.items()
         }
-        spec = {"name": self._service.name, "signature_name": "", "version": str(served.version)}
+        spec = {"name": _choice(request)[0], "signature_name": "", "version": str(served.version)}
         described = {"signature_def": {"signature_def": signatures}}
         return web.json_response({"model_spec": spec, "metadata": described})
 
@@ -107,7 +119,12 @@ class _Routes:
             [p for one in self._service.watchers for p in one.problems],
         )
         state = {"version": served.version, "delta": served.model.delta}
-        return web.json_response({"status": "ok", **state, "refused": problems})
+        offers = {name: one.offer for name, one in self._service.models.items()}
+        models = {
+            n: {"versions": sorted(one.versions), **one.rollout.to_dict()}
+            for n, one in offers.items()
+        }
+        return web.json_response({"status": "ok", **state, "refused": problems, "models": models})
 
     async def metrics(self, request: web.Request) -> web.Response:
         await asyncio.to_thread(self._service.unseen.count)

@@ -19,7 +19,7 @@ from tensorflow_serving.apis import (
 )
 
 from zoo.core.errors import InputError, unknown
-from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service, require_inputs
+from zoo.serving.service import DEFAULT_SIGNATURE, Refusal, Service
 from zoo.serving.watcher import Served
 
 _CODES = {
@@ -58,6 +58,14 @@ def _with_status(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any],
     return answer
 
 
+def _choice(spec: Message) -> tuple[str, int | None, str]:
+    return spec.name, spec.version.value if spec.HasField("version") else None, spec.version_label
+
+
+def _spec(request: Message, served: Served) -> dict[str, object]:
+    return {"name": request.model_spec.name, "version": {"value": served.version}}
+
+
 class _Methods(
     prediction_service_pb2_grpc.PredictionServiceServicer,
     model_service_pb2_grpc.ModelServiceServicer,
@@ -65,32 +73,22 @@ class _Methods(
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    def _served(self, spec: Message) -> Served:
-        if spec.version_label:
-            raise Refusal(404, "versions have no labels here")
-        return self._service.find(
-            spec.name, spec.version.value if spec.HasField("version") else None
-        )
-
-    def _spec(self, served: Served) -> dict[str, object]:
-        return {"name": self._service.name, "version": {"value": served.version}}
-
     @_with_status
     def Predict(self, request: Message) -> Message:
         with self._service.counted("grpc"):
             return self._service.in_turn(self._answer, request).result()
 
     def _answer(self, request: Message) -> Message:
-        served = self._served(request.model_spec)
+        served = self._service.find(*_choice(request.model_spec), draws=True)
         signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
         specs = self._service.specs(served, signature)
-        require_inputs(request.inputs, specs)
-        inputs = {n: self._array(n, request.inputs[n], spec.dtype) for n, spec in specs.items()}
+        used = self._service.used_inputs(served, signature, request.inputs)
+        inputs = {name: self._array(name, request.inputs[name], specs[name].dtype) for name in used}
         syntaxes = self._service.syntaxes(served)
         for name in (n for n in inputs if n in syntaxes and inputs[n].ndim == 1):
             inputs[name] = inputs[name][:, None]  # A list's text, or its one item.
-        outputs = self._service.score(served, signature, inputs)
-        spec = self._spec(served) | {"signature_name": signature}
+        outputs = self._service.answer(request.model_spec.name, served, signature, inputs)
+        spec = _spec(request, served) | {"signature_name": signature}
         response = predict_pb2.PredictResponse(model_spec=spec)
         for name in request.output_filter or outputs:
             if name not in outputs:
@@ -119,16 +117,19 @@ class _Methods(
 
     @_with_status
     def GetModelMetadata(self, request: Message) -> Message:
-        served = self._served(request.model_spec)
-        response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=self._spec(served))
+        served = self._service.find(*_choice(request.model_spec))
+        response = get_model_metadata_pb2.GetModelMetadataResponse(
+            model_spec=_spec(request, served)
+        )
         signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=served.signature_defs)
         response.metadata["signature_def"].Pack(signatures)
         return response
 
     @_with_status
     def GetModelStatus(self, request: Message) -> Message:
-        entry = {"version": self._served(request.model_spec).version, "state": "AVAILABLE"}
-        return get_model_status_pb2.GetModelStatusResponse(model_version_status=[entry])
+        loaded = self._service.loaded(*_choice(request.model_spec))
+        entries = [{"version": version, "state": "AVAILABLE"} for version in loaded]
+        return get_model_status_pb2.GetModelStatusResponse(model_version_status=entries)
 
 
 def _fill(proto: Message, array: np.ndarray) -> None:

@@ -15,11 +15,13 @@ import prometheus_client as prometheus
 import tensorflow as tf
 
 from zoo.artifacts.export import NO_ITEM
-from zoo.core.errors import InputError, unknown
+from zoo.core.errors import InputError, listed, unknown
+from zoo.core.files import place_of
 from zoo.core.runtime import compute_threads
 from zoo.data.feature import ListSyntax
 from zoo.ops.library import plain_errors
 from zoo.serving import indexed, two_stage
+from zoo.serving.input_names import InputNames, with_blanks
 from zoo.serving.requests import (
     SLICE_WORK,
     Work,
@@ -48,8 +50,8 @@ class Refusal(Exception):
 
 class Service:
     def __init__(self, settings: ServeSettings) -> None:
-        folder = Path(settings.model).resolve()
-        self.name = settings.name or (folder.parent if folder.name.isdecimal() else folder).name
+        places = _places_by_name(settings)
+        self.name = next(iter(places))  # The first model's, which --ranker and /health are about.
         self.max_bytes = int(settings.max_request_mb * 2**20)
         self.threads = compute_threads()
         self.capacity = self.threads + settings.max_waiting
@@ -66,10 +68,20 @@ class Service:
         )
         refusals = prometheus.Counter("zoo_refused_updates", "Deltas and versions.", registry=at)
         self.unseen = UnseenIds(at)
-        self.watcher = Watcher(folder, refusals.inc, settings.index)
-        self.watchers, self._two_stage = [self.watcher], None
+        self.input_names = InputNames(at)
+        self._answers = prometheus.Counter(
+            "zoo_answers", "Predictions that succeeded.", ["model", "version"], registry=at
+        )
+        self.models = {
+            name: Watcher(place, refusals.inc, settings.index, settings.versions)
+            for name, place in places.items()
+        }
+        self.watcher, self.watchers = self.models[self.name], [*self.models.values()]
+        self._two_stage = None
+        if settings.ranker and len(places) > 1:
+            raise InputError("--ranker orders what one --model retrieves; name only one")
         if settings.ranker:
-            self.watchers.append(Watcher(Path(settings.ranker).resolve(), refusals.inc))
+            self.watchers.append(Watcher(settings.ranker, refusals.inc))
             self._two_stage = two_stage.TwoStage(settings, self.watcher.served, self.watchers[1])
         elif settings.items:
             raise InputError("--items is for --ranker; `export --items` adds items to a model")
@@ -101,13 +113,40 @@ class Service:
         job.add_done_callback(lambda _: self._places.release())  # Even if the client has gone.
         return job
 
-    def find(self, name: str, version: int | None) -> Served:
-        served = self.watcher.served
-        if name != self.name:
-            raise Refusal(404, f"no model {name[:80]!r}; this server has {self.name!r}")
-        if version not in (None, served.version):
-            raise Refusal(404, f"no version {version}; version {served.version} is being served")
-        return served
+    def find(
+        self, name: str, version: int | None, label: str = "", *, draws: bool = False
+    ) -> Served:
+        """With `draws`, a request that names no version may go to the canary."""
+        if name not in self.models:
+            raise Refusal(404, f"no model {name[:80]!r}; this server has {listed(self.models)}")
+        offer = self.models[name].offer
+        if label and label not in offer.rollout.labels:
+            raise Refusal(
+                404, f"no label {label[:80]!r}; there are: {listed(offer.rollout.labels)}"
+            )
+        if (version := offer.rollout.labels.get(label, version)) is None:
+            return offer.drawn() if draws else offer.usual
+        if version not in offer.versions:
+            loaded = ", ".join(map(str, sorted(offer.versions)))
+            raise Refusal(404, f"no version {version}; the loaded ones are {loaded}")
+        return offer.versions[version]
+
+    def loaded(self, name: str, version: int | None, label: str = "") -> list[int]:
+        """The versions that a request for status is about, with the usual one first."""
+        first = self.find(name, version, label).version
+        others = self.models[name].offer.versions if version is None and not label else {}
+        return [first, *sorted(others.keys() - {first}, reverse=True)]
+
+    def used_inputs(self, served: Served, signature: str, given: Collection[str]) -> list[str]:
+        return self.input_names.used(given, self.specs(served, signature), served.model.schema)
+
+    def answer(
+        self, name: str, served: Served, signature: str, inputs: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        whole = with_blanks(inputs, self.specs(served, signature), served.model.schema)
+        outputs = self.score(served, signature, whole)
+        self._answers.labels(name, served.version).inc()
+        return outputs
 
     def require_size(self, name: str, values: int) -> None:
         """Padding, or a proto that repeats its last value, can make much out of a small request."""
@@ -184,12 +223,15 @@ class Service:
             )
 
 
-def require_inputs(given: Collection[str], specs: Mapping[str, tf.TensorSpec]) -> None:
-    for name in given:
-        if name not in specs:
-            raise unknown("input", name[:80], specs)
-    if absent := [name for name in specs if name not in given]:
-        raise InputError(f"the request lacks the inputs {', '.join(sorted(absent))}")
+def _places_by_name(settings: ServeSettings) -> dict[str, str]:
+    places = [settings.model] if Path(settings.model).exists() else settings.model.split(",")
+    folders = [place_of(one).resolve() for one in places]
+    names = [(one.parent if one.name.isdecimal() else one).name for one in folders]
+    if settings.name:
+        names = settings.name.split(",") if len(places) > 1 else [settings.name]
+    if len({*names}) != len(places) or len(names) != len(places):
+        raise InputError("each --model needs a name of its own; give them as --name=a,b")
+    return dict(zip(names, places, strict=True))
 
 
 def _as_refusal(error: Exception) -> Refusal:

@@ -8,9 +8,10 @@ from zoo.core.settings import Settings, setting
 @dataclass(frozen=True)
 class ServeSettings(Settings):
     model: str = setting(
-        "", "An export, or a folder of numbered ones, of which the newest is served."
+        "", "An export, or a folder of numbered ones. Several models are joined by commas."
     )
-    name: str = setting("", "The model's name in requests; by default its folder's.")
+    name: str = setting("", "Each model's name in requests; by default its folder's.")
+    versions: int = setting(2, "The newest to keep loaded, beside those with a label.", minimum=1)
     host: str = setting("127.0.0.1", "The address to listen on. There is no authentication.")
     port: int = setting(8500, "For gRPC; 0 takes a free one.", minimum=0)
     rest_api_port: int = setting(

@@ -15,6 +15,7 @@ from zoo.data.inputs import open_source
 from zoo.data.reader import Batching
 from zoo.data.schema import Schema
 from zoo.data.source import Source
+from zoo.tasks.collected import Collected
 from zoo.tasks.scored import Logs, Scored
 from zoo.tasks.tallies import ScoreSample, ScoreTally
 
@@ -132,6 +133,9 @@ class BaseTask:
     def collect(self, batch: Batch, observed: Sequence[tf.Tensor]) -> Any:
         """What is kept of the batch until `evaluate`."""
         return [Scored.of_columns(one.numpy(), batch.groups.numpy()) for one in observed]
+
+    def new_collection(self, names: Sequence[str]) -> Collected:
+        return Collected(lambda parts: self.evaluate(parts, names))
 
     def evaluate(self, collected: Sequence[Any], names: Sequence[str]) -> Logs:
         raise NotImplementedError

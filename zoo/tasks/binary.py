@@ -1,6 +1,7 @@
 """Whether something happens, such as a click. A label between 0 and 1 is a soft one."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +20,8 @@ _EDGE = 2.0**-25  # A float32 probability can round to 0 or 1.
 
 
 class Binary(Task):
+    _mean_metrics = MappingProxyType({"log_loss": 1, "accuracy": 1})
+    _histogram_metrics: Sequence[str] = ("auc", "calibration")
     label_kind = "binary"
 
     def loss(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -36,10 +36,9 @@ def with_chosen_tasks(schema: Schema, tasks: Tasks, regression: Json) -> Schema:
 
 
 def require_binary(schema: Schema, model: str) -> Schema:
-    for target in schema.targets:
+    for task in schema.other_tasks.values():
         raise InputError(
-            f"{model} cannot do --task={target.task}; use deepctr, din or dien, or mmoe for "
-            "several labels"
+            f"{model} cannot do --task={task}; use deepctr, din or dien, or mmoe for several labels"
         )
     return schema
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from zoo.tasks.task import Task
 class Multiclass(Task):
     """A softmax over a logit for each class."""
 
+    _mean_metrics = MappingProxyType({"log_loss": 1, "accuracy": 1})
     label_kind = "class"
 
     @property

@@ -10,6 +10,7 @@ from zoo.data.batch import Batch
 from zoo.data.schema import Schema
 from zoo.data.targets import Target
 from zoo.tasks.base import BaseTask, KerasLoss, Outputs
+from zoo.tasks.collected import Collected, CollectedScores
 from zoo.tasks.scored import Logs, Scored
 from zoo.tasks.tallies import ScoreTally
 from zoo.tasks.task import Task
@@ -77,11 +78,16 @@ class MultiTask(BaseTask):
     def observe(self, batch: Batch, logits: tf.Tensor) -> Sequence[tf.Tensor]:
         return [head.training_scores(*own) for head, *own in self._by_head(batch, logits)]
 
+    def new_collection(self, names: Sequence[str]) -> Collected:
+        return CollectedScores(self.heads, names, self._by_label)
+
     def evaluate(self, collected: Sequence[Sequence[Scored]], names: Sequence[str]) -> Logs:
         by_head = zip(self.heads, zip(*collected, strict=True), strict=True)
-        found = {h.target.name: h.metrics_of(Scored.join(parts), names) for h, parts in by_head}
-        named = {f"{label}/{n}": one for label, own in found.items() for n, one in own.items()}
-        return found[self.heads[0].target.name] | named
+        return self._by_label([head.metrics_of(Scored.join(own), names) for head, own in by_head])
+
+    def _by_label(self, each: list[Logs]) -> Logs:
+        pairs = zip(self.heads, each, strict=True)
+        return each[0] | {f"{h.target.name}/{n}": one for h, own in pairs for n, one in own.items()}
 
     def _named(self, head: Task, output: str) -> str:
         """For the label `buy`, `score` becomes `score_buy`, and `score_A` `score_buy_A`."""

@@ -20,6 +20,7 @@ _SAMPLES_WANTED, _MOST_EPOCHS = 100_000, 10
 class Ranking(Binary):
     """A score is the logit itself. For AUC, any grade above 0 is a positive."""
 
+    _histogram_metrics = ()  # Its scores have no scale.
     label_kind = "grade"
     batching = Batching(whole_groups=True, longest_run=16)
     best_by = "val_ndcg@10"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from types import MappingProxyType
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +20,7 @@ _LARGEST_LOG = 30.0  # Of a Poisson rate over the mean. It keeps the scores fini
 class Regression(Task):
     """The logit stands for (label - mean) / standard deviation; for Poisson, log(label / mean)."""
 
+    _mean_metrics = MappingProxyType({"rmse": 2, "mae": 1})
     # At a click's rate, the tower's last steps leave their noise in every score.
     dense_rate_factor, row_rate_factor = 0.3, 2.0
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +17,7 @@ from zoo.data.schema import Schema
 from zoo.data.targets import NOT_A, TASK_KINDS, Target
 from zoo.data.tensors import checked
 from zoo.tasks.base import BaseTask, KerasLoss, Outputs
+from zoo.tasks.collected import Collected, CollectedScores
 from zoo.tasks.scored import Logs, Scored
 
 _CLASSES: dict[str, type["Task"]] = {}
@@ -52,6 +54,8 @@ class Task(BaseTask):
     target: Target
     _keras_loss: KerasLoss | None = None
     _factor = 1.0
+    _mean_metrics: Mapping[str, int] = MappingProxyType({})  # Each one's power is a weighted mean.
+    _histogram_metrics: Sequence[str] = ()  # Those that a ScoreHistogram gives.
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__.lower())
@@ -195,6 +199,9 @@ class Task(BaseTask):
 
     def observe(self, batch: Batch, logits: tf.Tensor) -> Sequence[tf.Tensor]:
         return [self.training_scores(batch, logits)]
+
+    def new_collection(self, names: Sequence[str]) -> Collected:
+        return CollectedScores([self], names, lambda each: each[0])
 
     def evaluate(self, collected: Sequence[Sequence[Scored]], names: Sequence[str]) -> Logs:
         return self.metrics_of(Scored.join([parts[0] for parts in collected]), names)

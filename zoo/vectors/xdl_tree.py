@@ -1,13 +1,12 @@
 """Reads the trees that XDL's TDM builds: records as in its sample files, of keys and values."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, find_files
+from zoo.core.files import PathLike, local_files
 from zoo.data.formats import xdl_pb2
 from zoo.data.formats.xdl_messages import read_records
 from zoo.vectors.tree import Tree
@@ -18,7 +17,7 @@ _MOST_LEAVES_PER_ITEM = 64  # Empty leaves take memory too.
 
 def read_xdl_tree(path: PathLike) -> Tree:
     pairs, is_whole = [], False
-    for number, record in read_records(Path(str(find_files([path])[0])), _MESSAGES.TreeRecord):
+    for number, record in read_records(local_files([path])[0], _MESSAGES.TreeRecord):
         is_whole = record.key == b".tree_meta"
         if not record.key.startswith(b"Part_"):
             continue

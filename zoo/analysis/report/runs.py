@@ -15,6 +15,7 @@ from zoo.analysis.tables import inspect_tables
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.artifacts.history import RunHistory
 from zoo.artifacts.model_dir import ModelDir
+from zoo.artifacts.remembered import as_in_training
 from zoo.artifacts.trials import Trials
 from zoo.core.errors import InputError
 from zoo.core.settings import Json
@@ -94,7 +95,8 @@ def open_run(path: str, settings: ReportSettings, find_class: Callable[[str], An
     elif not settings.data and not all("://" in one or Path(one).exists() for one in files):
         log.warning("warning: the validation files of %s are gone; name some with --data", path)
     else:
-        data = settings.files(files, settings.format or folder.data_format, "bad_rows")
+        chosen = as_in_training(settings, folder, files)
+        data = chosen.files(files, chosen.format, "bad_rows")
         model = kind.load(path, store=settings.store)
         _score(run, model, model.task.open_labelled(data), settings)
     return run
@@ -115,7 +117,7 @@ def _score(run: Run, model: Model, source: Source, settings: ReportSettings) -> 
     if settings.importance and 1 < len(model.schema.features) <= _MOST_FEATURES:
         run.importance = Model.importance(model, source, samples=_SHUFFLED_SAMPLES)
     columns = list(dict.fromkeys(settings.slice)) or _columns_of_few_values(model.schema, source)
-    truth, cells = read_truth(source, model.schema, columns)
+    truth = read_truth(source, model.schema, columns)
     scored = scored_by(model, head, source, truth)
     run.scored = scored if type(head) is Binary else None
     run.numbers = scored if isinstance(head, Regression) else None
@@ -124,7 +126,7 @@ def _score(run: Run, model: Model, source: Source, settings: ReportSettings) -> 
         run.slices[column] = {
             value: {"samples": int(mask.sum())}
             | head.metrics_of(scored.take(mask), model.exact_metrics)
-            for value, mask in slices(cells[column], _FEWEST_SAMPLES)
+            for value, mask in slices(truth.cells[column], _FEWEST_SAMPLES)
         }
 
 

@@ -3,12 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 
 from zoo.core.settings import setting
-from zoo.data.inputs import ReadingSettings, format_setting
+from zoo.data.inputs import DerivingSettings, format_setting
 from zoo.solvers.settings import StoreSettings
 
 
 @dataclass(frozen=True)
-class ReportSettings(ReadingSettings, StoreSettings):
+class ReportSettings(DerivingSettings, StoreSettings):
     model_dir: tuple[str, ...] = setting(
         (), "The runs, joined by commas. They may also stand without the flag."
     )

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike
+from zoo.core.files import CORPUS_SUFFIXES, PathLike, place_of
 from zoo.core.settings import Json, check_version
 from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
 
@@ -30,15 +30,14 @@ VERSION = 1
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")
 ELEMENT_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
-SUFFIXES = (".idx", ".bin", ".vocab", ".meta.json")
 AT_ONCE = 1 << 20  # Elements or records.
 
 
 def corpus_files(path: PathLike) -> list[Path]:
     """All four, from the name of any of them or from what their names share."""
-    name = str(path)
-    stem = next((name.removesuffix(end) for end in SUFFIXES if name.endswith(end)), name)
-    return [Path(stem + suffix) for suffix in SUFFIXES]
+    name = str(place_of(path))
+    stem = next((name.removesuffix(end) for end in CORPUS_SUFFIXES if name.endswith(end)), name)
+    return [Path(stem + suffix) for suffix in CORPUS_SUFFIXES]
 
 
 def fingerprint(tokens: list[bytes]) -> str:
@@ -180,7 +179,7 @@ class Corpus:
 
 def read_vocabulary(path: PathLike) -> list[bytes]:
     """A token on each line, or JSON from each token to its number."""
-    with open_text(Path(path)) as stream:
+    with open_text(path) as stream:
         text = stream.read()
     if line := line_not_utf8(text):
         raise not_utf8(path, line)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zoo.core.errors import InputError
-from zoo.core.files import PathLike, find_files
+from zoo.core.files import PathLike, local_files
 from zoo.data.corpus.indexed import Corpus, corpus_files
 from zoo.data.corpus.writer import Chunk, is_corpus, write_corpus
 from zoo.data.plain_text import line_not_utf8, not_utf8, open_text
@@ -45,14 +45,14 @@ def open_corpus(data: Any, scratch: PathLike, vocabulary: PathLike | None = None
 
 def _sources(patterns: Any, vocabulary: PathLike | None) -> list[Any]:
     try:
-        paths: list[Any] = find_files(patterns)
+        paths = local_files(patterns)
     except InputError:
         if not isinstance(patterns, str) and any(" " in str(one) for one in patterns):
             raise InputError(
                 "a text is taken as a file's name; split sentences into lists"
             ) from None
         raise
-    indexes = {p: corpus_files(p)[0] for p in paths if isinstance(p, Path) and is_corpus(p)}
+    indexes = {p: corpus_files(p)[0] for p in paths if is_corpus(p)}
     if vocabulary and not indexes:
         raise InputError("--vocabulary is for an indexed corpus, and there is no .idx file")
     corpora = [Corpus(index, vocabulary) for index in dict.fromkeys(indexes.values())]

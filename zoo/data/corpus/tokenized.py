@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo.core.errors import InputError
 from zoo.core.extras import from_text_extra
-from zoo.core.files import PathLike, find_files, write_text
+from zoo.core.files import PathLike, local_files, write_text
 from zoo.core.hub import find_tokenizer
 from zoo.data.corpus.indexed import Corpus, corpus_files
 from zoo.data.corpus.writer import Chunk, is_corpus, write_corpus
@@ -27,10 +27,8 @@ def find_parts(data: Any) -> Corpus | Sequence[Path]:
     named = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(one, str | os.PathLike) for one in named):
         raise InputError(f"expected text files or an indexed corpus, not {type(data).__name__}")
-    paths: list[Any] = find_files(named)
-    indexes = {
-        corpus_files(path)[0] for path in paths if isinstance(path, Path) and is_corpus(path)
-    }
+    paths = local_files(named)
+    indexes = {corpus_files(path)[0] for path in paths if is_corpus(path)}
     known = {file for index in indexes for file in (*corpus_files(index), _tokenizer_file(index))}
     if len(indexes) > 1 or (indexes and {*paths} - known):
         raise InputError("give either text files, or one indexed corpus")

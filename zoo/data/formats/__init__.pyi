@@ -3,9 +3,12 @@ from .csv import CsvSource as CsvSource
 from .csv import TsvSource as TsvSource
 from .din import DinSource as DinSource
 from .glue import GlueSource as GlueSource
+from .named_records import JsonLinesSource as JsonLinesSource
+from .named_records import TfRecordSource as TfRecordSource
 from .parquet import ParquetSource as ParquetSource
 from .shards import ShardSource as ShardSource
 from .sparse_text import LibffmSource as LibffmSource
+from .sparse_text import LibfmSource as LibfmSource
 from .sparse_text import LibsvmSource as LibsvmSource
 from .sparse_text import VwSource as VwSource
 from .tagged import ConllSource as ConllSource

@@ -1,4 +1,4 @@
-"""CSV and TSV files with a header."""
+"""CSV and TSV files, with a header or with `--columns`."""
 
 import functools
 import logging
@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from zoo.core.errors import InputError, within
+from zoo.core.errors import InputError, listed, within
 from zoo.data.formats import dialects
 from zoo.data.formats.text import Field, Parser, TextSource, attributes, fields_of
 from zoo.data.formats.text_file import TO_THE_END, TextFile
 from zoo.data.names import respelled
-from zoo.data.plain_text import line_not_utf8, not_utf8
+from zoo.data.plain_text import NUMBER, line_not_utf8, not_utf8
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.data.totals import warn_of_totals
@@ -59,7 +59,9 @@ class CsvSource(TextSource):
     delimiters = "\t,;|"
     quotes = True
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], names: Sequence[str] = ()) -> None:
+        """`names` are the columns of the files that have no header."""
+        self._names = list(names)
         # Spark writes an empty part for an empty partition.
         files = [file for file in map(self._open, paths) if file.columns]
         if not files:
@@ -68,7 +70,31 @@ class CsvSource(TextSource):
 
     def fixed_columns(self, first_row: list[str]) -> list[str] | None:
         """The columns of a file without a header, or None if `first_row` is its header."""
-        return None
+        cells = [dialects.unpadded(cell) for cell in first_row]
+        named = {*respelled(cells, self._names)} & {*self._names}
+        if not self._names or 2 * len(named) > len(cells):
+            return None
+        if len(cells) != len(self._names):
+            raise InputError(
+                f"it has {len(cells)} cells, and --columns names {len(self._names)}. Give the "
+                "--columns of this file, or a header"
+            )
+        return self._names
+
+    def doubt(self) -> str:
+        """A sample's cells are numbers, or recur in their columns. Names do neither."""
+        header = [dialects.unpadded(cell) for cell in self.files[0].header]
+        rows = self.files[0].rows(self.files[0].head(1 << 18))
+        is_like = [
+            bool(re.fullmatch(NUMBER, cell)) or any(row[at] == cell for row in rows)
+            for at, cell in enumerate(header[: min(len(self.files[0].columns), 200)])
+        ]
+        if 2 * sum(is_like) <= len(is_like):
+            return ""
+        return (
+            f"it seems to have no header, as its first line ({listed(header, 4)}) is like the "
+            "others. Name its columns with --columns=a,b,c, or with a file of their names"
+        )
 
     def _open(self, path: Path) -> CsvFile:
         file = CsvFile(path)
@@ -79,6 +105,8 @@ class CsvSource(TextSource):
         lines = [file.decode(line) for line in raw_lines[:1000]]
         file.delimiter, first, width = dialects.find_layout(lines, self.delimiters, self.quotes)
         file.quote_delimiter = ord(file.delimiter) if self.quotes else 0
+        if self._names and not {*self._names} & {*re.split(r'[\t,;|"]', lines[first])}:
+            first = next(at for at, line in enumerate(lines) if line.strip())  # No title, then.
         rows = dialects.split_rows("\n".join(lines[first:]), file.delimiter, self.quotes)
         with within(f"{path}, line {first + 1}"):
             if len(rows[0]) > MAX_COLUMNS:
@@ -156,9 +184,11 @@ class CsvSource(TextSource):
                 file.warn_of_totals()
         # Without labels to read, a row of empty cells may be a sample that needs its score.
         habits = dialects.EMPTY_ROWS * bool(schema.labels or not order.scoring)
+        with self.naming_its_doubt():
+            places = [_places(file, fields) for file in self.files]
         described = [
-            [ord(file.delimiter), len(file.columns), file.habits | habits, *_places(file, fields)]
-            for file in self.files
+            [ord(file.delimiter), len(file.columns), file.habits | habits, *own]
+            for file, own in zip(self.files, places, strict=True)
         ]
         by_file = tf.constant(described), tf.constant(["\n".join(one.header) for one in self.files])
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from zoo.core.errors import InputError
-from zoo.core.files import DataPath
-from zoo.data.plain_text import NUMBER, Head
+from zoo.core.files import SIDE_ENDINGS, DataPath
+from zoo.data.plain_text import NUMBER, Head, is_tfrecord
 
 _LINES, _LONGEST = 200, 20_000
 _FRAME = r".{2,3}\0[\x0a\x12\x1a]"  # A length of four bytes, and the first field of a message.
@@ -34,7 +34,12 @@ def detect_format(path: DataPath) -> str:
     head = Head(path)
     text = head.text
     if _is_json_lines(text):
-        raise InputError(f"{path}: this is JSON, which is not read; save it as CSV or Parquet")
+        return "jsonl"
+    if re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text):
+        raise InputError(
+            f"{path}: this is JSON, but not with one object on each line; save it as JSON Lines, "
+            "as pandas's to_json(orient='records', lines=True) does"
+        )
     if ".pb" in Path(str(path)).suffixes or (
         re.match(_FRAME, text, re.DOTALL) and not head.is_wide
     ):
@@ -87,7 +92,11 @@ def _whole_words(line: str) -> str:
 
 
 def _is_json_lines(text: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text))
+    """A very long line may be cut off, so its end does not count."""
+    lines = [line for line in text.split("\n", _LINES)[:_LINES] if line.strip()]
+    starts = [bool(re.match(r'\s*\{\s*("[^"]*"\s*:|\})', line)) for line in lines]
+    is_in_array = text.lstrip().startswith("[") and not starts[0]
+    return 2 * sum(starts) >= len(lines) > 0 and not is_in_array
 
 
 def _is_header_of_bars(lines: list[str]) -> bool:
@@ -114,7 +123,7 @@ def _is_din(lines: list[str]) -> bool:
 
 def is_side_file(path: DataPath) -> bool:
     """LightGBM's, which stand beside a file of samples."""
-    return str(path).removesuffix(".gz").endswith((".query", ".weight"))
+    return str(path).endswith(SIDE_ENDINGS)
 
 
 def evident_format(path: DataPath) -> str | None:
@@ -123,4 +132,6 @@ def evident_format(path: DataPath) -> str | None:
         head = stream.read(64)
     if str(path).endswith(".zoo") or head[12:].startswith(b'{"format": "sparse-zoo shard"'):
         return "shards"
-    return "parquet" if head.startswith(b"PAR1") else None
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    return "tfrecord" if is_tfrecord(path) else None

@@ -1,20 +1,16 @@
 """Parquet: flat, or with a row per user that holds a list of samples, in Spark's folders."""
 
 import functools
-import itertools
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from zoo.core.errors import InputError, listed, within
 from zoo.core.files import DataPath
@@ -22,16 +18,18 @@ from zoo.core.settings import CONFIG_VERSION, check_version
 from zoo.data.arrow import arrow_to_frame
 from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch
-from zoo.data.cells import BadCellsError, without_views
+from zoo.data.cells import BadCellsError
+from zoo.data.feature import Feature
+from zoo.data.formats import spark
+from zoo.data.formats.parquet_file import ParquetFile
 from zoo.data.frame import encode_frames
-from zoo.data.names import respelled, usual_labels
+from zoo.data.names import respelled
 from zoo.data.schema import Schema
 from zoo.data.source import SAMPLE_ROWS, Source, Units, generated_units, require_columns
 from zoo.data.units import Order, deal_units
 
 _SCHEMA_KEY = b"sparse-zoo"
 _DATE = r"(19|20)\d\d[-/]?[01]\d"
-_SPARK_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def schema_metadata(schema: Schema) -> dict[bytes, str]:
@@ -39,85 +37,8 @@ def schema_metadata(schema: Schema) -> dict[bytes, str]:
     return {_SCHEMA_KEY: json.dumps({"version": CONFIG_VERSION, "schema": schema.to_dict()})}
 
 
-def _is_nested(kind: pa.DataType) -> bool:
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
-    return is_list and pa.types.is_struct(kind.value_type)
-
-
-class _File:
-    def __init__(self, path: DataPath) -> None:
-        self.path = path
-        with self._opened() as file:
-            self.metadata, fields = file.metadata, file.schema_arrow
-        self._records = {
-            field.name: [inner.name for inner in field.type.value_type]
-            for field in fields
-            if _is_nested(field.type)
-        }
-        self._names = fields.names
-        folders = itertools.takewhile(lambda name: "=" in name, str(path).split("/")[-2::-1])
-        partitions = {unquote(key): unquote(one) for key, one in (n.split("=", 1) for n in folders)}
-        self.partitions = {key: one for key, one in partitions.items() if key not in self._names}
-        self.nest(None)
-
-    def nest(self, column: str | None) -> None:
-        """Takes the records in that column as the samples; or with None, the rows."""
-        if column and column not in self._records:
-            raise InputError(f"{self.path} has no list of records {column!r}, as others do")
-        self.nested, self.inner = column, self._records[column] if column else []
-        self.stored = [name for name in self._names if name != column]
-        # pandas stores an index that has no name under one of its own.
-        outer = [name for name in self.stored if not name.startswith("__index_level_")]
-        self.outer = [*outer, *self.partitions]
-
-    def records_without(self, columns: Sequence[str]) -> list[str]:
-        needed = {*columns} - {*respelled([*self._names, *self.partitions], columns)}
-        return [name for name, inner in self._records.items() if not needed & {*inner}]
-
-    def samples_column(self, wanted: Sequence[str], ignored: Sequence[str]) -> str | None:
-        """The list of records that holds a wanted column or the label, if the rows do not."""
-        own = respelled([*self._names, *self.partitions], wanted)
-        records = {name: inner for name, inner in self._records.items() if name not in ignored}
-        found = [name for name in records if name not in self.records_without(wanted)]
-        if not found and not usual_labels(own):
-            found = [name for name, inner in records.items() if usual_labels(inner)]
-            found = found if wanted else found or list(records)[:1]
-        if len(found) > 1 and wanted:
-            raise InputError(
-                f"{self.path}: {listed(found)} are lists of records; only one can be the samples"
-            )
-        return found[0] if found else None
-
-    @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
-        try:
-            with self.path.open("rb") as stream:
-                yield pq.ParquetFile(stream, page_checksum_verification=True)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{self.path}: damaged, or not Parquet ({error})") from None
-
-    def read(self, group: int, columns: Sequence[str], rows: int | None = None) -> pa.Table:
-        spelling = dict(zip(self.outer, respelled(self.outer, columns), strict=True))
-        wanted = [name for name in self.stored if spelling.get(name) in columns]
-        wanted += [self.nested] if self.nested else []
-        with self._opened() as file:
-            if rows:
-                table = pa.table(next(file.iter_batches(rows, [group], wanted)))
-            else:
-                table = file.read_row_group(group, wanted)
-        table = (
-            pa.table(list(map(without_views, table.columns)), table.column_names)
-            if table.columns
-            else table
-        )
-        for key, value in self.partitions.items():
-            cell = pa.scalar(None if value == _SPARK_NULL else value, pa.string())
-            table = table.append_column(key, pa.repeat(cell, len(table)))
-        return table.rename_columns([spelling.get(name, name) for name in table.column_names])
-
-
 class _RowGroup(NamedTuple):
-    file: _File
+    file: ParquetFile
     number: int
     first_row: int
     rows: int
@@ -131,7 +52,7 @@ class ParquetSource(Source):
         filled = [path for path in paths if path.stat().st_size] or paths
         if empty := [str(path) for path in paths if not path.stat().st_size]:
             warnings.warn(f"files of 0 bytes are passed over: {listed(empty, 3)}", stacklevel=2)
-        self.name, self.files = self.name_for(filled), [_File(path) for path in filled]
+        self.name, self.files = self.name_for(filled), [ParquetFile(path) for path in filled]
         self.groups = []
         for file in self.files:
             first_row = 1
@@ -150,19 +71,30 @@ class ParquetSource(Source):
                 file.nest(nested)
             vars(self).pop("_sample", None)
 
-    def incidental_columns(self) -> list[str]:
+    def incidental_columns(self) -> dict[str, str]:
         """A folder that all files share, or one of a date that the user's path names."""
-        return [
-            key
+        return {
+            key: "The folder names give {}"
             for key, value in self.files[0].partitions.items()
-            if (re.match(_DATE, value) and f"/{key}=" in f"/{self.named_as}".replace(",", "/"))
+            if (
+                re.match(_DATE, value or "") and f"/{key}=" in f"/{self.named_as}".replace(",", "/")
+            )
             or all(file.partitions.get(key) == value for file in self.files)
-        ]
+        }
+
+    def typed_features(self) -> dict[str, Feature]:
+        """Spark's maps, and those of its vectors that are sparse."""
+        return {
+            name: Feature(name, "ids", combiner="sum", weights=weights, whole_items=True)
+            for name, weights in self.files[0].pairs.items()
+            if not weights or weights in self.sample()
+        }
 
     def _frames(
-        self, table: pa.Table, first_row: int = 1
+        self, table: pa.Table, first_row: int = 1, dense: Collection[str] = ()
     ) -> tuple[pd.DataFrame, list[tuple[pd.DataFrame, np.ndarray]]]:
         """The samples' own columns, and the shared ones with each sample's row."""
+        table = spark.as_lists(table, dense)
         if not (nested := self.files[0].nested):
             return arrow_to_frame(table, first_row), []
         lists = table[nested].combine_chunks()
@@ -183,10 +115,11 @@ class ParquetSource(Source):
         if not tables:
             return pd.DataFrame(), 1
         table = self._joined(tables)
-        samples, shared = self._frames(table)
+        vectors = (one.name for one in table.schema if spark.is_vector(one.type))
+        samples, shared = self._frames(table, 1, [n for n in vectors if spark.is_dense(table[n])])
         parts = [*(frame.iloc[row_of] for frame, row_of in shared), samples]
         sample = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
-        return sample, len(sample) / len(table)
+        return sample, len(sample) / max(len(table), 1)
 
     def _joined(self, tables: Sequence[pa.Table]) -> pa.Table:
         try:
@@ -210,6 +143,12 @@ class ParquetSource(Source):
     def shared_columns(self) -> dict[str, str]:
         return dict.fromkeys(self.files[0].outer, "user") if self.files[0].nested else {}
 
+    def _encoded(
+        self, table: pa.Table, first_row: int, schema: Schema, keep: Sequence[str]
+    ) -> Batch:
+        dense = [feature.name for feature in schema.features if feature.kind == "vector"]
+        return encode_frames(*self._frames(table, first_row, dense), schema, keep)
+
     def _sifted(
         self, group: _RowGroup, table: pa.Table, schema: Schema, keep: Sequence[str]
     ) -> tuple[pa.Table, list[BadRow]]:
@@ -217,7 +156,7 @@ class ParquetSource(Source):
         lines, found = np.arange(len(table)) + group.first_row, list[BadRow]()
         while True:
             try:
-                encode_frames(*self._frames(table, 0), schema, keep)
+                self._encoded(table, 0, schema, keep)
                 return table, sorted(found)
             except BadCellsError as error:
                 bad = np.isin(np.arange(len(table)), error.cells.index)
@@ -246,6 +185,12 @@ class ParquetSource(Source):
         for file in self.files:
             with within(file.path):
                 require_columns(columns, [*respelled(file.outer, columns), *file.inner])
+                for one in (one for one in schema.features if one.holds_ids and not one.weights):
+                    if weights := file.pairs.get(one.name):
+                        raise InputError(
+                            f"{one.name!r} has values, which would be lost; give the feature "
+                            f"`weights: {weights}`"
+                        )
                 if file.nested and set(schema.labels) & set(file.outer):
                     raise InputError(
                         f"the records in {file.nested!r} are read as the samples, but the label is "
@@ -264,11 +209,11 @@ class ParquetSource(Source):
                     for pair in zip(groups, tables, strict=True)
                 ]
             try:
-                yield encode_frames(*self._frames(self._joined(tables)), schema, keep)
+                yield self._encoded(self._joined(tables), 1, schema, keep)
             except InputError:
                 for group, table in zip(groups, tables, strict=True):  # Finds its file and row.
                     with within(group.file.path):
-                        encode_frames(*self._frames(table, group.first_row), schema, keep)
+                        self._encoded(table, group.first_row, schema, keep)
                 raise
 
         return generated_units(len(plan), windows, schema, keep)

@@ -12,6 +12,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.core.errors import InputError, within
+from zoo.core.mirror import url_of
 from zoo.data.arrow import arrow_to_frame, batch_to_arrow
 from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch, SampleTable
@@ -97,7 +98,7 @@ class ShardSource(Source):
         def windows(unit: tf.Tensor) -> tf.data.Dataset:
             return tf.data.Dataset.from_tensors(read(tf.boolean_mask(plan[unit], plan[unit] >= 0)))
 
-        return Units(len(dealt), windows, is_portable=True)
+        return Units(len(dealt), windows, is_portable=not url_of(self.files[0].path))
 
     def _check(self, schema: Schema, keep: Sequence[str]) -> None:
         require_columns(schema.columns, self.stored.columns)
@@ -113,6 +114,10 @@ class ShardSource(Source):
                 raise InputError(
                     "its labels are grades, for `rank` or --task=regression; --label_from makes "
                     "them 0 and 1"
+                )
+            if wanted.positive and kind != "binary":
+                raise InputError(
+                    f"{wanted.name!r} is not stored as 0 and 1; convert with --positive"
                 )
             if (kind == "class") != (wanted.kind == "class"):
                 raise InputError(
@@ -186,6 +191,7 @@ class ShardSource(Source):
         pairs = [(self._targets[wanted.name], wanted) for wanted in schema.label_targets]
         if all((old.kind, old.classes) == (new.kind, new.classes) for old, new in pairs):
             return labels
+        pairs = [(old, new.replace(positive=None, negative=None)) for old, new in pairs]
         columns = [
             to_labels(tf.gather(old.classes, tf.cast(one, tf.int32)) if old.classes else one, new)
             for one, (old, new) in zip(tf.unstack(labels, axis=1), pairs, strict=True)

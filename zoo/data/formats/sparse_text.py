@@ -1,9 +1,10 @@
-"""The formats whose lines list their non-zero features: LIBSVM and LETOR, libffm, and VW's."""
+"""The formats whose lines list their non-zero features: LIBSVM, libFM, libffm and VW's."""
 
 import abc
 import functools
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import tensorflow as tf
 from zoo.core.errors import InputError, within
 from zoo.data.feature import Feature
 from zoo.data.formats.detection import is_side_file
-from zoo.data.formats.query_files import query_keys, query_starts
+from zoo.data.formats.lightgbm_files import line_weights, query_keys, query_starts
 from zoo.data.formats.text import Parser, TextSource, attributes, paired_fields
 from zoo.data.formats.text_file import TextFile
 from zoo.data.schema import Schema
 from zoo.data.source import check_names
+from zoo.data.targets import Target
 from zoo.data.units import Order
 from zoo.ops.library import kernels
 
@@ -31,7 +33,10 @@ class SparseSource(TextSource):
     """A column of features is a list of ids, with their values as its weights."""
 
     format: str
-    query_starts = query_keys = np.zeros(0, np.int64)
+    query_starts = query_keys = line_starts = np.zeros(0, np.int64)
+    line_weights = np.zeros(0, np.float32)
+    vocabulary: str | None = None  # If the ids of all columns are one set.
+    op_names: Mapping[str, str] = {}  # Of the columns that the user has named.
 
     def __init__(self, paths: Sequence[Path]) -> None:
         super().__init__([TextFile(path) for path in paths])
@@ -61,7 +66,8 @@ class SparseSource(TextSource):
         features = []
         for name in self._feature_columns:
             weights = f"{name}_weights" if self.sample()[name].map(_VALUE.search).any() else None
-            features.append(Feature(name, "ids", combiner="sum", weights=weights, separator=" "))
+            listed = Feature(name, "ids", combiner="sum", weights=weights, separator=" ")
+            features.append(listed.replace(vocabulary=self.vocabulary))
         if not features or "label" not in self.sample():
             hint = " In VW's, a label needs a space before the |." * (self.format == "vw")
             raise InputError(
@@ -73,18 +79,22 @@ class SparseSource(TextSource):
     def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser:
         with within(self.name):
             self._check(schema, order, keep)
-        fields = paired_fields(schema, keep)
+        fields = [
+            one._replace(column=self.op_names.get(one.column, one.column))
+            for one in paired_fields(schema, keep)
+        ]
         dialect = {
             "format": self.format,
-            "skipped": self._feature_columns,
+            "skipped": [self.op_names.get(name, name) for name in self._feature_columns],
             "skips_all": order.scoring,
         }
         queries = tf.constant(self.query_starts), tf.constant(self.query_keys)
+        weights = tf.constant(self.line_starts), tf.constant(self.line_weights)
 
         def parse(file: tf.Tensor, *blocks: tf.Tensor, **options: Any) -> Any:
             places = tf.cast(file, tf.int64) * _FILE_SPAN + tf.cast(blocks[2], tf.int64)
             return kernels().zoo_parse_sparse(
-                *blocks, *queries, places, **dialect, **attributes(fields), **options
+                *blocks, *queries, places, *weights, **dialect, **attributes(fields), **options
             )
 
         return parse
@@ -109,16 +119,43 @@ class LibsvmSource(SparseSource):
             raise InputError(f"{paths[0]}: name the file of samples that this one stands beside")
         super().__init__(data)
         if starts := query_starts(self.files):
-            shifted = [some + number * _FILE_SPAN for number, some in enumerate(starts)]
-            self.query_starts = np.concatenate(shifted)
+            self.query_starts = _end_to_end(starts)
             self.query_keys = np.concatenate(list(map(query_keys, self.files, starts)))
+        if weighted := line_weights(self.files):
+            self.line_starts = _end_to_end([starts for starts, _ in weighted])
+            self.line_weights = np.concatenate([weights for _, weights in weighted])
+
+    def default_schema(self) -> Schema:
+        """Many of LIBSVM's own sets call their two classes 1 and 2."""
+        schema, labels = super().default_schema(), pd.to_numeric(self.sample()["label"], "coerce")
+        if schema.group or {*labels.dropna()} != {1, 2}:
+            return schema
+        return schema.replace(targets=[Target("label", positive="2", negative="1")])
 
     def cells(self, line: str) -> dict[str, str]:
         cells, rest = _label_and_comment(line)
         if (query := re.match(r"qid:(\S*)", rest)) or len(self.query_starts):
             cells["qid"] = query[1] if query else ""
             rest = rest[query.end() :] if query else rest
-        return cells | {"features": rest}
+        return cells | {"features": rest} | ({"importance": "1"} if len(self.line_starts) else {})
+
+
+class LibfmSource(SparseSource):
+    """LIBSVM's lines, in which each position is a field."""
+
+    format, vocabulary = "libfm", "features"
+
+    def __init__(self, paths: Sequence[Path], names: Sequence[str] = ()) -> None:
+        super().__init__(paths)
+        self._names = [name for name in names if name != "label"]
+        self.op_names = {name: f"field_{at}" for at, name in enumerate(self._names)}
+
+    def cells(self, line: str) -> dict[str, str]:
+        cells, rest = _label_and_comment(line)
+        names = itertools.chain(
+            self._names, map("field_{}".format, itertools.count(len(self._names)))
+        )
+        return cells | dict(zip(names, rest.split(), strict=False))
 
 
 class LibffmSource(SparseSource):
@@ -153,6 +190,10 @@ class VwSource(SparseSource):
                 column = f"ns_{space}" if space else "features"
                 cells[column] = f"{cells.get(column, '')} {names} {colon}{scale}"
         return cells
+
+
+def _end_to_end(starts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([some + number * _FILE_SPAN for number, some in enumerate(starts)])
 
 
 def _label_and_comment(line: str) -> tuple[dict[str, str], str]:

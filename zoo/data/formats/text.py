@@ -1,6 +1,7 @@
 """What all text formats share: byte ranges as work units, read by ops."""
 
 import abc
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.mirror import url_of
 from zoo.core.settings import ID_RULE
 from zoo.data.bad_rows import BadRow
 from zoo.data.batch import Batch, SampleTable
@@ -36,25 +38,28 @@ class Field(NamedTuple):
     tidy: bool = False
     id_rule: int = ID_RULE
     classes: Sequence[int] = ()  # The ids of their names.
+    splits_items: bool = False
 
 
 def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
     fields = []
     for feature in schema.features:
         separator = ord(feature.separator) if feature.is_list else 0
-        tidy = feature.syntax(schema.id_rule).tidy
+        _, tidy, splits = feature.syntax(schema.id_rule)
         if feature.holds_ids:
-            fields.append(Field("ids", feature.name, separator, tidy=tidy))
+            fields.append(Field("ids", feature.name, separator, tidy=tidy, splits_items=splits))
         else:
             fields.append(Field("numbers", feature.name, separator, feature.width, tidy))
         if feature.weights:
             fields.append(Field("id_weights", feature.weights, separator, tidy=tidy))
     for target in schema.label_targets:
-        classes = class_ids(target.classes).tolist()
-        fields.append(Field(target.kind, target.name, width=len(classes) or 1, classes=classes))
+        classes = class_ids(target.named_classes or target.classes).tolist()
+        role = "named" if target.positive else target.kind
+        fields.append(Field(role, target.name, width=len(classes) or 1, classes=classes))
     fields += [Field("weight", schema.weight)] if schema.weight else []
     fields += [Field("group", schema.group)] if schema.group else []
-    fields += [Field("text", name) for name in keep]
+    joints = {feature.name: feature.separator for feature in schema.features}
+    fields += [Field("text", name, ord(joints.get(name, "|"))) for name in keep]
     return [one._replace(id_rule=schema.id_rule) for one in fields]
 
 
@@ -73,6 +78,7 @@ def attributes(fields: Sequence[Field]) -> dict[str, Any]:
     """The fields as a parser op takes them."""
     names = ("roles", "columns", "separators", "widths", "tidy", "id_rules")
     by_field = {name: [one[at] for one in fields] for at, name in enumerate(names)}
+    by_field["splits_items"] = [one.splits_items for one in fields]
     return by_field | {"classes": [id for one in fields for id in one.classes]}
 
 
@@ -84,6 +90,12 @@ class TextSource(Source):
 
     @abc.abstractmethod
     def parser(self, schema: Schema, order: Order, keep: Sequence[str]) -> Parser: ...
+
+    def holding(self, records: bytes) -> "TextSource":
+        self.sample()
+        other = copy.copy(self)
+        other.files, other._checked = [self.files[0].holding(records)], frozenset()
+        return other
 
     def sample_blocks(self) -> list[tuple[TextFile, bytes]]:
         """A few MiB of records, from all over the files where they allow it."""
@@ -98,8 +110,10 @@ class TextSource(Source):
     def _strictness(self) -> dict[str, bool]:
         return {"needs_utf8": self.files[0].needs_utf8, "skips_bad": bool(self.tolerance)}
 
-    def _parse_block(self, parse: Parser, number: int, block: bytes, start: int) -> Any:
-        file, options = self.files[number], self._strictness
+    def _parse_block(
+        self, parse: Parser, number: int, block: bytes, start: int, **rules: bool
+    ) -> Any:
+        file, options = self.files[number], self._strictness | rules
         with plain_errors():
             return parse(
                 [number], [block], [bytes(file.path)], [start], [bytes(file.name)], **options
@@ -108,16 +122,17 @@ class TextSource(Source):
     def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:
         parse = self.parser(schema, order, keep)
         for number, file in enumerate(self.files):
-            start, line = file.start, 1 + next(file.blocks(0), b"")[: file.start].count(b"\n")
+            start, line = file.start, 1 + file.count(next(file.blocks(0), b"")[: file.start])
             for block in file.blocks():
-                found = (one.numpy() for one in self._parse_block(parse, number, block, start)[-3:])
+                parsed = self._parse_block(parse, number, block, start, skips_bad=True)
+                found = (one.numpy() for one in parsed[-3:])
                 for at, text, cause in zip(*found, strict=True):
-                    yield BadRow(str(file.name), line + at, cause.decode(), text.rstrip(b"\r\n"))
-                start, line = start + len(block), line + block.count(b"\n")
+                    yield BadRow(str(file.name), line + at, cause.decode(), file.as_text(text))
+                start, line = start + len(block), line + file.count(block)
 
     def estimate_samples(self) -> int:
         blocks = [block for _, block in self.sample_blocks()]
-        lines, size = sum(block.count(b"\n") for block in blocks), sum(map(len, blocks))
+        lines, size = sum(map(self.files[0].count, blocks)), sum(map(len, blocks))
         return round(sum(file.size for file in self.files) * lines / max(size, 1))
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
@@ -156,7 +171,7 @@ class TextSource(Source):
                 .map(parse_window)
             )
 
-        are_shared = all(file.path == file.name for file in files)
+        are_shared = all(file.path == file.name and not url_of(file.path) for file in files)
         return Units(len(dealt), read, is_portable=are_shared and bool(sizes.max() <= UNIT_BYTES))
 
     def _unpack_if_sorted(self, parse: Parser) -> None:

@@ -2,18 +2,21 @@
 
 import codecs
 import copy
-import tempfile
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
 from zoo.core.encoding import RAW
-from zoo.data.plain_text import Head
+from zoo.core.scratch import ScratchFile
+from zoo.data.plain_text import Head, packing_of, unpacked
 from zoo.data.units import UNIT_BYTES
 from zoo.ops.library import kernels, plain_errors
 
+_Self = TypeVar("_Self", bound="TextFile")
 TO_THE_END = -1
 WINDOW_BYTES = UNIT_BYTES * 9 // 8  # A unit's pieces run on to the ends of their lines.
 _GZIP_RATIO = 4  # A guess, for planning only.
@@ -25,19 +28,33 @@ class TextFile:
     start = 0  # Of the first record.
     quote_delimiter = 0  # The delimiter's byte, in a format whose cells may be quoted.
     in_order = False  # Whether its records cannot be found from the middle.
+    needs_utf8 = False
 
     def __init__(self, path: Path) -> None:
         self.name, head = path, Head(path)
         head.require_text()
         self.needs_utf8 = head.encoding != RAW
         if head.needs_copy:
-            head.write_utf8(self._new_copy())
-        self._measure(Path(self._copy.name) if head.needs_copy else path)
+            with self._copying() as target:
+                head.write_utf8(target)
+        else:
+            self._use(path)
         self.start = len(codecs.BOM_UTF8) * self.head().startswith(codecs.BOM_UTF8)
 
-    def _new_copy(self) -> IO[bytes]:
-        self._copy = tempfile.NamedTemporaryFile(prefix="zoo-text-")  # noqa: SIM115
-        return self._copy
+    def _use(self, path: Path) -> None:
+        """The ops unpack gzip alone."""
+        with path.open("rb") as stream:
+            if packing_of(stream.read(10)) in (None, "gzip"):
+                return self._measure(path)
+        with unpacked(path) as stream, self._copying() as target:
+            shutil.copyfileobj(stream, target, 1 << 20)
+
+    @contextmanager
+    def _copying(self) -> Iterator[IO[bytes]]:
+        self._copy = ScratchFile()
+        with self._copy.path.open("wb") as target:
+            yield target
+        self._measure(self._copy.path)
 
     def _measure(self, path: Path) -> None:
         self.path, self.size = path, path.stat().st_size
@@ -49,11 +66,24 @@ class TextFile:
                 self.size = stated if stated > self.size else self.size * _GZIP_RATIO
 
     def unpacked(self) -> "TextFile":
-        other = copy.copy(self)
-        other._new_copy().writelines(self.blocks(0))
-        other._copy.flush()
-        other._measure(Path(other._copy.name))
+        with (other := copy.copy(self))._copying() as target:
+            target.writelines(self.blocks(0))
         return other
+
+    def holding(self: _Self, records: bytes) -> _Self:
+        """A file in this one's dialect, with these records and nothing else."""
+        with (other := copy.copy(self))._copying() as target:
+            target.write(records)
+        other.size, other.is_gzip, other.start, other.in_order = len(records), False, 0, True
+        return other
+
+    def count(self, block: bytes) -> int:
+        """Its lines."""
+        return block.count(b"\n")
+
+    def as_text(self, record: bytes) -> bytes:
+        """For the file of bad rows."""
+        return record.rstrip(b"\r\n")
 
     def decode(self, text: bytes) -> str:
         return text.decode(errors="replace")

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from zoo.core.errors import InputError, listed, within
+from zoo.core.errors import InputError, listed, unknown, within
 from zoo.data import cells
 from zoo.data.numbers import measure_numbers
+from zoo.data.options import positive_classes
 from zoo.data.reader import BatchReader
 from zoo.data.schema import Schema
 from zoo.data.source import Source, require_columns
@@ -79,13 +80,38 @@ def find_classes(schema: Schema, label: str, sources: Sequence[Source]) -> list[
     return sorted(names) if numbers.isna().any() else list(names.iloc[np.argsort(numbers)])
 
 
+def with_positives(
+    targets: Sequence[Target], positive: str | Sequence[str], source: Source
+) -> tuple[Target, ...]:
+    """Of two classes, the other is noted too. Then data that spells them otherwise is refused."""
+    chosen = positive_classes(positive, [target.name for target in targets]) if positive else {}
+
+    def named(target: Target, name: str) -> Target:
+        target = target.replace(positive=name, negative=None)
+        column = cells.as_text(_sampled(source, target.name)).str.strip(" ")
+        labels = cells.try_labels(column, target)
+        others = column[labels == 0].unique()
+        if not (labels == 1).any():
+            raise unknown(f"sampled class of {target.name!r} is named", name, others)
+        for alike in (one for one in others if _bare(one) == _bare(name)):
+            raise InputError(f"{target.name!r} has both {name!r} and {alike!r}; spell them alike")
+        is_pair = len({*cells.class_ids(others)}) == 1
+        return target.replace(negative=others[0]) if is_pair else target
+
+    return tuple(named(one, chosen[one.name]) if one.name in chosen else one for one in targets)
+
+
+def _bare(name: str) -> str:
+    return name.rstrip(".").casefold()
+
+
 def holds_grades(column: pd.Series) -> bool:
     """A stray 2 among clicks is no grade: it is an error for the reader to report."""
     return bool(np.mean(cells.try_labels(column, Target("", kind="grade")) > 1) > _SOME_GRADES)
 
 
 def check_label(column: pd.Series, target: Target) -> None:
-    if target.kind == "class":
+    if target.kind == "class" or target.positive:
         return
     labels = cells.try_labels(column, target)
     if np.isnan(labels).mean() > 0.5:  # The reader reports rarer ones, with their lines.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "zoo/ops/core/frames.h"
+
 namespace zoo {
 namespace {
 
@@ -74,6 +76,24 @@ ParsedBlock ParseBlock(std::string_view block, Strictness rules, const ParsePiec
       if (error.offset) parsed.pieces.push_back(parse(block.substr(start, error.offset), start));
     }
     line = lines_to(end), start = end;
+  }
+  return parsed;
+}
+
+ParsedBlock ParseFrames(std::string_view block, Strictness rules, const ParsePiece& parse) {
+  ParsedBlock parsed;
+  for (int64_t start = 0, number = 0; start < int64_t(block.size()); ++number) {
+    try {
+      parsed.pieces.push_back(parse(block.substr(start), start));
+      break;
+    } catch (const RecordError& error) {
+      parsed.pieces.push_back(parse(block.substr(start, error.offset), start));
+      number += parsed.pieces.back().size;
+      const std::string_view frame = FirstFrame(block.substr(start + error.offset));
+      parsed.bad.push_back({number, std::string(frame), error.what()});
+      if (!rules.skips_bad) break;
+      start += error.offset + frame.size();
+    }
   }
   return parsed;
 }

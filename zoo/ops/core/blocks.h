@@ -28,4 +28,7 @@ using ParsePiece = std::function<Samples(std::string_view text, size_t start)>;
 
 ParsedBlock ParseBlock(std::string_view block, Strictness rules, const ParsePiece& parse);
 
+// The same for a block of TFRecord's frames, each of which counts as a line.
+ParsedBlock ParseFrames(std::string_view block, Strictness rules, const ParsePiece& parse);
+
 }  // namespace zoo

@@ -13,7 +13,59 @@ namespace {
   Fail("column ", Quoted(field.column), ": ", Quoted(text), " ", cause);
 }
 
-void EndList(const Field& field, std::string_view cell, IdColumn& column) {
+std::string Joined(const Field&, std::string_view cell) { return std::string(cell); }
+
+std::string Joined(const Field& field, const Cell& cell) {
+  std::string text;
+  for (const std::string_view& item : cell.items) {
+    if (&item != cell.items.data()) text += field.separator ? field.separator : '|';
+    text += item;
+  }
+  return text;
+}
+
+[[noreturn]] void Refuse(const Field& field, const Cell& cell, const char* cause) {
+  Refuse(field, Joined(field, cell), cause);
+}
+
+std::string_view OneValue(const Field&, std::string_view cell) { return cell; }
+
+std::string_view OneValue(const Field& field, const Cell& cell) {
+  if (cell.items.size() > 1) {
+    Refuse(field, cell, "is a list; a feature then needs `kind: ids` or `kind: vector`");
+  }
+  return cell.items.empty() ? std::string_view() : cell.items[0];
+}
+
+void RequireExact(const Field&, std::string_view) {}
+
+void RequireExact(const Field& field, const Cell& cell) {
+  if (!cell.is_rounded) return;
+  Refuse(field, cell, "is a float too large to hold an id exactly; write ids as int64 or bytes");
+}
+
+template <class Visit>
+void ForEachOf(const Field& field, std::string_view cell, const Visit& visit) {
+  ForEachListItem(cell, field.separator, field.tidy, visit);
+}
+
+template <class Visit>
+void ForEachOf(const Field& field, const Cell& cell, const Visit& visit) {
+  if (!cell.is_list || !field.separator) return ForEachOf(field, OneValue(field, cell), visit);
+  if (cell.items.size() == 1 && cell.items[0].empty()) return;  // A usual way to write "none".
+  for (std::string_view item : cell.items) {
+    if (!field.splits_items || item.empty()) {
+      visit(item);
+    } else {
+      ForEachOf(field, item, [&](std::string_view piece) {
+        if (!piece.empty()) visit(piece);
+      });
+    }
+  }
+}
+
+template <class AnyCell>
+void EndList(const Field& field, const AnyCell& cell, IdColumn& column) {
   if (field.separator &&
       column.ids.size() - (column.ends.empty() ? 0 : column.ends.back()) > kMaxListItems) {
     Refuse(field, cell, "is a list of more than 1,048,576 items");
@@ -21,8 +73,10 @@ void EndList(const Field& field, std::string_view cell, IdColumn& column) {
   column.ends.push_back(column.ids.size());
 }
 
-void ReadIds(const Field& field, std::string_view cell, IdColumn& column) {
-  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
+template <class AnyCell>
+void ReadIds(const Field& field, const AnyCell& cell, IdColumn& column) {
+  RequireExact(field, cell);
+  ForEachOf(field, cell, [&](std::string_view item) {
     // Skipping it would shift this list against the lists that run parallel to it.
     if (item.empty()) Refuse(field, cell, "is a list with an empty item");
     column.ids.push_back(TextToId(item, field.id_rule));
@@ -49,8 +103,9 @@ void ReadPairs(const Field& field, std::string_view cell, IdColumn& column) {
   EndList(field, cell, column);
 }
 
-void ReadIdWeights(const Field& field, std::string_view cell, IdColumn& column) {
-  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
+template <class AnyCell>
+void ReadIdWeights(const Field& field, const AnyCell& cell, IdColumn& column) {
+  ForEachOf(field, cell, [&](std::string_view item) {
     const std::optional<float> weight = TextToNumber(item);
     if (!weight || std::isnan(*weight)) Refuse(field, item, "is not a number");
     column.weights.push_back(*weight);
@@ -58,9 +113,10 @@ void ReadIdWeights(const Field& field, std::string_view cell, IdColumn& column) 
   if (column.weights.size() != column.ids.size()) Refuse(field, cell, "is not one weight per id");
 }
 
-void ReadNumbers(const Field& field, std::string_view cell, std::vector<float>& numbers) {
+template <class AnyCell>
+void ReadNumbers(const Field& field, const AnyCell& cell, std::vector<float>& numbers) {
   const size_t end = numbers.size() + field.width;
-  ForEachListItem(cell, field.separator, field.tidy, [&](std::string_view item) {
+  ForEachOf(field, cell, [&](std::string_view item) {
     std::optional<float> number = TextToNumber(item);
     if (!number) number = TextToLabel(item);  // A boolean.
     if (!number) {
@@ -81,6 +137,12 @@ float ReadLabel(const Field& field, std::string_view cell) {
     if (found != field.classes.end()) return found->second;
     Refuse(field, cell, "is none of the model's classes; --max_bad_rows skips such rows");
   }
+  if (field.role == Field::kNamed) {
+    const auto found = field.classes.find(TextToId(Trim(cell)));
+    if (found != field.classes.end()) return found->second == 0;
+    if (field.classes.size() == 1 && !Trim(cell).empty()) return 0;
+    Refuse(field, cell, "is none of the label's classes; --max_bad_rows skips such rows");
+  }
   std::optional<float> number = TextToNumber(cell);
   if (!number) number = TextToLabel(cell);  // A boolean.
   const float label = number.value_or(std::numeric_limits<float>::quiet_NaN());
@@ -90,7 +152,7 @@ float ReadLabel(const Field& field, std::string_view cell) {
       if (within(1)) return std::max(label, 0.f);
       Refuse(field, cell,
              "is not a label (0 to 1, -1/+1, true/false or yes/no); for numbers or classes, give "
-             "--task=regression or --task=multiclass");
+             "--task=regression or --task=multiclass, or name the --positive class");
     case Field::kGrade:  // The gain of the highest, 2^30 - 1, stays far inside a float.
       if (within(30)) return std::max(label, 0.f);
       Refuse(field, cell, "is not a grade (0 to 30)");
@@ -109,39 +171,13 @@ float ReadWeight(const Field& field, std::string_view cell) {
   return *weight;
 }
 
-}  // namespace
-
-Field::Role Field::RoleNamed(const std::string& name) {
-  const char* names[] = {"ids",     "parallel_ids", "keys",  "pairs",  "id_weights",
-                         "numbers", "binary",       "grade", "number", "count",
-                         "class",   "weight",       "group", "text"};
-  const auto found = std::find(std::begin(names), std::end(names), name);
-  Require(found != std::end(names), "unknown role ", name);
-  return Role(found - names);
-}
-
-Samples EmptySamples(const std::vector<Field>& fields, std::string_view block) {
-  Samples samples;
-  // A guess from the first line, which costs no pass over the block.
-  const size_t lines =
-      block.size() / (std::min(block.find('\n'), block.size()) + fields.size() + 1) * 5 / 4;
-  for (const Field& field : fields) {
-    const bool follows = field.role == Field::kIdWeights || field.role == Field::kParallelIds;
-    Require(!follows || !samples.id_columns.empty(), "a field must follow its ids");
-    if (!field.holds_ids()) continue;
-    IdColumn& column = samples.id_columns.emplace_back();
-    column.ids.reserve(lines);
-    column.ends.reserve(lines);
-  }
-  return samples;
-}
-
-void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_of,
-                const std::vector<Field>& fields, Samples& samples) {
+template <class AnyCell>
+void ReadCells(const std::vector<AnyCell>& cells, const int32_t* cell_of,
+               const std::vector<Field>& fields, Samples& samples) {
   IdColumn* column = samples.id_columns.data();
   for (size_t i = 0; i < fields.size(); ++i) {
     const Field& field = fields[i];
-    const std::string_view cell = cells[cell_of[i]];
+    const AnyCell& cell = cells[cell_of[i]];
     switch (field.role) {
       case Field::kIds:
         ReadIds(field, cell, *column++);
@@ -154,7 +190,7 @@ void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_
         break;
       case Field::kKeys:
       case Field::kPairs:
-        ReadPairs(field, cell, *column++);
+        ReadPairs(field, OneValue(field, cell), *column++);
         break;
       case Field::kIdWeights:
         ReadIdWeights(field, cell, column[-1]);
@@ -166,20 +202,62 @@ void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_
       case Field::kGrade:
       case Field::kValue:
       case Field::kCount:
+      case Field::kNamed:
       case Field::kClass:
-        samples.labels.push_back(ReadLabel(field, cell));
+        samples.labels.push_back(ReadLabel(field, OneValue(field, cell)));
         break;
       case Field::kWeight:
-        samples.weights.push_back(ReadWeight(field, cell));
+        samples.weights.push_back(ReadWeight(field, OneValue(field, cell)));
         break;
       case Field::kGroup:
-        samples.groups.push_back(TextToId(cell, field.id_rule));
+        RequireExact(field, cell);
+        samples.groups.push_back(TextToId(OneValue(field, cell), field.id_rule));
         break;
       case Field::kText:
-        samples.text.emplace_back(cell);
+        samples.text.push_back(Joined(field, cell));
     }
   }
   ++samples.size;
+}
+
+}  // namespace
+
+Field::Role Field::RoleNamed(const std::string& name) {
+  const char* names[] = {"ids",     "parallel_ids", "keys",   "pairs",  "id_weights",
+                         "numbers", "binary",       "grade",  "number", "count",
+                         "named",   "class",        "weight", "group",  "text"};
+  const auto found = std::find(std::begin(names), std::end(names), name);
+  Require(found != std::end(names), "unknown role ", name);
+  return Role(found - names);
+}
+
+Samples EmptySamples(const std::vector<Field>& fields, std::string_view block) {
+  // A guess from the first line, which costs no pass over the block.
+  const size_t first = std::min(block.find('\n'), block.size());
+  return EmptySamples(fields, block.size() / (first + fields.size() + 1));
+}
+
+Samples EmptySamples(const std::vector<Field>& fields, size_t records) {
+  Samples samples;
+  for (const Field& field : fields) {
+    const bool follows = field.role == Field::kIdWeights || field.role == Field::kParallelIds;
+    Require(!follows || !samples.id_columns.empty(), "a field must follow its ids");
+    if (!field.holds_ids()) continue;
+    IdColumn& column = samples.id_columns.emplace_back();
+    column.ids.reserve(records * 5 / 4);
+    column.ends.reserve(records * 5 / 4);
+  }
+  return samples;
+}
+
+void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_of,
+                const std::vector<Field>& fields, Samples& samples) {
+  ReadCells(cells, cell_of, fields, samples);
+}
+
+void ReadRecord(const std::vector<Cell>& cells, const int32_t* cell_of,
+                const std::vector<Field>& fields, Samples& samples) {
+  ReadCells(cells, cell_of, fields, samples);
 }
 
 }  // namespace zoo

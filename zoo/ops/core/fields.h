@@ -24,6 +24,7 @@ struct Field {
     kGrade,
     kValue,
     kCount,
+    kNamed,  // Its first class is the positive one. Without a second, all others are negative.
     kClass,
     kWeight,
     kGroup,
@@ -40,13 +41,30 @@ struct Field {
   int id_rule = kIdRule;
   bool tidy = false;                              // See ForEachListItem.
   std::unordered_map<int64_t, int> classes = {};  // Their numbers, by the ids of their names.
+  bool splits_items = false;  // Whether the text in a real list is split too, as in ["39,68"].
 };
 
-// No samples yet, with room for the lines of `block`.
+// A cell of a format that has real lists. Unless it is one, its one item is read as text is.
+struct Cell {
+  void Clear() { items.clear(), is_given = is_list = is_rounded = false; }
+  void Add(std::string_view item) {
+    Require(items.size() < kMaxListItems, "a list has more than 1,048,576 items");
+    items.push_back(item);
+  }
+
+  std::vector<std::string_view> items;
+  bool is_given = false, is_list = false;
+  bool is_rounded = false;  // Whether an item was a float too large to be an exact id.
+};
+
+// No samples yet, with room for about so many, or for the lines of `block`.
+Samples EmptySamples(const std::vector<Field>& fields, size_t records);
 Samples EmptySamples(const std::vector<Field>& fields, std::string_view block);
 
-// Adds the sample whose field i has the text cells[cell_of[i]].
+// Adds the sample whose field i has the cell cells[cell_of[i]].
 void ReadRecord(const std::vector<std::string_view>& cells, const int32_t* cell_of,
+                const std::vector<Field>& fields, Samples& samples);
+void ReadRecord(const std::vector<Cell>& cells, const int32_t* cell_of,
                 const std::vector<Field>& fields, Samples& samples);
 
 }  // namespace zoo

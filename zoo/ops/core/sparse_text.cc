@@ -122,7 +122,8 @@ class Parser {
       Words words = WordsOf(features);
       if (words.More() && words.Peek().find(':') == Text::npos) cells_[kLabel] = words.Take();
       cells_[kComment] = Trimmed(comment);
-      dialect_.format == "libffm" ? ReadFields(words) : ReadIndices(words, start);
+      dialect_.format == "libsvm" ? ReadIndices(words, start) : ReadFields(words);
+      if (wanted_[kImportance] && !dialect_.line_starts.empty()) ReadLineWeight(start);
     }
     Require(!wanted_[kLabel] || !cells_[kLabel].empty(), "the line has no label");
     for (const Sink* sink : spelled_) cells_.push_back(sink->names);
@@ -180,20 +181,31 @@ class Parser {
     }
   }
 
+  void ReadLineWeight(size_t start) {
+    const auto& starts = dialect_.line_starts;
+    const int64_t place = dialect_.block_start + start;
+    const auto found = std::lower_bound(starts.begin(), starts.end(), place);
+    Require(found != starts.end(), "the .weight file has no weight for this line");
+    const float weight = dialect_.line_weights[found - starts.begin()];
+    const char* end = std::to_chars(weight_, std::end(weight_), weight).ptr;
+    cells_[kImportance] = Text(weight_, end - weight_);
+  }
+
   void ReadFields(Words& words) {
-    constexpr char kForm[] = "field:index:value";
+    const bool by_position = dialect_.format == "libfm";
+    const char* form = by_position ? "index:value" : "field:index:value";
     constexpr uint64_t kRemembered = 1 << 12;
-    while (words.More()) {
+    for (uint64_t position = 0; words.More(); ++position) {
       const Text word = words.Take();
-      const auto [field, rest] = Cut(word, ':');
+      const auto [field, rest] = by_position ? std::pair(Text(), word) : Cut(word, ':');
       const auto [name, value] = Cut(rest, ':');
-      if (!value.data()) Fail(Quoted(word), " is not of the form ", kForm);
-      const uint64_t number = Index(field, word, kForm);
+      if (!value.data()) Fail(Quoted(word), " is not of the form ", form);
+      const uint64_t number = by_position ? position : Index(field, word, form);
       if (number < kRemembered && number >= by_field_.size()) by_field_.resize(number + 1);
       Sink* sink = number < kRemembered ? by_field_[number] : nullptr;
       if (!sink) sink = &SinkFor("field_", std::to_string(number));
       if (number < kRemembered) by_field_[number] = sink;
-      sink->Add(Index(name, word, kForm), Value(value, word), name);
+      sink->Add(Index(name, word, form), Value(value, word), name);
     }
   }
 
@@ -253,6 +265,7 @@ class Parser {
   std::vector<Text> cells_;
   bool wanted_[kOwnCells] = {};
   std::string name_, query_;
+  char weight_[24];
 };
 
 }  // namespace

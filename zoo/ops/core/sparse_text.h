@@ -1,6 +1,7 @@
 // Parses the formats whose lines list their non-zero features:
 //
 //   libsvm   label [qid:N] index:value ... [# comment]
+//   libfm    label index:value ..., where the Nth term is field N
 //   libffm   label field:index:value ...
 //   vw       label [importance] ['tag]|namespace[:scale] name[:value] ... |...
 #pragma once
@@ -17,6 +18,9 @@ struct SparseDialect {
   // LightGBM's queries: where each one's first line starts, its key, and where the block starts.
   Span<const int64_t> query_starts, query_keys;
   int64_t block_start = 0;
+  // And its sample weights: where each line starts, and its weight.
+  Span<const int64_t> line_starts;
+  Span<const float> line_weights;
 };
 
 // A field's column is label, qid, comment, importance or tag; or else it holds features, and is

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "zoo/ops/core/frames.h"
 #include "zoo/ops/core/records.h"
 
 namespace zoo {
@@ -65,7 +66,9 @@ class UnitReader::RangeReader {
 
   TextBlock Next(int range) {
     if (!file_) Open();
-    const size_t length = bounded() ? LengthToBound() : LengthOfRecords();
+    const size_t length = framed()    ? LengthOfFrames()
+                          : bounded() ? LengthToBound()
+                                      : LengthOfRecords();
     TextBlock block{range, offset_, std::move(pending_)};
     pending_ = block.text.substr(length);
     block.text.resize(length);
@@ -77,13 +80,14 @@ class UnitReader::RangeReader {
 
  private:
   bool bounded() const { return range_.end != TextRange::kToTheEnd; }
+  bool framed() const { return range_.delimiter == TextRange::kFramed; }
 
   void Open() {
     file_ = std::make_unique<InputFile>(range_.path);
     if (!bounded() || range_.begin == 0) return file_->Seek(offset_);
     // The line in which the range begins belongs to the range before it.
-    file_->Seek(--offset_);
-    const size_t skipped = LineEndFrom(0);
+    file_->Seek(offset_ -= !framed());
+    const size_t skipped = framed() ? FindFrame(0, range_.end - offset_) : LineEndFrom(0);
     pending_.erase(0, skipped);
     offset_ += skipped;
   }
@@ -119,6 +123,48 @@ class UnitReader::RangeReader {
     }
     done_ = true;
     return pending_.size();
+  }
+
+  // Whether `pending_` could be filled to that size.
+  bool Holds(size_t size) {
+    while (pending_.size() < size) {
+      if (!file_->Append(pending_, std::max<size_t>(size - pending_.size(), 1 << 14))) return false;
+    }
+    return true;
+  }
+
+  // Where the first header in [from, to) starts; else `to`, or the end of the file.
+  size_t FindFrame(size_t from, size_t to) {
+    for (; from < to; ++from) {
+      if (!Holds(from + kFrameHeader)) return std::min(pending_.size(), to);
+      if (FrameSize(std::string_view(pending_).substr(from))) break;
+    }
+    return from;
+  }
+
+  size_t LengthOfFrames() {
+    const size_t wanted = bounded() ? range_.end - offset_ : kBlockBytes;
+    size_t length = 0;
+    // The header after the last frame is checked too, as the next range would pass over a bad one.
+    for (Holds(wanted); wanted && Holds(length + 1);) {
+      if (!Holds(length + kFrameHeader)) RefuseFrame(length, "the file is cut short");
+      const uint64_t size = FrameSize(std::string_view(pending_).substr(length));
+      if (!size) RefuseFrame(length, "its header is damaged; copy the file again");
+      if (length >= wanted) break;
+      if (size > kMaxRecordBytes) RefuseFrame(length, "it is longer than 64 MiB");
+      if (!Holds(length + size)) RefuseFrame(length, "the file is cut short");
+      length += size;
+    }
+    // The next range starts at the first header that it finds, which must be a real one.
+    if (bounded() && length > wanted && FindFrame(wanted, length) < length) {
+      Fail(range_.path, ": a record holds TFRecords; gzip the file, which has it read in order");
+    }
+    done_ = bounded() || length < wanted;
+    return length;
+  }
+
+  [[noreturn]] void RefuseFrame(size_t at, const char* cause) const {
+    Fail(range_.path, ", record ", FrameAt(range_.path, offset_ + at), ": ", cause);
   }
 
   TextRange range_;
@@ -160,6 +206,18 @@ int64_t LineAt(const std::string& path, int64_t offset) {
     text.clear();
   }
   return line;
+}
+
+int64_t FrameAt(const std::string& path, int64_t offset) {
+  InputFile file(path);
+  int64_t number = 1;
+  for (std::string frame; offset > 0 && file.Append(frame, kFrameHeader); ++number) {
+    const int64_t size = FrameSize(frame);
+    if (!size || size > kMaxRecordBytes) break;  // An earlier one is damaged too.
+    file.Append(frame, size - kFrameHeader);
+    offset -= size, frame.clear();
+  }
+  return number;
 }
 
 }  // namespace zoo

@@ -11,6 +11,7 @@ namespace zoo {
 
 struct TextRange {
   static constexpr int64_t kToTheEnd = -1;
+  static constexpr char kFramed = '\n';  // As the delimiter: the records are TFRecord's frames.
 
   std::string path;
   // The range owns the lines that start in [begin, end), counted in unpacked bytes.
@@ -41,5 +42,6 @@ class UnitReader {
 
 // The line, from 1, of an offset in the unpacked file. It reads the file again: for errors only.
 int64_t LineAt(const std::string& path, int64_t offset);
+int64_t FrameAt(const std::string& path, int64_t offset);
 
 }  // namespace zoo

@@ -10,9 +10,9 @@ namespace zoo {
 namespace {
 
 // The cells of the wanted columns in one line.
-class NamedCells {
+class XdlCells {
  public:
-  explicit NamedCells(const std::vector<Field>& fields) {
+  explicit XdlCells(const std::vector<Field>& fields) {
     for (const Field& field : fields) {
       cell_of.push_back(numbers_.try_emplace(field.column, numbers_.size()).first->second);
     }
@@ -54,7 +54,7 @@ class NamedCells {
 
 Samples ParseXdl(std::string_view block, const std::vector<Field>& fields) {
   Samples samples = EmptySamples(fields, block);
-  NamedCells line(fields);
+  XdlCells line(fields);
   RecordSplitter records(block, '|', false);
   try {
     while (records.Next()) {

@@ -4,6 +4,9 @@
 #include "zoo/ops/core/blocks.h"
 #include "zoo/ops/core/cells.h"
 #include "zoo/ops/core/csv.h"
+#include "zoo/ops/core/examples.h"
+#include "zoo/ops/core/frames.h"
+#include "zoo/ops/core/json_lines.h"
 #include "zoo/ops/core/shard_block.h"
 #include "zoo/ops/core/sparse_text.h"
 #include "zoo/ops/core/text_reader.h"
@@ -162,9 +165,10 @@ struct FieldParser {
     const auto widths = Attr<std::vector<int>>(setup, "widths");
     const auto id_rules = Attr<std::vector<int>>(setup, "id_rules");
     const auto tidy = Attr<std::vector<bool>>(setup, "tidy");
+    const auto splits_items = Attr<std::vector<bool>>(setup, "splits_items");
     Require(columns.size() == roles.size() && separators.size() == roles.size() &&
                 widths.size() == roles.size() && id_rules.size() == roles.size() &&
-                tidy.size() == roles.size(),
+                tidy.size() == roles.size() && splits_items.size() == roles.size(),
             "the fields' attributes differ in length");
     // The ids of all the class labels' names, end to end. Such a field is as wide as it has names.
     const auto classes = Attr<std::vector<int64_t>>(setup, "classes");
@@ -173,7 +177,9 @@ struct FieldParser {
       const Field::Role role = Field::RoleNamed(roles[i]);
       Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
       fields.push_back({role, columns[i], char(separators[i]), widths[i], id_rules[i], tidy[i]});
-      for (int number = 0; role == Field::kClass && number < widths[i]; ++number) {
+      fields.back().splits_items = splits_items[i];
+      const bool has_classes = role == Field::kClass || role == Field::kNamed;
+      for (int number = 0; has_classes && number < widths[i]; ++number) {
         Require(next_class < classes.size(), "each class needs a name");
         fields.back().classes[classes[next_class++]] = number;
       }
@@ -189,7 +195,7 @@ struct FieldParser {
 
   // `parse` gets a block's number, some of its text, and where that starts in it.
   template <class Parse>
-  void ParseBlocks(const Call& call, const Parse& parse) const {
+  void ParseBlocks(const Call& call, const Parse& parse, bool framed = false) const {
     const auto text = call.In<tf::tstring>(0), paths = call.In<tf::tstring>(1),
                names = call.In<tf::tstring>(3);
     const auto starts = call.In<int64_t>(2);
@@ -198,9 +204,9 @@ struct FieldParser {
         "each block needs a place");
     std::vector<ParsedBlock> blocks(text.size());
     call.parallel()(text.size(), [&](int64_t i) {
-      blocks[i] = ParseBlock(text[i], rules, [&](std::string_view piece, size_t start) {
-        return parse(i, piece, start);
-      });
+      blocks[i] = (framed ? ParseFrames : ParseBlock)(
+          text[i], rules,
+          [&](std::string_view piece, size_t start) { return parse(i, piece, start); });
     });
     std::vector<Samples> pieces;
     std::vector<int64_t> bad_lines;
@@ -209,8 +215,8 @@ struct FieldParser {
       std::move(blocks[i].pieces.begin(), blocks[i].pieces.end(), std::back_inserter(pieces));
       for (const BadRecord& bad : blocks[i].bad) {
         if (!rules.skips_bad)
-          Fail(std::string(names[i]), ", line ", LineAt(paths[i], starts[i]) + bad.line, ": ",
-               bad.cause);
+          Fail(std::string(names[i]), framed ? ", record " : ", line ",
+               (framed ? FrameAt : LineAt)(paths[i], starts[i]) + bad.line, ": ", bad.cause);
         bad_lines.push_back(bad.line), bad_text.push_back(bad.text),
             bad_causes.push_back(bad.cause);
       }
@@ -224,20 +230,21 @@ struct FieldParser {
   SampleShape shape;
 };
 
-#define ZOO_FIELD_PARSER_OP(Op)      \
-  ZOO_PARSER_OP(Op)                  \
-      .Input("names: string")        \
-      .Output("bad_lines: int64")    \
-      .Output("bad_text: string")    \
-      .Output("bad_causes: string")  \
-      .Attr("needs_utf8: bool")      \
-      .Attr("skips_bad: bool")       \
-      .Attr("roles: list(string)")   \
-      .Attr("columns: list(string)") \
-      .Attr("separators: list(int)") \
-      .Attr("id_rules: list(int)")   \
-      .Attr("tidy: list(bool)")      \
-      .Attr("classes: list(int)")    \
+#define ZOO_FIELD_PARSER_OP(Op)         \
+  ZOO_PARSER_OP(Op)                     \
+      .Input("names: string")           \
+      .Output("bad_lines: int64")       \
+      .Output("bad_text: string")       \
+      .Output("bad_causes: string")     \
+      .Attr("needs_utf8: bool")         \
+      .Attr("skips_bad: bool")          \
+      .Attr("roles: list(string)")      \
+      .Attr("columns: list(string)")    \
+      .Attr("separators: list(int)")    \
+      .Attr("id_rules: list(int)")      \
+      .Attr("tidy: list(bool)")         \
+      .Attr("splits_items: list(bool)") \
+      .Attr("classes: list(int)")       \
       .Attr("widths: list(int)")
 
 struct ParseCsv : FieldParser {
@@ -281,6 +288,45 @@ struct ParseXdl : FieldParser {
 
 ZOO_FIELD_PARSER_OP(ParseXdl);
 
+struct ParseJsonLines : FieldParser {
+  void Run(const Call& call) const {
+    ParseBlocks(call, [&](int64_t, std::string_view text, size_t) {
+      return zoo::ParseJsonLines(text, fields);
+    });
+  }
+};
+
+ZOO_FIELD_PARSER_OP(ParseJsonLines);
+
+struct ParseExamples : FieldParser {
+  void Run(const Call& call) const {
+    const auto parse = [&](int64_t, std::string_view frames, size_t) {
+      return zoo::ParseExamples(frames, fields);
+    };
+    ParseBlocks(call, parse, /*framed=*/true);
+  }
+};
+
+ZOO_FIELD_PARSER_OP(ParseExamples);
+
+// Records in TFRecord's frames, end to end.
+struct FrameRecords : NoAttrs {
+  void Run(const Call& call) const {
+    std::string frames;
+    const auto append = [&](std::string_view bytes) {
+      const uint32_t crc = MaskedCrc(bytes);
+      frames.append(bytes).append(reinterpret_cast<const char*>(&crc), sizeof crc);
+    };
+    for (const tf::tstring& record : call.In<tf::tstring>(0)) {
+      const uint64_t length = record.size();
+      append({reinterpret_cast<const char*>(&length), sizeof length}), append(record);
+    }
+    call.Out<tf::tstring>(0, {})[0] = frames;
+  }
+};
+
+ZOO_OP(FrameRecords).Input("records: string").Output("frames: string");
+
 struct ParseSparse : FieldParser {
   ParseSparse(tf::OpKernelConstruction* setup)
       : FieldParser(setup),
@@ -291,10 +337,14 @@ struct ParseSparse : FieldParser {
     const auto query_starts = call.In<int64_t>(4), query_keys = call.In<int64_t>(5),
                block_starts = call.In<int64_t>(6);
     Require(query_keys.size() == query_starts.size(), "each query needs a key");
+    const auto line_starts = call.In<int64_t>(7);
+    const auto line_weights = call.In<float>(8);
+    Require(line_weights.size() == line_starts.size(), "each line needs a weight");
     Require(block_starts.size() == call.tensor(0).NumElements(), "each block needs a start");
     ParseBlocks(call, [&](int64_t block, std::string_view text, size_t start) {
       SparseDialect own = dialect;
       own.query_starts = query_starts, own.query_keys = query_keys;
+      own.line_starts = line_starts, own.line_weights = line_weights;
       own.block_start = block_starts[block] + start;
       return zoo::ParseSparse(text, fields, own);
     });
@@ -307,7 +357,9 @@ ZOO_FIELD_PARSER_OP(ParseSparse)
     .Input("query_starts: int64")
     .Input("query_keys: int64")
     .Input("block_starts: int64")
-    .Attr("format: {'libsvm', 'libffm', 'vw'}")
+    .Input("line_starts: int64")
+    .Input("line_weights: float")
+    .Attr("format: {'libsvm', 'libfm', 'libffm', 'vw'}")
     .Attr("skipped: list(string)")
     .Attr("skips_all: bool");
 
