@@ -84,14 +84,15 @@ void Sparse(int mode, Text text) {
             [&](Text piece, size_t) { return ParseSparse(piece, fields, dialect); });
 }
 
-const std::vector<Field> kNamedFields = {{Field::kNamed, "y", 0, 1, kIdRule, false, {{1, 0}}},
-                                         {Field::kIds, "a", '|', 1},
-                                         {Field::kIdWeights, "w", '|', 1},
-                                         {Field::kIds, "u.b", '|', 1, kIdRule, true, {}, true},
-                                         {Field::kNumbers, "x", 0, 1},
-                                         {Field::kNumbers, "v", ',', 2, kIdRule, true},
-                                         {Field::kText, "a", '|', 1},
-                                         {Field::kGroup, "x", 0, 1}};
+const std::vector<Field> kNamedFields = {
+    {Field::kNamed, "y", 0, 1, kIdRule, false, {{1, 0}}},
+    {Field::kIds, "a", '|', 1},
+    {Field::kIdWeights, "w", '|', 1},
+    {Field::kIds, "u.b", '|', 1, kIdRule, true, {}, true, true},
+    {Field::kNumbers, "x", 0, 1},
+    {Field::kNumbers, "v", ',', 2, kIdRule, true},
+    {Field::kText, "a", '|', 1},
+    {Field::kGroup, "x", 0, 1}};
 
 void JsonLines(int mode, Text text) {
   ParseText(text, mode, 2, 3,

@@ -57,6 +57,16 @@ def test_criteos_tfrecords_read_as_tensorflow_parses_them(real_data):
             assert np.ravel(row[name]).tolist() == values
 
 
+def test_empty_items_are_dropped_unless_that_would_shift_a_sequence(tmp_path):
+    path = write_examples(
+        pd.DataFrame({"id": [["1", "", ""], ["2", "", "3"]], "y": 1}), tmp_path / "a"
+    )
+    bag = IDS.with_feature("id", kind="ids")
+    assert [row["id"] for row in as_rows(read(path, bag), bag)] == [[1], [2, 3]]
+    with pytest.raises(zoo.InputError, match=r"record 2: .* an empty item"):
+        read(path, IDS.with_feature("id", kind="sequence"))
+
+
 def test_json_text_means_what_python_makes_of_it(tmp_path):
     random, letters = np.random.RandomState(0), [*'a"\\/\b\f\n\r\t{}[]:, é价', "😀", "\x01", "7"]
     ids = ["".join(random.choice(letters, random.randint(6))) for _ in range(300)]

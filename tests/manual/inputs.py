@@ -33,6 +33,7 @@ def write_inputs(folder):
         **dict.fromkeys(["clicks.csv", "monday.csv", "logs/day-1.csv", "incoming/1.csv"], clicks),
         **dict.fromkeys(["test.csv", "new.csv", "requests.csv"], asked),
         "tuesday.csv": test,
+        "users.csv": pd.DataFrame({"user_id": range(500), "city": ["lyon", "wuhan"] * 250}),
         "orders.csv": clicks.assign(buy=clicks["click"] * (clicks["price"] < 6)),
         "reviews.csv": clicks.assign(stars=1 + clicks["click"] * 2 + (clicks["price"] > 8)).drop(
             columns="click"

@@ -20,7 +20,7 @@ _OPTIONS_BY_KIND = {
     "ids": _LISTED,
     "sequence": _LISTED,
     "number": (*_EMBEDDED, "scale", "center", "spread", "buckets"),
-    "vector": ("length", "separator"),
+    "vector": ("length", "separator", "scale"),
 }
 
 
@@ -73,7 +73,7 @@ class Feature(RowLimits):
     padding: str | None = setting(None, "An id to drop, for data that comes padded.")
     scale: str = setting(
         "auto",
-        "Of a number, or `log` for a list's weights.",
+        "Of a number, or `log` for a vector or a list's weights.",
         choices=["auto", "log", "standard", "none"],
     )
     center: float | None = setting(None, "Subtracted from a number; measured if absent.")
@@ -117,6 +117,8 @@ class Feature(RowLimits):
                 raise InputError("vectors and `combiner: concat`, and only they, need a `length`")
             if self.holds_ids and self.scale not in ("auto", *("log", "none") * bool(self.weights)):
                 raise InputError("on a list, `scale` is `log` or `none`, and needs `weights`")
+            if self.kind == "vector" and self.scale == "standard":
+                raise InputError("on a vector, `scale` is `log` or `none`")
             if self.holds_ids and self.spread and self.scale != "log":
                 raise InputError("on a list, `spread` needs `scale: log`")
             if len(self.separator) != 1 or not "\0" < self.separator < "\x80":

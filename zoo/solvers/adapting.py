@@ -82,11 +82,9 @@ def warn_of_large_values(schema: Schema, source: Source) -> str:
     """A step of the usual size is far too long for them. Returns the suspects, for a message."""
     found = _magnitudes(schema, [*filter(_is_unscaled, schema.features)], source)
     for name in (name for name, values in found.items() if values.max() > _HUGE_VALUE):
-        is_vector = schema[name].kind == "vector"
-        remedy = "scale them" if is_vector else "give the feature `scale: log` in a --config"
         warnings.warn(
             f"the values of {name!r} reach {found[name].max():.3g}, and training needs them to be "
-            f"near 1; {remedy}",
+            "near 1; give the feature `scale: log` in a --config",
             NotLearningWarning,
             stacklevel=2,
         )
@@ -95,9 +93,9 @@ def warn_of_large_values(schema: Schema, source: Source) -> str:
 
 
 def _is_unscaled(feature: Feature) -> bool:
-    if feature.holds_ids:
-        return bool(feature.weights) and feature.scale != "log"
-    return feature.kind == "vector" or feature.scale == "none"
+    if feature.weights or feature.kind == "vector":
+        return feature.scale != "log"
+    return feature.scale == "none"
 
 
 def _is_large(magnitudes: np.ndarray) -> bool:

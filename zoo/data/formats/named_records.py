@@ -18,6 +18,7 @@ from google.protobuf.message import DecodeError
 from zoo.core.errors import InputError, within
 from zoo.core.settings import Json
 from zoo.data.cells import is_list
+from zoo.data.feature import Feature
 from zoo.data.formats.csv import MAX_COLUMNS
 from zoo.data.formats.text import Field, Parser, TextSource, attributes, fields_of
 from zoo.data.formats.text_file import TextFile
@@ -29,6 +30,7 @@ from zoo.data.units import Order
 from zoo.ops.library import kernels
 
 _HEADER, _FOOTER = struct.Struct("<Q4x"), 4  # Around a TFRecord's bytes.
+_LARGE = 100  # A vector with such values holds counts or sums, and is no embedding.
 _MOST_CELLS = 20_000_000  # Of the sample, which has one for each record and column.
 
 
@@ -162,10 +164,20 @@ class TfRecordSource(NamedSource):
     def rows(self, file: TextFile, block: bytes) -> Iterator[Json]:
         return filter(None, map(example_cells, _records_in(block)))
 
+    def typed_features(self) -> dict[str, Feature]:
+        """Lists of floats that are all as long are vectors, even if they are whole numbers."""
+        found = {}
+        for name, column in self.sample().items():
+            lists = [cell for cell in column if is_list(cell) and cell]
+            if len({*map(len, lists)}) == 1 and isinstance(lists[0][0], np.float32):
+                scale = "log" if (np.abs(lists) > _LARGE).any() else "auto"
+                found[name] = Feature(name, "vector", length=len(lists[0]), scale=scale)
+        return found
+
     def column(self, cells: list[Any]) -> pd.Series:
         """Every feature is a list, and one that never has two items stands for a value."""
         if any(is_list(cell) and len(cell) > 1 for cell in cells):
-            return super().column([[] if cell == [""] else cell for cell in cells])
+            return super().column([cell and [one for one in cell if one != ""] for cell in cells])
         values = super().column([cell[0] if cell else None for cell in cells])
         is_float = pd.api.types.infer_dtype(values) == "floating"
         return values.astype(np.float32) if is_float else values

@@ -39,6 +39,7 @@ class Field(NamedTuple):
     id_rule: int = ID_RULE
     classes: Sequence[int] = ()  # The ids of their names.
     splits_items: bool = False
+    is_bag: bool = False
 
 
 def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
@@ -47,7 +48,9 @@ def fields_of(schema: Schema, keep: Sequence[str]) -> list[Field]:
         separator = ord(feature.separator) if feature.is_list else 0
         _, tidy, splits = feature.syntax(schema.id_rule)
         if feature.holds_ids:
-            fields.append(Field("ids", feature.name, separator, tidy=tidy, splits_items=splits))
+            is_bag = feature.kind == "ids" and feature.combiner != "concat" and not feature.weights
+            listed = Field("ids", feature.name, separator, tidy=tidy)
+            fields.append(listed._replace(splits_items=splits, is_bag=is_bag))
         else:
             fields.append(Field("numbers", feature.name, separator, feature.width, tidy))
         if feature.weights:
@@ -79,6 +82,7 @@ def attributes(fields: Sequence[Field]) -> dict[str, Any]:
     names = ("roles", "columns", "separators", "widths", "tidy", "id_rules")
     by_field = {name: [one[at] for one in fields] for at, name in enumerate(names)}
     by_field["splits_items"] = [one.splits_items for one in fields]
+    by_field["bags"] = [one.is_bag for one in fields]
     return by_field | {"classes": [id for one in fields for id in one.classes]}
 
 

@@ -52,8 +52,10 @@ void ForEachOf(const Field& field, std::string_view cell, const Visit& visit) {
 template <class Visit>
 void ForEachOf(const Field& field, const Cell& cell, const Visit& visit) {
   if (!cell.is_list || !field.separator) return ForEachOf(field, OneValue(field, cell), visit);
-  if (cell.items.size() == 1 && cell.items[0].empty()) return;  // A usual way to write "none".
-  for (std::string_view item : cell.items) {
+  size_t size = cell.items.size();
+  while (field.holds_ids() && size && cell.items[size - 1].empty()) --size;  // They are padding.
+  for (std::string_view item : Span<const std::string_view>(cell.items.data(), size)) {
+    if (field.is_bag && item.empty()) continue;
     if (!field.splits_items || item.empty()) {
       visit(item);
     } else {

@@ -42,6 +42,7 @@ struct Field {
   bool tidy = false;                              // See ForEachListItem.
   std::unordered_map<int64_t, int> classes = {};  // Their numbers, by the ids of their names.
   bool splits_items = false;  // Whether the text in a real list is split too, as in ["39,68"].
+  bool is_bag = false;        // Whether a real list's empty items are dropped, wherever they are.
 };
 
 // A cell of a format that has real lists. Unless it is one, its one item is read as text is.

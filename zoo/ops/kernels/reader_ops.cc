@@ -166,9 +166,11 @@ struct FieldParser {
     const auto id_rules = Attr<std::vector<int>>(setup, "id_rules");
     const auto tidy = Attr<std::vector<bool>>(setup, "tidy");
     const auto splits_items = Attr<std::vector<bool>>(setup, "splits_items");
+    const auto bags = Attr<std::vector<bool>>(setup, "bags");
     Require(columns.size() == roles.size() && separators.size() == roles.size() &&
                 widths.size() == roles.size() && id_rules.size() == roles.size() &&
-                tidy.size() == roles.size() && splits_items.size() == roles.size(),
+                tidy.size() == roles.size() && splits_items.size() == roles.size() &&
+                bags.size() == roles.size(),
             "the fields' attributes differ in length");
     // The ids of all the class labels' names, end to end. Such a field is as wide as it has names.
     const auto classes = Attr<std::vector<int64_t>>(setup, "classes");
@@ -177,7 +179,7 @@ struct FieldParser {
       const Field::Role role = Field::RoleNamed(roles[i]);
       Require(widths[i] > 0 && widths[i] <= 1 << 20, "a field cannot be ", widths[i], " wide");
       fields.push_back({role, columns[i], char(separators[i]), widths[i], id_rules[i], tidy[i]});
-      fields.back().splits_items = splits_items[i];
+      fields.back().splits_items = splits_items[i], fields.back().is_bag = bags[i];
       const bool has_classes = role == Field::kClass || role == Field::kNamed;
       for (int number = 0; has_classes && number < widths[i]; ++number) {
         Require(next_class < classes.size(), "each class needs a name");
@@ -244,6 +246,7 @@ struct FieldParser {
       .Attr("id_rules: list(int)")      \
       .Attr("tidy: list(bool)")         \
       .Attr("splits_items: list(bool)") \
+      .Attr("bags: list(bool)")         \
       .Attr("classes: list(int)")       \
       .Attr("widths: list(int)")
 
