@@ -12,7 +12,7 @@ from zoo.generated import click_log
 
 gc.set_threshold(100_000)  # As `zoo` does: TensorFlow makes many objects, and few cycles.
 # A test that names a bucket and has no mock must not reach a real store.
-for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "CLOUD_STORAGE_EMULATOR_ENDPOINT"):
+for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "STORAGE_EMULATOR_HOST"):
     os.environ[name] = "http://127.0.0.1:9"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 

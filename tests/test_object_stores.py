@@ -144,7 +144,7 @@ def test_a_run_in_a_bucket_survives_a_kill_and_a_refusal_and_is_served(s3, cli, 
     )
     s3.fault = None
     summary = json.loads(cli("deepctr train", model_dir=run, publish=served, **flags).out)
-    assert summary["model_dir"] == run
+    assert summary["model_dir"] == run and not s3.keys("served/.1")
     assert {key.split("/")[2] for key in s3.keys("run/checkpoints/")} == {"step-15", "step-20"}
     assert_same_model(model := zoo.load_model(run), zoo.load_model(tmp_path / "unbroken"))
     cli("deepctr predict", model_dir=served, data=flags["train"], output="s3://bucket/scores.csv")

@@ -30,6 +30,14 @@ def test_deepctr(name, suffix, flags, least_auc, most_loss, cli, real_data, tmp_
     assert found["log_loss"] <= most_loss
 
 
+def test_census_trains_from_its_files_as_they_are(cli, real_data, tmp_path):
+    folder, flags = real_data / "census", {"label": "income_50k", "positive": "50000+."}
+    flags |= {"train": folder / "train.data.gz", "columns": folder / "columns.txt"}
+    cli("deepctr train", model_dir=tmp_path, epochs=1, **flags)
+    found = json.loads(cli("deepctr eval", model_dir=tmp_path, data=folder / "test.data.gz").out)
+    assert (found["samples"], found["auc"] > 0.945) == (99_762, True)
+
+
 def test_din(cli, real_data, tmp_path):
     train, test = (real_data / f"amazon_grocery/din_{part}.txt.gz" for part in ("train", "test"))
     cli("din train", train=train, format="din", epochs=1, model_dir=tmp_path)

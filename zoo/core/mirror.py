@@ -5,6 +5,7 @@
 
 import filecmp
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from zoo.core.remote import RemoteFile
 from zoo.core.scratch import NO_HOST, ScratchFile, scratch_folder, with_urls
 
 _LOCK = "/.lock"
+_TEMPORARY = re.compile(r"/\.[^/]*\.[0-9a-f]{8}\.(tmp|old)(/|$)")  # Of `atomic`. It stays local.
 _FRESH_SECONDS, _SMALL_BYTES = 2, 1 << 16
 _copied: dict[Path, object] = {}  # What each remote file was like when it was copied.
 _claims: dict[str, bytes] = {}  # By folder.
@@ -70,14 +72,14 @@ def pull(url: str) -> Path:
 
 def push(source: Path, final: Path) -> None:
     """`source` is about to become `final`."""
-    if url := url_of(final):
+    if (url := url_of(final)) and not _TEMPORARY.search(url):
         _require_claims(url)
         (markers.write_folder if source.is_dir() else remote.upload)(source, url)
         _copied.update({copy_of(one.uri): _stamp(one) for one in markers.whole_files(url).values()})
 
 
 def delete(path: Path) -> None:
-    if (url := url_of(path)) and not path.name.startswith(".") and path.exists():
+    if (url := url_of(path)) and not _TEMPORARY.search(url) and path.exists():
         _require_claims(url)
         (markers.remove_folder if path.is_dir() else remote.delete)(url)
 

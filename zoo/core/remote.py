@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urlsplit
 
 SCHEMES = ("s3://", "s3a://", "gs://", "hdfs://")
 _ATTEMPTS, _RETRY_SECONDS = 8, 120  # Of a call to S3, and of one to Google Cloud Storage.
+_EMULATOR = "STORAGE_EMULATOR_HOST"  # As Google's own clients call it.
 
 
 def is_remote(place: object) -> bool:
@@ -132,7 +135,7 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 def _locate(url: str) -> tuple[Any, str]:
     scheme, _, place = url.partition("://")
     host, _, path = place.partition("/")
-    chosen = frozenset(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
+    chosen = frozenset(one for one in os.environ.items() if one[0].startswith(("AWS_", _EMULATOR)))
     return _file_system(scheme, host, chosen), f"/{path}" if scheme == "hdfs" else place
 
 
@@ -140,9 +143,16 @@ def _locate(url: str) -> tuple[Any, str]:
 def _file_system(scheme: str, host: str, environment: object) -> Any:
     from pyarrow import fs
 
-    if scheme != "s3":
-        options = f"?retry_limit_seconds={_RETRY_SECONDS}" * (scheme == "gs")
-        return fs.FileSystem.from_uri(f"{scheme}://{host}/{options}")[0]
+    if scheme == "hdfs":
+        return fs.FileSystem.from_uri(f"hdfs://{host}/")[0]
+    if scheme == "gs":
+        emulator = urlsplit(os.environ.get(_EMULATOR, ""))
+        return fs.GcsFileSystem(
+            anonymous=bool(emulator.netloc),
+            scheme=emulator.scheme or "https",
+            endpoint_override=emulator.netloc or None,
+            retry_time_limit=timedelta(seconds=_RETRY_SECONDS),
+        )
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     return fs.S3FileSystem(
         region=region or ("us-east-1" if s3_endpoint() else fs.resolve_s3_region(host)),

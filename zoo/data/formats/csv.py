@@ -74,6 +74,8 @@ class CsvSource(TextSource):
         named = {*respelled(cells, self._names)} & {*self._names}
         if not self._names or 2 * len(named) > len(cells):
             return None
+        if len(cells) == len(self._names) + 1 and not cells[-1]:  # A delimiter ends each line.
+            return [*self._names, ""]
         if len(cells) != len(self._names):
             raise InputError(
                 f"it has {len(cells)} cells, and --columns names {len(self._names)}. Give the "

@@ -1,6 +1,7 @@
 """Checks labels against their tasks, and measures their scales and classes."""
 
 import collections
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -102,7 +103,7 @@ def with_positives(
 
 
 def _bare(name: str) -> str:
-    return name.rstrip(".").casefold()
+    return unicodedata.normalize("NFKC", name).rstrip(".").casefold()
 
 
 def holds_grades(column: pd.Series) -> bool:
