@@ -1,6 +1,7 @@
 """Compiles the C++ ops against the installed TensorFlow. The metadata is in pyproject.toml."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-TENSORFLOW = "2.16.2"
+TENSORFLOWS = ("2.16.2", "2.22.1")  # pyproject.toml says which is for which machine.
 OPS = Path("zoo/ops")
 SOURCES = [*sorted(OPS.glob("kernels/*.cc")), *sorted(OPS.glob("core/*.cc"))]
 # The maths flags let loops with sqrt and comparisons vectorise, and multiply-adds fuse.
@@ -20,16 +21,20 @@ FLAGS = ["-O3", "-DNDEBUG", "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-
 FLAGS += ["-ffp-contract=fast", "-fvisibility-inlines-hidden", "-fno-semantic-interposition"]
 
 
-def tensorflow_flags() -> tuple[list[str], list[str]]:
+def tensorflow_version() -> str:
     try:
         found = metadata.version("tensorflow")
     except metadata.PackageNotFoundError:
         found = "none"
-    if found != TENSORFLOW:
+    if found not in TENSORFLOWS:
         sys.exit(
-            f"sparse-zoo builds against TensorFlow {TENSORFLOW}, but found {found}. "
-            f"Run: pip install tensorflow=={TENSORFLOW}"
+            f"sparse-zoo builds against TensorFlow {' or '.join(TENSORFLOWS)}, but found {found}. "
+            "Run `make setup`, or `pip install .` without --no-build-isolation."
         )
+    return found
+
+
+def tensorflow_flags() -> tuple[list[str], list[str]]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from tensorflow import sysconfig
 
@@ -63,14 +68,17 @@ def is_current(target: Path) -> bool:
 
 class BuildOps(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        return str(Path(*fullname.split("."))) + ".so"  # TensorFlow loads it, not Python.
+        """TensorFlow loads it, not Python, and only that version of TensorFlow can."""
+        return f"{Path(*fullname.split('.'))}-{tensorflow_version()}.so"
 
     def build_extension(self, extension: Extension) -> None:
         compiler = find_compiler()
         compile_flags, link_flags = tensorflow_flags()
 
         def compile_one(source: Path) -> str:
-            target = Path(self.build_temp, source).with_suffix(".o")
+            # Not in pip's temporary folder, so that the next build can reuse them.
+            own = tensorflow_version() if source.parent.name == "kernels" else "core"
+            target = Path("build", f"ops-{platform.machine()}", own, source.name).with_suffix(".o")
             target.parent.mkdir(parents=True, exist_ok=True)
             if not is_current(target):
                 command = [*compiler, *FLAGS, *compile_flags, "-MMD", "-c", source, "-o", target]
@@ -84,9 +92,9 @@ class BuildOps(build_ext):
         subprocess.run([*compiler, "-shared", *objects, *link_flags, "-o", library], check=True)
 
 
-if not (3, 10) <= sys.version_info[:2] <= (3, 12) or sys.platform != "linux":
+if sys.version_info[:2] < (3, 10) or sys.version_info[:2] > (3, 14) or sys.platform != "linux":
     sys.exit(
-        "sparse-zoo needs Python 3.10, 3.11 or 3.12 on Linux; this is Python "
+        "sparse-zoo needs Python 3.10 to 3.14 on Linux; this is Python "
         f"{sys.version_info.major}.{sys.version_info.minor} on {sys.platform}."
     )
 

@@ -8,6 +8,7 @@ from zoo.core.errors import InputError
 NAMES = (
     "deepctr",
     "export",
+    "large_export",
     "compression",
     "lr",
     "lr_scale",

@@ -1,8 +1,8 @@
-"""What a sample costs on a cluster of 2 workers and 2 servers, which here share one machine.
+"""What a sample costs on a cluster, whose processes here share one machine.
 
 DeepCTR on the generated samples of `deepctr`, and FTRL on those of `lr`; both from shards, on the
-flat store. The costs are from the first progress line to the last. A message is a TCP segment with
-data, of at most 64 KiB."""
+flat store, with 2 workers. Then DeepCTR from Parquet, with 4. The costs are from the first progress
+line to the last. A message is a TCP segment with data, of at most 64 KiB."""
 
 import os
 import re
@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import zoo
 from benchmarks import deepctr, sparse_samples
@@ -27,6 +29,8 @@ _ROLES = ("chief", "worker", "ps")
 @dataclass(frozen=True)
 class Options(Settings):
     samples: int = setting(2_500_000, "For DeepCTR; FTRL gets three times as many.", minimum=1)
+    servers: tuple[int, ...] = setting((1, 2, 4, 8), "The numbers of servers to try.")
+    parquet: bool = setting(True, "Also measure the chief's share of the CPU time on Parquet.")
 
 
 def _counters(pids: dict[int, str]) -> Figures:
@@ -43,10 +47,15 @@ def _counters(pids: dict[int, str]) -> Figures:
     return found
 
 
-def measure(model: str, shards: Path, *flags: str) -> dict[str, Any]:
-    run, pids, marks = shards.with_name(f"{model}_run"), {}, []
-    command = [sys.executable, "-m", "zoo", "launch", "--workers=2", "--ps=2", "--", model, "train"]
-    command += [f"--train={shards}", f"--model_dir={run}", "--store=flat", "--threads=1", *flags]
+def _cpu_seconds(counters: Figures) -> float:
+    return sum(counters[f"{role}_cpu_seconds"] for role in _ROLES)
+
+
+def measure(model: str, data: Path, workers: int, servers: int, *flags: str) -> dict[str, Any]:
+    run, pids, marks = data.with_name(f"{data.stem}_on_{servers}"), {}, []
+    command = [sys.executable, "-m", "zoo", "launch", f"--workers={workers}", f"--ps={servers}"]
+    command += ["--", model, "train", f"--train={data}", f"--model_dir={run}", "--epochs=1"]
+    command += ["--store=flat", "--threads=1", *flags]
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as launch:
@@ -70,31 +79,42 @@ def measure(model: str, shards: Path, *flags: str) -> dict[str, Any]:
     }
     largest = max(table["rows_by_server"]) / np.mean(table["rows_by_server"])
     return figures | {
+        "chief_share": round(spent["chief_cpu_seconds"] / _cpu_seconds(spent), 3),
+        "chief_share_with_start": round(
+            marks[-1]["chief_cpu_seconds"] / _cpu_seconds(marks[-1]), 3
+        ),
         "largest_shard": round(largest, 4),
         "rows": table["rows"],
         "row_bytes": table["row_bytes"],
     }
 
 
-def _write_deepctr(folder: Path, samples: int) -> None:
+def _write_deepctr(shards: Path, parquet: Path, samples: int) -> None:
+    from zoo.data.formats.parquet import schema_metadata
     from zoo.data.formats.shard_file import ShardWriter
     from zoo.data.frame import encode_frames
 
     numbers = [
         zoo.Feature(name, "number", scale="log", center=2, spread=1.5) for name in deepctr.NUMBERS
     ]
-    writer = ShardWriter(folder, zoo.Schema((*map(zoo.Feature, deepctr.IDS), *numbers), ("label",)))
-    writer.write(encode_frames(deepctr.generate(samples, 1), [], writer.schema, ()))
+    writer = ShardWriter(shards, zoo.Schema((*map(zoo.Feature, deepctr.IDS), *numbers), ("label",)))
+    writer.write(encode_frames(frame := deepctr.generate(samples, 1), [], writer.schema, ()))
     writer.close()
+    table = pa.Table.from_pandas(frame).replace_schema_metadata(schema_metadata(writer.schema))
+    pq.write_table(table, parquet, row_group_size=32_768)
 
 
 def run(options: Options) -> dict[str, Any]:
+    found: dict[str, Any] = {"deepctr": {}, "ftrl": {}}
     with tempfile.TemporaryDirectory() as name:
-        dense, linear = Path(name, "dense"), Path(name, "linear")
-        _write_deepctr(dense, options.samples)
-        sparse_samples.write_shards(linear, sparse_samples.chunks(3 * options.samples, 1))
-        found = {
-            "deepctr": measure("deepctr", dense, "--batch_size=4096"),
-            "ftrl": measure("lr", linear, "--batch_size=32768"),
-        }
-    return found | {"largest_shard": max(one["largest_shard"] for one in found.values())}
+        dense, linear, parquet = (Path(name, one) for one in ("dense", "linear", "log.parquet"))
+        _write_deepctr(dense, parquet, options.samples)
+        if options.parquet:
+            found["parquet"] = measure("deepctr", parquet, 4, 2, "--batch_size=4096")
+        if options.servers:
+            sparse_samples.write_shards(linear, sparse_samples.chunks(3 * options.samples, 1))
+        for servers in options.servers:
+            found["deepctr"][servers] = measure("deepctr", dense, 2, servers, "--batch_size=4096")
+            found["ftrl"][servers] = measure("lr", linear, 2, servers, "--batch_size=32768")
+    shards = (one["largest_shard"] for n in ("deepctr", "ftrl") for one in found[n].values())
+    return found | {"largest_shard": max(shards, default=None)}

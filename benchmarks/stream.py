@@ -1,4 +1,4 @@
-"""Training from Kafka's mock cluster: counts across kills, and the time until a message is served."""
+"""Training from Kafka's mock cluster: counts across kills, and how soon a message is served."""
 
 import collections
 import contextlib

@@ -120,7 +120,7 @@ def delta(folder: Path, mode: int, edits: bytes) -> None:
         _patch_member(file, mode, edits)
     export = Export(copy)
     for dim, rows in (found.rows if (found := export.combined_deltas()) else {}).items():
-        merged(export.base_rows(dim), rows)
+        merged(next(export.base_chunks(dim)), rows)
 
 
 TARGETS: dict[str, Callable[[Path, int, bytes], None]] = {

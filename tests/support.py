@@ -17,6 +17,9 @@ from zoo.data.formats.shard_file import ShardWriter
 from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
 from zoo.embedding.blocks import salt_of
+from zoo.embedding.table import HOST
+from zoo.engine.cluster.coordinator import Cluster
+from zoo.engine.cluster.roles import Role
 from zoo.ops.library import has_tfra
 from zoo.ops.lists import IdLists
 
@@ -223,3 +226,10 @@ def served_lists(call, views, top, where=None, keep_seen=False, **inputs):
     users, ranks = np.nonzero(items != b"")
     found = {"item": [one.decode() for one in items[users, ranks]], "score": scores[users, ranks]}
     return pd.DataFrame({"user": histories.index[users], "rank": ranks + 1, **found})
+
+
+def local_cluster(workers, folder=None, **pace):
+    """Its workers and its two servers are all this process."""
+    cluster = Cluster(Role({"worker": [], "ps": []}, "chief", 0), folder, **pace)
+    cluster.workers, cluster.servers, cluster.dense_device = [HOST] * workers, [HOST] * 2, HOST
+    return cluster

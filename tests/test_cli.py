@@ -116,11 +116,12 @@ def test_a_missing_compiler_gets_a_plain_message(tmp_path):
     assert "needs a C++17 compiler" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_another_tensorflow_gets_a_plain_message(monkeypatch):
+def test_another_tensorflow_gets_a_plain_message(monkeypatch, tmp_path):
     from zoo.ops import library
 
-    monkeypatch.setattr(library.tf, "__version__", "2.17.0")
-    with pytest.raises(ImportError, match=r"pip install tensorflow==2\.16\.2"):
+    (tmp_path / "libzoo_ops-2.1.0.so").touch()
+    monkeypatch.setattr(library, "_LIBRARY", tmp_path / library._LIBRARY.name)
+    with pytest.raises(ImportError, match=r"built for TensorFlow 2.1.0, but .*tensorflow==2.1.0$"):
         library.kernels.__wrapped__()
 
 

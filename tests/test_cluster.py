@@ -200,6 +200,47 @@ def test_a_run_moves_from_2_servers_to_3_hosts_with_a_partition_and_then_to_one(
     check_counts()
 
 
+def test_sync_equals_one_process_at_twice_the_batch_after_a_kill(cli, tmp_path):
+    (log := numbered_log(6001)).to_csv(tmp_path / "log.csv", index=False)
+    flags = {"train": tmp_path / "log.csv", "group": "user_id", "epochs": 1, "checkpoint_steps": 20}
+
+    def scores(name):
+        return zoo.load_model(tmp_path / name).predict(log)
+
+    for name in ("killed", *["unbroken"] * ALL):
+        run = ModelDir(tmp_path / name)
+        with Launch(
+            "deepctr", "train", "--sync", model_dir=run.path, batch_size=32, **flags
+        ) as one:
+            if name == "killed":
+                one.wait_until(run.steps)
+                os.kill(one.pids("worker 1")[0], signal.SIGKILL)
+            one.result()
+        assert ("Resuming" in one.log) == (name == "killed") and "Traceback" not in one.log
+        np.testing.assert_array_equal(scores(name), scores("killed"))
+    cli("deepctr train", model_dir=tmp_path / "alone", batch_size=64, **flags)
+    print("largest difference", abs(scores("killed") - scores("alone")).max())
+    np.testing.assert_allclose(scores("killed"), scores("alone"), atol=1e-5, rtol=0)
+
+
+def test_workers_read_parquet_and_a_side_table_themselves(cli, tmp_path):
+    log = numbered_log(6000)
+    log.drop(columns="click").assign(stars=1 + 4 * log["click"]).to_parquet(
+        tmp_path / "log.parquet", row_group_size=250
+    )
+    log[["ad"]].drop_duplicates().assign(brand=7).to_csv(tmp_path / "ads.csv", index=False)
+    features = [zoo.Feature("sample"), zoo.Feature("brand", statistics=1e15), zoo.Feature("ad")]
+    zoo.Schema(features, ["label"]).save(tmp_path / "config.yaml")
+    flags = {"train": tmp_path / "log.parquet", "config": tmp_path / "config.yaml", "epochs": 1}
+    flags |= {"label_from": "stars > 3", "join": f"ad={tmp_path / 'ads.csv'}", "shuffle": False}
+    with Launch("lr", "train", model_dir=tmp_path / "run", ps=1, **flags) as launch:
+        launch.result()
+    assert "The workers read the data themselves, in 24 parts" in launch.log
+    (_, rows), (_, statistics) = rows_of(tmp_path / "run", 1), rows_of(tmp_path / "run", 0)
+    assert rows[rows[:, VOCABULARY] == 0, COUNT].tolist() == [1] * len(log)
+    assert statistics.view(np.float32)[0, 3:5].tolist() == [len(log), log["click"].sum()]
+
+
 def test_owlqn_sums_the_gradients_of_its_workers(cli, clicks_csv, tmp_path):
     flags = {"train": clicks_csv, "solver": "owlqn", "l1": 0.8}
     with Launch("lr", "train", model_dir=tmp_path / "cluster", ps=1, **flags) as launch:

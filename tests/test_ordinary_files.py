@@ -120,7 +120,7 @@ def test_libsvm_with_labels_1_and_2_and_a_weight_file(tmp_path):
     np.testing.assert_array_equal(batch.labels[:, 0], labels[order] == 2)
     np.testing.assert_array_equal(batch.weights, weights[order])
     np.savetxt(f"{path}.weight", weights[1:])
-    with pytest.raises(zoo.InputError, match="has 29,999 weights, but .* has 30,000 samples"):
+    with pytest.raises(zoo.InputError, match=r"has 29,999 weights, but .* has 30,000 samples"):
         read(path, schema)
     (tmp_path / "a.weight").write_text("1\n\n-2\n")
     with pytest.raises(zoo.InputError, match="weight, line 3: '-2' is not a sample weight"):

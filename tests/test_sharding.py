@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import zoo
 from benchmarks.simulated_workers import fit_with_workers
-from tests.support import assert_same_model, read, small_model, topic_sentences
+from tests.support import assert_same_model, local_cluster, read, small_model, topic_sentences
 from zoo.core.errors import DamagedError
 from zoo.data.inputs import open_source
 from zoo.data.reader import BatchReader
@@ -122,7 +122,7 @@ def test_tasks_hold_the_batches_of_one_process_even_if_their_number_was_misjudge
     source, order = open_source(clicks_csv), Order(shuffle=True)
     monkeypatch.setattr(source, "estimate_samples", lambda: guess)
     reader = BatchReader(source, schema, 250)
-    stretch, tasks = BatchJobs(reader, 1).plan(order, Position(batch=1))
+    stretch, tasks = BatchJobs(reader, local_cluster(1)).plan(order, Position(batch=1))
     found = [one[-4].numpy().tolist() for arguments, _ in tasks for one in stretch(*arguments)]
     assert found == [
         one.labels.numpy().tolist() for one in read(clicks_csv, schema, 250, shuffle=True)[1:]

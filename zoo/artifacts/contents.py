@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.artifacts.lookups import Lookup
+from zoo.artifacts.sorted_runs import SortedRuns
 from zoo.artifacts.versions import PRECISIONS
 from zoo.core.errors import unknown
 from zoo.core.scratch import ScratchFile
@@ -23,9 +24,12 @@ from zoo.embedding.upkeep import STATISTICS
 from zoo.layers.projections import Projections
 
 _NARROWEST_INT8 = 4  # Below it, a scale costs more than it saves.
+LARGE_ROWS = 4_000_000  # From there on a table is sorted on disk, and written in slices.
 
 
 class Contents:
+    shared_folder: Path | None = None  # That a cluster's servers can write in.
+
     def __init__(
         self,
         schema: Schema,
@@ -50,6 +54,7 @@ class Contents:
             is_narrow = precision == "int8" and sum(widths) < _NARROWEST_INT8
             own = "float32" if dim == STATISTICS else "float16" if is_narrow else precision
             self.formats[dim] = RowFormat(widths, own)
+        self.large = [dim for dim in self.formats if len(embedder.tables[dim]) >= LARGE_ROWS]
         features = [*(f for f in schema.features if f.holds_ids), *schema.cross_features]
         rare = {f.vocabulary_name for f in features} - {
             f.vocabulary_name for f in features if f.init_from
@@ -68,6 +73,20 @@ class Contents:
         for rows, vocabularies in self._stored_rows(dim):
             nets = None if dim == STATISTICS else self._projections
             yield nets.add_to(rows, vocabularies) if nets else rows
+
+    def rows_or_runs(self, dim: int, folder: Path) -> Iterator[Rows] | SortedRuns:
+        if dim not in self.large:
+            return self.rows(dim)
+        return self._runs_of_servers(dim) or SortedRuns(folder, self.formats[dim]).add(
+            self.rows(dim)
+        )
+
+    def _runs_of_servers(self, dim: int) -> SortedRuns | None:
+        """Only the chief can project vectors."""
+        if not self.shared_folder or dim not in self.large or self.embedder.projected:
+            return None
+        runs = SortedRuns(self.shared_folder, self.formats[dim])
+        return runs.add_from_servers(self.embedder.tables[dim], self.least_counts)
 
     def _stored_rows(self, dim: int) -> Iterator[tuple[Rows, np.ndarray]]:
         """An id that has only a vector, as it was never trained on, gets a row of zeros."""
@@ -105,7 +124,8 @@ class Snapshot(Contents):
     def __init__(self, live: Contents) -> None:
         vars(self).update(vars(live))
         self.variables = [tf.constant(one.numpy()) for one in live.variables]
-        self._chunks = {dim: list[ScratchFile]() for dim in live.formats}
+        self._runs = {dim: live._runs_of_servers(dim) for dim in live.formats}
+        self._chunks = {dim: list[ScratchFile]() for dim in live.formats if not self._runs[dim]}
         for dim, chunks in self._chunks.items():
             for rows in live.rows(dim):
                 chunks.append(file := ScratchFile())
@@ -113,7 +133,12 @@ class Snapshot(Contents):
                     for array in rows:
                         np.save(stream, array)
 
+    def _runs_of_servers(self, dim: int) -> SortedRuns | None:
+        return self._runs[dim]
+
     def rows(self, dim: int) -> Iterator[Rows]:
-        for file in self._chunks[dim]:
+        if runs := self._runs[dim]:
+            yield from runs.chunks()
+        for file in self._chunks.get(dim, ()):
             with file.path.open("rb") as stream:
                 yield np.load(stream), np.load(stream)

@@ -18,16 +18,16 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-import tensorflow as tf
 
 from zoo.artifacts.archive import Arrays, check_archive, open_arrays, reading, write_arrays
 from zoo.artifacts.item_index import FILE, ItemIndex
+from zoo.artifacts.sorted_runs import SortedRuns
+from zoo.artifacts.variables import Slices, Variables
 from zoo.artifacts.versions import GRAPH, PRECISIONS
 from zoo.core.errors import DamagedError, InputError
 from zoo.core.files import atomic
@@ -40,6 +40,8 @@ NO_ITEM = -1e9  # The score that fills up its lists. JSON has no infinity.
 EXTRA, MANIFEST, SCHEMA = "assets.extra", "export.json", "schema.yaml"
 TOKENIZER = "tokenizer.json"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+# The rows of the table of a width. Those of a large one are on disk, in the folder or another.
+TableSource = Callable[[int, Path], Iterable[Rows] | SortedRuns]
 
 
 class _Table(msgspec.Struct):
@@ -52,6 +54,7 @@ class _Manifest(msgspec.Struct):
     dims: dict[str, Count]
     tables: dict[str, _Table]
     dense: list[list[object]]
+    slices: dict[str, Slices] = {}
 
 
 class _AboutDelta(msgspec.Struct):
@@ -72,6 +75,8 @@ class Delta(NamedTuple):
 def write_manifest(folder: Path, entries: Mapping[str, Any]) -> None:
     version = VERSION if str(ITEM_VECTORS) in entries["tables"] else 1
     manifest = {**entries, "version": version, "id": uuid.uuid4().hex}
+    if not manifest.get("slices"):
+        manifest.pop("slices", None)
     (folder / EXTRA / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
@@ -104,6 +109,7 @@ class Export:
                 check_version(file, self.about["version"], VERSION)
                 msgspec.convert(self.about, _Manifest)
                 self.formats = {int(d): RowFormat(**f) for d, f in self.about["tables"].items()}
+        self.variables = Variables(path, self.about.get("slices"))
 
     def is_of(self, manifest: Mapping[str, Any]) -> bool:
         """Whether its graph suits a model with this manifest."""
@@ -192,45 +198,54 @@ class Export:
             whole = delta._replace(rows=rows)
         return whole
 
-    def base_rows(self, dim: int) -> Rows:
+    def base_chunks(self, dim: int) -> Iterator[Rows]:
+        """In the order of their keys."""
         self._require_true_manifest()
-        names = ["keys", "weights", *["scales"] * (self.formats[dim].precision == "int8")]
-        stored = {name: self._variable(self._table_name(dim, name))[:-1] for name in names}
-        return stored["keys"], self.formats[dim].unpack(stored)
+        names = array_names(self.formats, dim)
+        left = self.variables.specs()[names["keys"]].shape[0] - 1  # The last row is no id's.
+        for arrays in zip(*map(self.variables.read_slices, names.values()), strict=True):
+            stored = {name: array[:left] for name, array in zip(names, arrays, strict=True)}
+            left -= len(stored["keys"])
+            yield stored["keys"], self.formats[dim].unpack(stored)
+
+    def is_sliced(self, dim: int) -> bool:
+        return array_names(self.formats, dim)["keys"] in self.variables.slices
 
     def write_folded(self, path: Path) -> None:
         """An export with the same graph, whose variables hold the deltas too."""
         if not (delta := self.combined_deltas()):
             raise InputError(f"{self.path} has no deltas to fold")
-        self.write_with(
-            path, delta.dense, lambda dim: [merged(self.base_rows(dim), delta.rows[dim])]
-        )
 
-    def write_with(
-        self, path: Path, dense: Sequence[Any], rows: Callable[[int], Iterable[Rows]]
-    ) -> None:
+        def all_but_changed(dim: int) -> Iterator[Rows]:
+            for keys, weights in self.base_chunks(dim):
+                is_kept = ~find_sorted(delta.rows[dim][0], keys)[1]
+                yield keys[is_kept], weights[is_kept]
+
+        def rows(dim: int, folder: Path) -> Iterable[Rows] | SortedRuns:
+            if not self.is_sliced(dim):
+                return [merged(next(self.base_chunks(dim)), delta.rows[dim])]
+            runs = SortedRuns(folder, self.formats[dim])
+            return runs.add(all_but_changed(dim)).add([delta.rows[dim]])
+
+        self.write_with(path, delta.dense, rows)
+
+    def write_with(self, path: Path, dense: Sequence[Any], rows: TableSource) -> None:
         """An export with the same graph, and other weights."""
         values = {f"dense/{at}{_VALUE}": array for at, array in enumerate(dense)}
-        for dim, format in self.formats.items():
-            arrays = format.arrays(rows(dim))
-            values |= {self._table_name(dim, name): array for name, array in arrays.items()}
-        items = values[self._table_name(ITEM_VECTORS, "weights")] if self.has_index else None
-        names = [name for name, _ in tf.train.list_variables(self._variables())]
-        tensors = [values.pop(name) if name in values else self._variable(name) for name in names]
-        assert not values
         with atomic(path) as folder:
             shutil.copytree(self.path / EXTRA, folder / EXTRA)
             shutil.copy(self.path / GRAPH, folder)
-            if items is not None:
+            slices = replace_tables(self.variables, folder, self.formats, rows, values)
+            if self.has_index:
+                items = values[array_names(self.formats, ITEM_VECTORS)["weights"]]
                 ItemIndex.read(self.index_path).refilled(items[:-1]).write(folder / EXTRA / FILE)
-            prefix = str(folder / "variables/variables")
-            tf.raw_ops.SaveV2(
-                prefix=prefix,
-                tensor_names=names,
-                shape_and_slices=[""] * len(names),
-                tensors=tensors,
-            )
-            write_manifest(folder, self.about)
+            write_manifest(folder, self.about | {"slices": slices})
+
+    def write_without_slices(self, folder: Path) -> None:
+        """Enough to load its graph. The tables that are in slices are empty."""
+        shutil.copy(self.path / GRAPH, folder)
+        sliced = [dim for dim in self.formats if self.is_sliced(dim)]
+        replace_tables(self.variables, folder, self.formats, lambda *_: [], {}, sliced)
 
     def _require_true_manifest(self) -> None:
         """Deltas are checked against the manifest, so it must agree with the variables."""
@@ -238,33 +253,46 @@ class Export:
             return
         stated = {f"dense/{at}{_VALUE}": one for at, one in enumerate(self.about["dense"])}
         for dim, format in self.formats.items():
-            stated[self._table_name(dim, "weights")] = [format.precision, [sum(format.widths)]]
+            names = array_names(self.formats, dim)
+            stated[names["weights"]] = [format.precision, [sum(format.widths)]]
             if format.precision == "int8":
-                stated[self._table_name(dim, "scales")] = ["float32", [len(format.widths)]]
-        with self._reading_variables():
-            reader = tf.train.load_checkpoint(self._variables())
-        types = reader.get_variable_to_dtype_map()
+                stated[names["scales"]] = ["float32", [len(format.widths)]]
         found = {
-            name: [types[name].name, shape[name.startswith("tables") :]]
-            for name, shape in reader.get_variable_to_shape_map().items()
+            name: [spec.dtype.name, spec.shape.as_list()[name.startswith("tables") :]]
+            for name, spec in self.variables.specs().items()
             if re.match(r"dense/\d+/|tables/\d+/(weights|scales)/", name)
         }
         if found != stated:
             raise DamagedError(f"{self.path / EXTRA / MANIFEST} does not describe this export")
 
-    def _table_name(self, dim: int, name: str) -> str:
-        return f"tables/{list(self.formats).index(dim)}/{name}{_VALUE}"
 
-    def _variables(self) -> str:
-        return str(self.path / "variables/variables")
+def array_names(formats: Mapping[int, RowFormat], dim: int) -> dict[str, str]:
+    """The variable of each of a table's arrays."""
+    arrays = ["keys", "weights", *["scales"] * (formats[dim].precision == "int8")]
+    return {name: f"tables/{list(formats).index(dim)}/{name}{_VALUE}" for name in arrays}
 
-    def _variable(self, name: str) -> Any:
-        with self._reading_variables():
-            return tf.train.load_variable(self._variables(), name)
 
-    @contextmanager
-    def _reading_variables(self) -> Iterator[None]:
-        try:
-            yield
-        except (tf.errors.OpError, ValueError, IndexError) as error:
-            raise InputError(f"{self.path} is damaged ({error})") from None
+def replace_tables(
+    old: Variables,
+    folder: Path,
+    formats: Mapping[int, RowFormat],
+    source: TableSource,
+    values: dict[str, Any],
+    dims: Iterable[int] | None = None,
+) -> Json:
+    """Writes the variables of the export in `folder`, and returns its manifest's `slices`.
+
+    `values` replace other variables, and get the arrays of the tables that are not in slices.
+    """
+    large = []
+    for dim in formats if dims is None else dims:
+        rows, names = source(dim, folder), array_names(formats, dim)
+        if isinstance(rows, SortedRuns):
+            large.append((names, rows))
+        else:
+            values |= {names[name]: array for name, array in formats[dim].arrays(rows).items()}
+    try:
+        return old.write_with(folder, values, large)
+    finally:
+        for _, runs in large:
+            runs.remove()

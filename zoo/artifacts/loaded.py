@@ -2,14 +2,14 @@
 
 import copy
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import tempfile
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from zoo.artifacts.export import (
     EXTRA,
@@ -19,11 +19,13 @@ from zoo.artifacts.export import (
     TOKENIZER,
     Delta,
     Export,
+    array_names,
     merged,
 )
 from zoo.artifacts.item_index import INSTALL, ItemIndex, has_faiss
 from zoo.artifacts.saved_model import input_name
 from zoo.core.errors import DamagedError, InputError
+from zoo.core.internals import argument_names, call_config, call_flat, calling_with
 from zoo.data.pieces import PADDED, TOKENIZERS, Tokenizer, digest_of, padded
 from zoo.data.schema import Schema
 from zoo.embedding.blocks import salt_of
@@ -36,11 +38,13 @@ class LoadedExport:
     """It never changes. `with_delta` gives another, which shares its graph and its base rows, so a
     request needs no lock to see one whole state."""
 
-    def __init__(self, path: Path, *, indexed: bool = False) -> None:
+    def __init__(self, path: Path, *, indexed: bool = False, mapped: bool = False) -> None:
         self.export, self.delta = Export(path), 0
         self.delta_id: str | None = None
         try:
-            self._root = tf.saved_model.load(str(path))
+            self._root = (
+                _with_mapped_rows(self.export) if mapped else tf.saved_model.load(str(path))
+            )
         except Exception as error:  # Its loader raises many kinds.
             raise InputError(f"{path} does not load ({str(error)[:300]})") from None
         self._functions = dict(self._root.signatures)
@@ -119,7 +123,7 @@ class LoadedExport:
             for one in function.captured_inputs
         ]
         with nullcontext() if self._may_fuse else _without_fusing():
-            return function._call_flat([inputs[name] for name in function._arg_keywords], handles)
+            return call_flat(function, [inputs[name] for name in argument_names(function)], handles)
 
     def with_delta(self, delta: Delta) -> "LoadedExport":
         changed = copy.copy(self)
@@ -160,33 +164,30 @@ class LoadedExport:
         return self._stand_ins.get(id(variable.handle), variable)
 
 
+def _with_mapped_rows(export: Export) -> Any:
+    if not export.variables.slices:
+        log.info("%s has no table in slices, so all its rows are read into memory.", export.path)
+        return tf.saved_model.load(str(export.path))
+    with tempfile.TemporaryDirectory() as folder:
+        export.write_without_slices(Path(folder))
+        root = tf.saved_model.load(folder)
+    for dim, table in zip(export.formats, root.tables, strict=True):
+        for array, name in array_names(export.formats, dim).items():
+            if name in export.variables.slices:
+                getattr(table, array).assign(export.variables.mapped(name))  # It makes no copy.
+    return root
+
+
 def in_one_thread() -> AbstractContextManager[None]:
     """For graphs of many small ops, which a thread pool would only pass back and forth."""
-    config = _usual_config()
+    config = call_config()
     config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
-    return _calling_with(config)
+    return calling_with(config)
 
 
 def _without_fusing() -> AbstractContextManager[None]:
     """The first exports of DIN multiply an empty history, and oneDNN's fused product ends the
     process on that."""
-    config = _usual_config()
+    config = call_config()
     config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
-    return _calling_with(config)
-
-
-def _usual_config() -> Any:
-    usual = context.context().function_call_options
-    return tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
-
-
-@contextmanager
-def _calling_with(config: Any) -> Iterator[None]:
-    """In this thread."""
-    eager = context.context()
-    usual, executor = eager.function_call_options, config.experimental.executor_type
-    eager.function_call_options = context.FunctionCallOptions(executor or None, config)
-    try:
-        yield
-    finally:
-        eager.function_call_options = usual
+    return calling_with(config)

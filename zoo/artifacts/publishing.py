@@ -117,8 +117,9 @@ def _advance(head: _Head, delta: Delta) -> None:
 def _read_head(export: Export) -> _Head:
     head = _Head(export, export.about["id"], [], {})
     for dim in export.formats:
-        keys, weights = export.base_rows(dim)
-        head.hashes[dim] = keys, _hashed(weights)
+        chunks = [(keys, _hashed(weights)) for keys, weights in export.base_chunks(dim)]
+        keys, hashes = map(np.concatenate, zip(*chunks, strict=True))
+        head.hashes[dim] = keys, hashes
     if delta := export.combined_deltas():
         _advance(head, delta)
     return head

@@ -10,11 +10,13 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from zoo.artifacts.contents import Contents
 from zoo.artifacts.examples import parse_examples
-from zoo.artifacts.export import EXTRA, SCHEMA, write_manifest
+from zoo.artifacts.export import EXTRA, SCHEMA, replace_tables, write_manifest
 from zoo.artifacts.lookups import request_schema
+from zoo.artifacts.variables import Variables
 from zoo.artifacts.versions import GRAPH
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, atomic, require_replaceable
+from zoo.core.settings import Json
 from zoo.data.batch import Batch
 from zoo.data.feature import Feature
 from zoo.data.pieces import PADDED, unpadded
@@ -36,7 +38,8 @@ def export_model(
 ) -> None:
     with tf.device(HOST):
         frozen = {
-            dim: FrozenTable(contents.rows(dim), one) for dim, one in contents.formats.items()
+            dim: FrozenTable(() if dim in contents.large else contents.rows(dim), format)
+            for dim, format in contents.formats.items()
         }
     root = tf.Module()
     root.tables, root.dense = list(frozen.values()), contents.variables
@@ -45,7 +48,16 @@ def export_model(
     if contents.lookups:
         root.sides = [lookup.variables() for lookup in contents.lookups]
         offered = _by_keys(offered, contents, root.sides)
-    write_saved_model(path, root, offered, contents.schema, manifest, contents.write_extras)
+
+    def complete(folder: Path) -> Json:
+        contents.write_extras(folder / EXTRA)
+        if not contents.large:
+            return manifest
+        (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is of the empty tables.
+        tables = contents.formats, contents.rows_or_runs, {}, contents.large
+        return manifest | {"slices": replace_tables(Variables(folder), folder, *tables)}
+
+    write_saved_model(path, root, offered, contents.schema, complete)
 
 
 def _by_keys(given: Signatures, contents: Contents, sides: list[list[tf.Variable]]) -> Signatures:
@@ -105,10 +117,12 @@ def write_saved_model(
     root: tf.Module,
     signatures: Signatures,
     schema: Schema,
-    manifest: Mapping[str, object] | None = None,
-    write_extras: Callable[[Path], None] = lambda folder: None,
+    complete: Callable[[Path], Json] | None = None,
 ) -> None:
-    """A signature is a function of its inputs by name, and their specs."""
+    """A signature is a function of its inputs by name, and their specs.
+
+    `complete` adds to the folder before it gets its name, and returns its manifest.
+    """
     require_replaceable(path, GRAPH, "a SavedModel")
     with atomic(path) as folder:
         with stock_ops():
@@ -121,9 +135,8 @@ def write_saved_model(
         extra = folder / EXTRA
         extra.mkdir()
         schema.save(extra / SCHEMA)
-        write_extras(extra)
-        if manifest:
-            write_manifest(folder, manifest)
+        if complete:
+            write_manifest(folder, complete(folder))
         _write_warm_up(extra, {name: inputs for name, (_, inputs) in signatures.items()})
 
 

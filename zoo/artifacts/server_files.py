@@ -28,7 +28,7 @@ def write_bundles(
     def write(server: int) -> tuple[list[str], np.ndarray]:
         shard, names, counts = table.shards[server], [], np.zeros(vocabularies, np.int64)
         for partition in range(shard.partitions):
-            with tf.device(shard.device), _as_error(OSError, f"server {server}"):
+            with tf.device(shard.device), as_error(OSError, f"server {server}"):
                 keys, rows = shard.partition(partition)
                 if keys.shape[0]:
                     names.append(f"{stem}/{server}-{partition}")
@@ -47,7 +47,7 @@ def write_bundles(
 
 
 def read_bundle(prefix: Path) -> list[tf.Tensor]:
-    with _as_error(DamagedError, f"{prefix} is damaged or missing"):
+    with as_error(DamagedError, f"{prefix} is damaged or missing"):
         return tf.raw_ops.RestoreV2(
             prefix=str(prefix.absolute()),
             tensor_names=_NAMES,
@@ -79,7 +79,7 @@ def use_bundles(prefixes: Sequence[Path], use: Callable[[Any, Any], None]) -> in
 
 
 @contextmanager
-def _as_error(kind: type[Exception], place: str) -> Iterator[None]:
+def as_error(kind: type[Exception], place: str) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:

@@ -26,6 +26,7 @@ SECTIONS = {
         expire_time time max_rows""",
     "Publishing": """publish delta publish_seconds deltas_per_version keep_versions precision
         drop_below optional""",
+    "On a cluster": "sync staleness on_cluster",
     "This process": "threads device store expected_rows profile",
 }
 _FEW_FLAGS = 20  # Need no headings.

@@ -1,9 +1,10 @@
 """A model's commands. TensorFlow loads only once the flags have been checked."""
 
+import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -205,6 +206,30 @@ def load(model: ModelSpec, settings: ProcessSettings, **changes: object) -> Any:
     return model.get_class().load(run.path, device=settings.device, store=settings.store, **changes)
 
 
+@contextlib.contextmanager
+def _loaded(model: ModelSpec, settings: ScoringSettings | ExportSettings) -> Iterator[Any]:
+    """On a cluster, the servers hold it, and only the chief goes further."""
+    if not settings.on_cluster:
+        yield load(model, settings)
+        return
+    if not (role := find_role()):
+        raise InputError("--on_cluster needs a cluster in TF_CONFIG; see `zoo launch`")
+    if not issubclass(model.settings, CoreSettings) or is_remote(settings.model_dir):
+        raise InputError("--on_cluster needs a model of samples, in a folder of all the machines")
+    limit_threads(settings.threads)
+    from zoo.embedding.sharding import on_servers
+    from zoo.runs.members import cluster_for_one_command, serve
+
+    if role.job != CHIEF:
+        serve(role)
+    with cluster_for_one_command(role, ModelDir(settings.model_dir), settings.device) as executor:
+        with on_servers(executor.servers):
+            loaded = load(model, dataclasses.replace(settings, device="cpu"))
+            loaded.compile_by_default()
+        loaded.executor = executor
+        yield loaded
+
+
 def _load_any(model: ModelSpec, settings: ProcessSettings, path: str) -> Any:
     """An export, or a run of this model or of another built-in one."""
     limit_threads(settings.threads)
@@ -229,7 +254,12 @@ def _data(settings: ScoringSettings | ImportanceSettings | WeightsSettings, give
 def _eval(model: ModelSpec, given: Json) -> None:
     """prints the metrics on labelled data, as JSON"""
     settings = EvalSettings(**given)
-    data, loaded = _data(settings, given), load(model, settings)
+    data = _data(settings, given)
+    with _loaded(model, settings) as loaded:
+        print_json(_evaluated(model, loaded, data, settings))
+
+
+def _evaluated(model: ModelSpec, loaded: Any, data: Files, settings: EvalSettings) -> Json:
     from zoo.analysis.comparing import compare
     from zoo.models.arguments import Labelled, evaluated_schema
     from zoo.tasks.metrics import METRIC_NAMES, needs_groups
@@ -253,13 +283,12 @@ def _eval(model: ModelSpec, given: Json) -> None:
     if settings.baseline or settings.slice:
         others = [_load_any(model, settings, settings.baseline)] if settings.baseline else []
         loaded.compile_by_default()
-        print_json(compare([loaded, *others], source, loaded.exact_metrics, settings.slice))
-        return
+        return compare([loaded, *others], source, loaded.exact_metrics, settings.slice)
     result = loaded.evaluate(source, batch_size=settings.batch_size, verbose=0, return_dict=True)
     # A user's task may have no other figure, and T5's loss is none of its metrics.
     if (loaded.exact_metrics and loaded.schema.labels) or loaded.schema.takes_text:
         del result["loss"]
-    print_json(result)
+    return result
 
 
 def _predict(model: ModelSpec, given: Json) -> None:
@@ -269,8 +298,13 @@ def _predict(model: ModelSpec, given: Json) -> None:
     require_other_file(settings.output, settings.data)
     if settings.trace and settings.explain:
         raise InputError("give --trace or --explain, not both")
-    is_export = bool(versions(settings.model_dir))
-    loaded = _load_any(model, settings, settings.model_dir) if is_export else load(model, settings)
+    if versions(settings.model_dir) and not settings.on_cluster:
+        return _write_scores(_load_any(model, settings, settings.model_dir), data, settings)
+    with _loaded(model, settings) as loaded:
+        _write_scores(loaded, data, settings)
+
+
+def _write_scores(loaded: Any, data: Files, settings: PredictSettings) -> None:
     from zoo.analysis.tracing import trace_names, traced_columns
     from zoo.models.explaining import score_names, scored_columns
 
@@ -331,13 +365,13 @@ def _export(model: ModelSpec, given: Json) -> None:
     options |= {"join": join_pairs(pairs)} if pairs else {}
     if (options or settings.vectors) and not issubclass(model.settings, CoreSettings):
         raise InputError(f"this model's export has no {min(options, default='vectors')}")
-    loaded = with_vectors(load(model, settings), settings)
-    if settings.optional:
-        loaded.use_schema(loaded.schema.with_optional(settings.optional))
-    write = loaded.publish if settings.publish else loaded.export
-    log.info(
-        "Exported to %s", write(settings.publish or settings.output, **options) or settings.output
-    )
+    with _loaded(model, settings) as loaded:
+        with_vectors(loaded, settings)
+        if settings.optional:
+            loaded.use_schema(loaded.schema.with_optional(settings.optional))
+        write = loaded.publish if settings.publish else loaded.export
+        written = write(settings.publish or settings.output, **options)
+    log.info("Exported to %s", written or settings.output)
 
 
 _COMMANDS: Commands = {

@@ -136,7 +136,9 @@ def launch(arguments: Sequence[str]) -> None:
     command = list(arguments[cut + 1 :])
     words = list(itertools.takewhile(lambda word: word == "-m" or word[:1] != "-", command))
     if "train" not in words[1:] and not set(arguments[:cut]) & set(HELP_FLAGS):
-        raise InputError(f"write it as `{usage}`; the other commands need no cluster")
+        if not {"eval", "predict", "export"} & {*words[1:]}:
+            raise InputError(f"write it as `{usage}`, or with eval, predict or export")
+        command.append("--on_cluster")
     for flag in {word.partition("=")[0] for word in command} & {"--workers", "--ps", "--gpus"}:
         raise InputError(f"{flag} is the launcher's, and stands before the `--`")
     if settings := read_flags(usage, launch.__doc__, arguments[:cut], LaunchSettings):
@@ -144,7 +146,8 @@ def launch(arguments: Sequence[str]) -> None:
         if command[0].endswith(".py"):
             command = [sys.executable, str(find_files(command[:1])[0]), *command[1:]]
         elif command[0] in MODELS:
-            _download_encoder(MODELS[command[0]].settings, command[2:])
+            if "train" in words:
+                _download_encoder(MODELS[command[0]].settings, command[2:])
             command = [sys.executable, "-m", "zoo", *command]
         elif not shutil.which(command[0]):
             raise unknown("model or program", command[0], MODELS)

@@ -1,5 +1,6 @@
 """The structured compressed sample."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -174,7 +175,17 @@ class Batch(NamedTuple):
         pairs = zip(self.tables, self.layouts(schema), strict=True)
         tables = tuple(table.take(samples, layout) for table, layout in pairs)
         columns = (tf.gather(column, samples) for column in self[1:5])
-        return Batch(tables, *columns)._replace(pieces=self.pieces and self.pieces.take(samples))
+        own = (one if one is None else tf.gather(one, samples) for one in (self.times, self.text))
+        return Batch(tables, *columns, *own)._replace(
+            pieces=self.pieces and self.pieces.take(samples)
+        )
+
+    def split(self, parts: int, schema: Schema) -> list["Batch"]:
+        """Into runs of samples of about equal size."""
+        if parts == 1:
+            return [self]
+        bounds = [self.size * part // parts for part in range(parts + 1)]
+        return [self.take(tf.range(*pair), schema) for pair in itertools.pairwise(bounds)]
 
     def followed_by(self, other: "Batch", schema: Schema) -> "Batch":
         tables = map(SampleTable.followed_by, self.tables, other.tables, self.layouts(schema))

@@ -47,7 +47,7 @@ class Derived(Source):
     def holding(self, records: bytes) -> "Derived":
         other = copy.copy(self)
         other.origin = self.origin.holding(records)
-        other.files = other.origin.files
+        other.files, other.opened_by = other.origin.files, None
         return other
 
     def bad_rows(self, schema: Schema, order: Order, keep: Sequence[str]) -> Iterator[BadRow]:

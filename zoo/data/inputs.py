@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.core.encoding import checked_encoding, text_encoding
 from zoo.core.errors import InputError, unknown
 from zoo.core.files import DataPath, PathLike, fetched, find_files, place_of
-from zoo.core.settings import Settings, setting
+from zoo.core.settings import Json, Settings, setting
 from zoo.data import formats
 from zoo.data.bad_rows import Tolerance
 from zoo.data.formats.detection import detect_format, evident_format, is_side_file
@@ -78,8 +78,13 @@ class Files:
     join: Joins | None = None
 
     def open(self) -> "Source":
+        if self.format and self.format not in FORMATS:
+            raise unknown("format", self.format, FORMATS)
+        return self._open(find_files(self.paths))
+
+    def _open(self, paths: Sequence[DataPath]) -> "Source":
         with text_encoding(self.encoding):
-            source = self._open()
+            source = self._in_format(paths)
         if self.join:
             from zoo.data.joins import Joined
 
@@ -88,12 +93,10 @@ class Files:
             from zoo.data.label_rules import WithLabels
 
             source = WithLabels(source, label_conditions(self.label_from))
+        source.opened_by = {"arguments": dict(vars(self)), "found": list(map(str, paths))}
         return source
 
-    def _open(self) -> "Source":
-        if self.format and self.format not in FORMATS:
-            raise unknown("format", self.format, FORMATS)
-        paths = find_files(self.paths)
+    def _in_format(self, paths: Sequence[DataPath]) -> "Source":
         first = next(
             (one for one in paths if one.stat().st_size and not is_side_file(one)), paths[0]
         )
@@ -109,6 +112,16 @@ class Files:
             place = "record" if name == "tfrecord" else "line"
             source.tolerance = Tolerance(self.max_bad_rows, place_of(self.bad_rows_folder), place)
         return source
+
+
+def open_again(opened_by: Json) -> "Source":
+    """In another process, without the files that have arrived since."""
+    files, wanted = Files(**opened_by["arguments"]), {*opened_by["found"]}
+    if len(paths := [one for one in find_files(files.paths) if str(one) in wanted]) < len(wanted):
+        raise InputError(
+            f"{min(wanted - {*map(str, paths)})}: the chief has it, but no worker does"
+        )
+    return files._open(paths)
 
 
 def _detected(path: DataPath, *, has_names: bool) -> str:

@@ -177,7 +177,7 @@ class Joined(Derived):
                 tables=arrange(given, schema), kept=tf.gather(tf.concat(kept, 1), places, axis=1)
             )
 
-        return Units(units.size, lambda unit: units.read(unit).map(joined)) if sides else units
+        return units.mapped(joined) if sides else units
 
     def _check_coverage(self, table: KeyedTable, side: SideRows, id_rule: int) -> None:
         ids, present = cells.to_ids(self.origin.peek(table.key), id_rule)

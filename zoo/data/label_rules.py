@@ -132,4 +132,4 @@ class WithLabels(Derived):
             labels = tf.gather(both, places, axis=1)
             return window._replace(labels=labels, kept=window.kept[:, : len(keep)])
 
-        return Units(units.size, lambda unit: units.read(unit).map(labelled))
+        return units.mapped(labelled)

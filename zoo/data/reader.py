@@ -1,14 +1,13 @@
 """The one pipeline from any Source to batches."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.ops import gen_dataset_ops
 
 from zoo.core.errors import InputError
+from zoo.core.internals import flat_elements
 from zoo.data.batch import Batch, Pieces
 from zoo.data.schema import Schema
 from zoo.data.sharing import compress, shuffled_samples
@@ -56,6 +55,11 @@ class BatchReader:
         self.spec: Batch | None = None
         self._last: tuple[object, tf.data.Dataset] | None = None
 
+    def of(self, source: Source) -> "BatchReader":
+        """One that cuts another source the same way."""
+        keep = self.keep[: self._asked]
+        return BatchReader(source, self.schema, self.batch_size, keep, self.batching)
+
     def read(
         self, *, shuffle: bool = False, seed: int = 0, scoring: bool = False
     ) -> Iterator[Batch]:
@@ -71,7 +75,7 @@ class BatchReader:
         dataset = self._last[1]
         spec = self.spec = dataset.element_spec[1]
         with plain_errors():
-            for unit_tensor, *tensors in _flat_elements(dataset):
+            for unit_tensor, *tensors in flat_elements(dataset):
                 unit = int(unit_tensor)
                 done = self.position.batch if unit == self.position.unit else 0
                 self.position = Position(start.epoch, unit, done + 1)
@@ -166,14 +170,6 @@ class BatchReader:
         in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
         closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
         return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
-
-
-def _flat_elements(dataset: tf.data.Dataset) -> Iterator[list[tf.Tensor]]:
-    """Each element's tensors. TensorFlow would spend half a millisecond on nesting them."""
-    iterator, structure = iter(dataset), dataset._flat_structure
-    with contextlib.suppress(tf.errors.OutOfRangeError):
-        while True:
-            yield gen_dataset_ops.iterator_get_next(iterator._iterator_resource, **structure)
 
 
 def _by_length(window: Batch, samples: tf.Tensor, pool: int) -> tf.Tensor:

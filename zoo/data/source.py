@@ -12,6 +12,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.core.errors import InputError, listed, unknown
+from zoo.core.settings import Json
 from zoo.data.bad_rows import BadRow, Tolerance
 from zoo.data.batch import Batch
 from zoo.data.cells import as_text
@@ -35,6 +36,11 @@ class Units(NamedTuple):
     size: int
     read: Callable[[tf.Tensor], tf.data.Dataset]
     is_portable: bool = False  # Whether another machine can read any part of a unit quickly.
+    is_shared: bool = False  # Whether it can open the files where they lie, and read whole units.
+
+    def mapped(self, change: Callable[[Batch], Batch]) -> "Units":
+        """`change` may need Python, or tables of this process."""
+        return self._replace(read=lambda unit: self.read(unit).map(change), is_portable=False)
 
 
 class Source(abc.ABC):
@@ -42,6 +48,7 @@ class Source(abc.ABC):
 
     name = "the data"
     named_as = ""  # The paths and globs that the user gave, joined by commas.
+    opened_by: Json | None = None  # What `open_again` needs, if it is of files.
     format_name: str | None = None
     files: Sequence[Any] = ()
     is_batched = False  # Whether its windows already are the batches that the user wants.

@@ -159,11 +159,19 @@ class Embedder:
 
     def push(self, pulled: Pulled, gradients: Mapping[int, Sequence[tf.Tensor]]) -> tf.Tensor:
         """Takes the gradients of the summed loss, like `pulled.rows`; returns the movement."""
+        return self.push_summed([(pulled, gradients)])
+
+    def push_summed(
+        self, parts: Sequence[tuple[Pulled, Mapping[int, Sequence[tf.Tensor]]]]
+    ) -> tf.Tensor:
+        """One step for the parts of a batch. Each may have been pulled on another machine."""
         step = self.steps.assign_add(1)
         moved = tf.constant(0.0)
-        for dim, uses in pulled.uses.items():
-            moved += self.tables[dim].push(uses, gradients[dim], step)
-        self.count_statistics(pulled, step)
+        for dim in parts[0][0].uses:
+            each = [(pulled.uses[dim], gradients[dim]) for pulled, gradients in parts]
+            moved += self.tables[dim].push_summed(each, step)
+        for pulled, _ in parts:
+            self.count_statistics(pulled, step)
         return tf.reshape(moved, [])
 
     def count_statistics(self, pulled: Pulled, step: tf.Tensor) -> None:

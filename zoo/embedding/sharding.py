@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from zoo.embedding.table import Table, Uses
+from zoo.embedding.table import Pushed, Table, Uses
 from zoo.ops.crosses import mix
 from zoo.ops.library import kernels
 
@@ -109,6 +109,18 @@ class ShardedTable(Table):
     def push(self, uses: Uses, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> tf.Tensor:
         shares = self._shares(*uses, *gradients)
         return tf.add_n([shard.push(Uses(*own[:3]), own[3:], step) for shard, own in shares])
+
+    def push_summed(self, parts: Sequence[Pushed], step: tf.Tensor) -> tf.Tensor:
+        """Each worker sends a server its share, and the server sums them."""
+        if len(parts) == 1:
+            return self.push(*parts[0], step)
+        by_worker = []
+        for uses, gradients in parts:
+            with tf.device(uses.keys.device):
+                shares = self._shares(*uses, *gradients)
+                by_worker.append([(Uses(*own[:3]), own[3:]) for _, own in shares])
+        by_server = zip(self.shards, *by_worker, strict=True)
+        return tf.add_n([shard.push_summed(own, step) for shard, *own in by_server])
 
     def push_state(self, uses: Uses, state: tf.Tensor, step: tf.Tensor) -> None:
         for shard, own in self._shares(*uses, state):

@@ -57,6 +57,9 @@ class Uses(NamedTuple):
     counts: tf.Tensor  # Of the samples that held each.
 
 
+Pushed = tuple[Uses, Sequence[tf.Tensor]]  # With the gradient of each part of the rows.
+
+
 class Admission(NamedTuple):
     """By vocabulary: the uses that earn a key its row, and the chance that a use does."""
 
@@ -172,6 +175,18 @@ class Table:
         optimizers = [part.optimizer for part in self.parts]
         rates = [scheduled_rate(one.learning_rate, one.schedule, step - 1) for one in optimizers]
         return kernels().zoo_push(self.handle, *uses, step, rates, gradients)
+
+    def push_summed(self, parts: Sequence[Pushed], step: tf.Tensor) -> tf.Tensor:
+        """As one push, in which a key has the sum of its gradients and of its counts."""
+        if len(parts) == 1:
+            return self.push(*parts[0], step)
+        with tf.device(self.device):
+            columns = zip(*([*uses, *gradients] for uses, gradients in parts), strict=True)
+            all_keys, vocabularies, *terms = (tf.concat(one, 0) for one in columns)
+            keys, places = tf.unique(all_keys)
+            vocabularies = tf.math.unsorted_segment_max(vocabularies, places, tf.size(keys))
+            counts, *sums = (tf.math.unsorted_segment_sum(t, places, tf.size(keys)) for t in terms)
+            return self.push(Uses(keys, vocabularies, counts), sums, step)
 
     def pull_state(self, keys: tf.Tensor) -> tf.Tensor:
         """Rows without their three integers. An absent key reads as its row would start."""

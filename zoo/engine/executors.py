@@ -16,13 +16,19 @@ from zoo.engine.step import Step, StepResult
 
 
 class Executor:
-    """Runs the steps in this process, one after the other."""
+    """Runs the steps one after the other. On a cluster, every worker has a part in each."""
 
-    cluster: Cluster | None = None
+    def __init__(self, cluster: Cluster | None = None) -> None:
+        self.cluster = cluster
 
     @property
     def workers(self) -> int:
         return len(self.cluster.workers) if self.cluster else 1
+
+    @property
+    def replicas(self) -> int:
+        """How many workers share one step."""
+        return len(self.cluster.workers) if self.cluster and self.cluster.is_synchronous else 1
 
     @property
     def servers(self) -> list[str]:
@@ -46,6 +52,8 @@ class Executor:
 class ClusterExecutor(Executor):
     """Workers take jobs as they become free, and do not wait for each other.
 
+    With a bound on staleness, they wait after each round of one job for every worker.
+
     Jobs go out in the order of the data. So once none is running, the position is one that a
     single process could have.
     """
@@ -53,7 +61,7 @@ class ClusterExecutor(Executor):
     cluster: Cluster
 
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+        super().__init__(cluster)
         self._running: set[Future] = set()
         self._times: list[np.ndarray] = []  # Of the jobs that have ended since the last upkeep.
 
@@ -64,10 +72,12 @@ class ClusterExecutor(Executor):
         self._running, self._has_upkeep = set(), bool(solver.upkeep)
         self._steps = self._staleness = self._worst = 0.0
         position = start
-        for job in jobs:
+        for number, job in enumerate(jobs, 1):
             self._running.add(self.cluster.schedule(job.function, *job.arguments))
             position = job.end
-            yield from _as_steps(self._finish(leaving=self.workers + self.workers // 2), position)
+            ends_round = self.cluster.staleness is not None and number % self.workers == 0
+            leaving = 0 if ends_round else self.workers + self.workers // 2
+            yield from _as_steps(self._finish(leaving), position)
         yield from _as_steps(self._finish(leaving=0), position)
 
     def flush(self) -> Iterator[StepResult]:

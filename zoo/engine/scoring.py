@@ -1,6 +1,5 @@
 """The loops of `evaluate` and `predict`."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,18 +29,17 @@ class Evaluated(NamedTuple):
 def evaluate_loop(
     model: Trainable,
     reader: BatchReader,
-    step: Callable[[Batch], Evaluated],
+    batches: Iterator[tuple[Batch, Callable[[], Evaluated]]],
     callbacks: keras.callbacks.CallbackList,
-    steps: int | None,
 ) -> tuple[Logs, int]:
     """The metrics, and the number of samples."""
     model.reset_metrics()
     callbacks.on_test_begin()
     task, loss, logs = model.task, MeanLoss(), Logs()
     collected = task.new_collection(model.exact_metrics)
-    for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
+    for number, (batch, step) in enumerate(batches):
         callbacks.on_test_batch_begin(number)
-        result = step(batch)
+        result = step()
         grouped = batch if reader.schema.group else ungrouped(batch)
         collected.add(task.collect(grouped, result.observed))
         loss.add(result.loss, len(batch.weights))
@@ -60,15 +58,12 @@ def ungrouped(batch: Batch) -> Batch:
 
 
 def predict_loop(
-    reader: BatchReader,
-    step: Callable[[Batch], Outputs],
-    callbacks: keras.callbacks.CallbackList,
-    steps: int | None,
+    batches: Iterator[tuple[Batch, Callable[[], Outputs]]], callbacks: keras.callbacks.CallbackList
 ) -> Iterator[tuple[Batch, Outputs]]:
     callbacks.on_predict_begin()
-    for number, batch in enumerate(itertools.islice(reader.read(scoring=True), steps)):
+    for number, (batch, step) in enumerate(batches):
         callbacks.on_predict_batch_begin(number)
-        outputs = step(batch)
+        outputs = step()
         callbacks.on_predict_batch_end(number, {"outputs": outputs["score"].numpy()[:, None]})
         yield batch, outputs
     callbacks.on_predict_end()

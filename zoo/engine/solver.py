@@ -26,6 +26,7 @@ class Solver(abc.ABC, Generic[Data]):
     upkeep: Upkeep | None = None  # Drops old rows between the steps.
     is_usable = True  # Whether the last epoch left a model that is worth validating and keeping.
     has_converged = False
+    can_sync = False  # Whether `steps` spreads each one over the workers of a synchronous cluster.
 
     @property
     def is_averaging(self) -> bool:

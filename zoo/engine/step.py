@@ -1,6 +1,6 @@
 """One step of training, and what comes of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +22,21 @@ class StepResult(NamedTuple):
     times: tf.Tensor | None = None  # The event times, if rows expire by them.
     metrics: Mapping[str, Scalar] | None = None  # For the logs: their values so far.
     steps: Scalar = 1
+
+    @classmethod
+    def joined(cls, parts: Sequence["StepResult"], moved: Scalar) -> "StepResult":
+        """Of a step whose samples were shared out."""
+        if len(parts) == 1:
+            return parts[0]._replace(moved=moved)
+
+        def end_to_end(each: list[tf.Tensor | None]) -> tf.Tensor | None:
+            return None if each[0] is None else tf.concat(each, 0)
+
+        sizes = tf.cast([one.samples for one in parts], tf.float32)
+        loss = tf.tensordot([one.loss for one in parts], sizes / tf.reduce_sum(sizes), 1)
+        scores = end_to_end([one.scores for one in parts])
+        times = end_to_end([one.times for one in parts])
+        return cls(loss, sum(one.samples for one in parts), moved, scores, times, parts[-1].metrics)
 
 
 class Step(NamedTuple):

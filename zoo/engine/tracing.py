@@ -1,12 +1,17 @@
 """Steps as graphs, each traced once for every shape of Batch that it meets."""
 
-from collections.abc import Callable, Hashable
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 import tensorflow as tf
 
+from zoo.core.internals import call_flat
 from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
+from zoo.engine.cluster.coordinator import Cluster
+from zoo.engine.cluster.scoring import can_spread, spread
 from zoo.layers.randomness import seeded
 from zoo.ops.library import plain_errors
 
@@ -34,10 +39,27 @@ class TracedSteps:
                 if graph is None:
                     assert reader.spec
                     graph = self._traced(step, key, reader.spec)
-                # An ordinary call would spend a millisecond on checking the tensors' specs.
-                return graph._call_flat(batch.tensors(), graph.captured_inputs)
+                return call_flat(graph, batch.tensors())
 
         return run
+
+    def scoring(
+        self,
+        step: Callable[[Batch], _Result],
+        key: Hashable,
+        reader: BatchReader,
+        steps: int | None,
+        cluster: Cluster | None,
+    ) -> Iterator[tuple[Batch, Callable[[], _Result]]]:
+        """The reader's batches, at most `steps`, each with a function that gives its result."""
+        run, batches = self.get(step, key, reader), islice(reader.read(scoring=True), steps)
+        for batch in batches:
+            assert reader.spec
+            if cluster and can_spread(graph := self._traced(step, key, reader.spec)):
+                yield from spread(cluster, graph, chain([batch], batches))
+            else:
+                cluster = None
+                yield batch, functools.partial(run, batch)
 
     def _traced(
         self, step: Callable[[Batch], object], key: Hashable, spec: Batch

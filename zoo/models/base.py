@@ -19,6 +19,7 @@ from zoo.artifacts.contents import Contents
 from zoo.artifacts.saved_model import export_model
 from zoo.core.errors import InputError, as_first_raised
 from zoo.core.files import PathLike
+from zoo.core.internals import all_layers, has_keras_metrics, is_compiled, step_counter
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
 from zoo.data.options import Joins
@@ -223,7 +224,7 @@ class Model(RowModel):
 
     def output_biases(self) -> list[tf.Variable]:
         """Those that can start the logits at the labels' base rates: one for each way there."""
-        layers, last = list(self._flatten_layers()), getattr(self.tower, "layers", [None])[-1]
+        layers, last = all_layers(self), getattr(self.tower, "layers", [None])[-1]
         wide = [one.bias for one in layers if isinstance(one, Wide) and one.kernel is not None]
         heads = [bias for one in layers if isinstance(one, Rocket) for bias in one.output_biases]
         is_head = isinstance(last, keras.layers.Dense) and last.use_bias
@@ -259,11 +260,8 @@ class Model(RowModel):
             return tf.add_n([self.task.summed_loss(batch, logits) / samples, *self.losses])
 
     def keras_metrics(self, batch: Batch, logits: tf.Tensor) -> dict[str, tf.Tensor]:
-        own = self.compiled_metrics
-        if (own._user_metrics or own._user_weighted_metrics) and (
-            arguments := self.task.keras_arguments(batch, logits)
-        ):
-            own.update_state(*arguments)
+        if has_keras_metrics(self) and (arguments := self.task.keras_arguments(batch, logits)):
+            self.compiled_metrics.update_state(*arguments)
         return self.get_metrics_result()
 
     # Keras's interface.
@@ -312,7 +310,7 @@ class Model(RowModel):
 
     def compile_by_default(self) -> None:
         """Or as it was compiled when it was saved."""
-        if not self._is_compiled:
+        if not is_compiled(self):
             stored = self.compiled
             kept = {n: one for n, one in vars(stored).items() if one and type(one) is not Custom}
             self.compile(metrics=self.task.default_metrics(), **kept)
@@ -473,14 +471,14 @@ class Model(RowModel):
         reader = WatchedReader(self if self.steps else None, source, schema, size, keep, batching)
 
         def step(batch: Batch) -> Outputs:
-            self._predict_counter.assign_add(1)
+            step_counter(self, "predict").assign_add(1)
             outputs = task.predict(
                 batch, functools.partial(self.score_logits, notes=(notes := Outputs()))
             )
             return notes | outputs
 
-        hooks = callback_list(self, callbacks, epochs=1, steps=steps)
-        return predict_loop(reader, self.traced.get(step, "predict", reader), hooks, steps)
+        batches = self.traced.scoring(step, "predict", reader, steps, self.executor.cluster)
+        return predict_loop(batches, callback_list(self, callbacks, epochs=1, steps=steps))
 
     def train_on_batch(self, x: object, y: object = None, sample_weight: object = None) -> float:
         """One step on all of `x`, a DataFrame or dict. Returns the loss."""
@@ -596,13 +594,15 @@ class Model(RowModel):
         made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
         # Exports from before these settings still take deltas.
         made_by = {n: one for n, one in made_by.items() if FIRST_DEFAULTS.get(n, ()) != one}
-        rockets = (one for one in self._flatten_layers() if isinstance(one, Rocket))
+        rockets = (one for one in all_layers(self) if isinstance(one, Rocket))
         unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
         served = [one for one in named_weights(self).values() if id(one) not in unserved]
         least = drop_below + max(drop_below - 1, 0) * self.repeats  # A row counts every epoch's.
-        return Contents(
+        contents = Contents(
             self.schema, self.embedder, served, made_by, precision, least, self.vector_nets
         )
+        contents.shared_folder = self.executor.cluster and self.executor.cluster.folder
+        return contents
 
     def warm_start(self, filepath: PathLike, data: object = None) -> None:
         """Like `load_weights`, but features may have been added or removed.

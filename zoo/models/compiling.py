@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.core.errors import InputError, unknown
+from zoo.core.internals import given_rate
 from zoo.models.keras_3 import refuse_keras_3
 from zoo.solvers.compiled import Compiled, as_tf_keras
 from zoo.tasks.base import BaseTask
@@ -16,7 +17,7 @@ LossWeights = Sequence[float] | Mapping[str, float] | None
 def checked(
     optimizer: object, loss: object, weights: LossWeights, labels: Sequence[str]
 ) -> Compiled:
-    refuse_keras_3([optimizer, getattr(optimizer, "_hyper", {}).get("learning_rate")])
+    refuse_keras_3([optimizer, given_rate(optimizer)])
     if isinstance(loss, type):
         raise InputError(f"loss: that is a class; pass {loss.__name__}()")
     if isinstance(loss, list | tuple | Mapping):

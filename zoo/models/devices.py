@@ -12,7 +12,7 @@ def find_device(device: str) -> str:
     if device == "gpu" and not gpus:
         raise InputError(
             "device is gpu, but TensorFlow sees no GPU. Check the driver with nvidia-smi and "
-            "install 'tensorflow[and-cuda]==2.16.2', or use the cpu"
+            f"install 'tensorflow[and-cuda]=={tf.__version__}', or use the cpu"
         )
     if device in ("auto", "cpu", "gpu"):
         return gpus[0] if gpus and device != "cpu" else HOST

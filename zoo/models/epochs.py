@@ -13,6 +13,7 @@ from typing import Protocol
 import tf_keras as keras
 
 from zoo.core.files import remove
+from zoo.core.internals import step_counter
 from zoo.core.memory import available_bytes
 from zoo.data.parsed import Parsed
 from zoo.data.units import Order
@@ -155,5 +156,9 @@ def _undone(model: _Model) -> Iterator[None]:
         model.set_weights(weights)
         state.restore(model.optimizer)
         model.repeats, model.is_relearning = 0, False
-        for counter in (model.embedder.steps, model._train_counter, model._test_counter):
+        for counter in (
+            model.embedder.steps,
+            step_counter(model, "train"),
+            step_counter(model, "test"),
+        ):
             counter.assign(0)

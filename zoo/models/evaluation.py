@@ -8,8 +8,10 @@ from typing import Protocol
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.internals import step_counter
 from zoo.data.batch import Batch
 from zoo.data.units import Order
+from zoo.engine.executors import Executor
 from zoo.engine.scoring import Evaluated, evaluate_loop
 from zoo.models.arguments import Labelled, evaluated_schema
 from zoo.models.unseen import Knowing, WatchedReader
@@ -20,7 +22,7 @@ from zoo.tasks.scored import Logs
 
 
 class Evaluable(Network, Knowing, Protocol):
-    _test_counter: tf.Variable
+    executor: Executor
 
     def build_weights(self) -> None: ...
     def score_logits(self, batch: Batch) -> tf.Tensor: ...
@@ -67,8 +69,9 @@ class Evaluation:
         if not reader or reader.schema != schema or self._steps:  # Then its pass has no end.
             reader = WatchedReader(watched, self._source, schema, self._batch_size, (), batching)
         self._reader = reader
-        step = model.traced.get(functools.partial(evaluation_step, model), "test", reader)
-        logs, samples = evaluate_loop(model, reader, step, callbacks, self._steps)
+        step = functools.partial(evaluation_step, model)
+        batches = model.traced.scoring(step, "test", reader, self._steps, model.executor.cluster)
+        logs, samples = evaluate_loop(model, reader, batches, callbacks)
         self.samples = samples
         if warns and (problem := diagnose_metrics(logs)):
             warnings.warn(f"{self._source.name}: {problem}", stacklevel=2)
@@ -76,7 +79,7 @@ class Evaluation:
 
 
 def evaluation_step(model: Evaluable, batch: Batch) -> Evaluated:
-    model._test_counter.assign_add(1)
+    step_counter(model, "test").assign_add(1)
     logits = model.score_logits(batch)
     with tf.device(model.dense_device):
         observed = model.task.observe(batch, logits)

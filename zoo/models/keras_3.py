@@ -7,6 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.core.errors import InputError
+from zoo.core.internals import all_layers
 
 _PACKAGES = ("optimizers", "metrics", "callbacks", "layers", "optimizers.schedules")
 
@@ -28,7 +29,7 @@ def refuse_keras_3(values: object) -> None:
 
 def refuse_keras_3_layers(model: keras.Model) -> None:
     """Their weights would be neither trained nor saved. Those without any do no harm."""
-    for layer in model._flatten_layers():
+    for layer in all_layers(model):
         held = [one for value in vars(layer).values() for one in _members(value)]
         refuse_keras_3([one for one in held if is_keras_3(one) and _has_state(one)])
 

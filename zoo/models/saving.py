@@ -10,6 +10,7 @@ import numpy as np
 from zoo.artifacts.checkpoint import Checkpoint, write_checkpoint
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, require_known
+from zoo.core.internals import is_compiled
 from zoo.core.settings import Json
 from zoo.data.inheriting import inherit_scales
 from zoo.data.schema import Schema
@@ -29,7 +30,6 @@ class Storable(Trainable, Protocol):
     only_data: int | None
     repeats: int
     loaded_optimizer: OptimizerState | None
-    _is_compiled: bool
 
     @property
     def solver(self) -> Solver: ...
@@ -125,7 +125,7 @@ def restore_progress(model: Storable, checkpoint: Checkpoint) -> None:
     model.only_data, model.repeats = about.get("only_data"), about.get("repeats", 0)
     model.is_relearning = about.get("is_relearning", False)
     compiled = Compiled.from_dict(about.get("compiled", {}))
-    if not model._is_compiled:
+    if not is_compiled(model):
         model.compiled = compiled
     elif compiled.loss and not model.compiled.loss:
         warnings.warn(

@@ -8,6 +8,7 @@ import tf_keras as keras
 
 from zoo.artifacts.checkpoint import MANIFEST, Checkpoint, open_checkpoint
 from zoo.core.files import local, remove
+from zoo.core.internals import allow_slow_callbacks, build_optimizer
 from zoo.data.units import Position
 from zoo.engine.callback import Callback
 from zoo.engine.loop import Loop, Validate
@@ -77,7 +78,7 @@ def callback_list(
 ) -> keras.callbacks.CallbackList:
     refuse_keras_3(callbacks)
     hooks = keras.callbacks.CallbackList(callbacks, model=model, verbose=0, **params)
-    hooks._check_timing = False  # Our steps are so short that any callback looks slow.
+    allow_slow_callbacks(hooks)  # Our steps are so short that any callback looks slow.
     return hooks
 
 
@@ -85,10 +86,7 @@ def prepare_optimizer(model: RowModel) -> None:
     """Makes the dense optimizer's variables, with the loaded state if it is of their kind."""
     model.build_weights()
     with tf.device(model.dense_device):
-        if isinstance(model.optimizer, keras.optimizers.legacy.Optimizer):
-            model.optimizer._create_all_weights(model.trainable_weights)
-        else:
-            model.optimizer.build(model.trainable_weights)
+        build_optimizer(model.optimizer, model.trainable_weights)
     if model.loaded_optimizer:
         model.loaded_optimizer.restore(model.optimizer)
         model.loaded_optimizer = None

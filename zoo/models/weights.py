@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.internals import tracked_children
 from zoo.layers.rocket import Rocket
 
 
@@ -13,7 +14,7 @@ def named_weights(model: keras.Model) -> dict[str, tf.Variable]:
     """By attribute path, which does not depend on what else was built. A Rocket's parts are named
     as if they were the model's own: `tower/`, `head/` and so on."""
     found: dict[int, tuple[str, tf.Variable]] = {}
-    children = keras.Model._trackable_children(model, "checkpoint")
+    children = tracked_children(model, keras.Model)  # Its own method refuses, for Keras's savers.
     for name, variable in _variables_under(children, "", {id(model)}):
         found.setdefault(id(variable), (name, variable))
     return dict(found.values()) | model.embedder.own_weights
@@ -28,8 +29,7 @@ def _variables_under(
             continue
         if isinstance(child, tf.Variable):
             yield prefix + name, child
-        elif hasattr(child, "_trackable_children"):
-            below = child._trackable_children("checkpoint")
+        elif below := tracked_children(child):
             path = prefix if isinstance(child, Rocket) else f"{prefix}{name}/"
             yield from _variables_under(below, path, seen | {id(child)})
 

@@ -14,18 +14,13 @@ import tensorflow as tf
 
 from zoo.core.errors import InputError, InstallError
 
-BUILT_FOR_TENSORFLOW = "2.16.2"
-_LIBRARY = Path(__file__).with_name("libzoo_ops.so")
+_LIBRARY = Path(__file__).with_name(f"libzoo_ops-{tf.__version__}.so")
+_TFRAS_TENSORFLOW = "2.16.2"
 _TFRA = "tensorflow_recommenders_addons"
 _use_twins = ContextVar("use_twins", default=False)
 
 
 def _load(path: Path, remedy: str) -> Any:
-    if tf.__version__ != BUILT_FOR_TENSORFLOW:
-        raise InstallError(
-            f"sparse-zoo's ops are built for TensorFlow {BUILT_FOR_TENSORFLOW}, but "
-            f"{tf.__version__} is installed. Run: pip install tensorflow=={BUILT_FOR_TENSORFLOW}"
-        )
     if not path.exists():
         raise InstallError(f"{path} is missing. {remedy}")
     try:
@@ -37,6 +32,12 @@ def _load(path: Path, remedy: str) -> Any:
 @functools.cache
 def kernels() -> Any:
     remedy = "Compile the ops with `make setup` or `pip install .`"
+    built = sorted(one.stem.partition("-")[2] for one in _LIBRARY.parent.glob("libzoo_ops-*.so"))
+    if built and not _LIBRARY.exists():
+        raise InstallError(
+            f"sparse-zoo's ops are built for TensorFlow {' and '.join(built)}, but "
+            f"{tf.__version__} is installed. Run: pip install tensorflow=={built[-1]}"
+        )
     return _load(_LIBRARY, remedy)
 
 
@@ -56,15 +57,15 @@ def has_bfloat16() -> bool:
 
 
 def has_tfra() -> bool:
-    return importlib.util.find_spec(_TFRA) is not None
+    return tf.__version__ == _TFRAS_TENSORFLOW and importlib.util.find_spec(_TFRA) is not None
 
 
 @functools.cache
 def tfra_kernels() -> Any:
     """TFRA's hash tables without its Python package, whose import breaks Keras 3."""
-    remedy = f"Use --store=flat, or on Python 3.10 or 3.11: pip install {_TFRA}==0.8.1"
+    remedy = f"Use --store=flat, or on x86 with Python 3.10 or 3.11: pip install {_TFRA}==0.8.1"
     package = importlib.util.find_spec(_TFRA)
-    if package is None or package.origin is None:
+    if not (has_tfra() and package and package.origin):
         raise InstallError(f"TFRA is not installed. {remedy}")
     folder = Path(package.origin).parent / "dynamic_embedding" / "core"
     return _load(folder / "_cuckoo_hashtable_ops.so", remedy)

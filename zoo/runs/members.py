@@ -1,24 +1,31 @@
-"""What each process of a cluster does around `train`: serve, or coordinate and start over."""
+"""What each process of a cluster does around a command: serve, or coordinate and start over."""
 
 import contextlib
 import logging
 import os
+import shutil
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 import tensorflow as tf
 
+from zoo.artifacts import sorted_runs
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError, TrainingError
+from zoo.core.internals import register_py_func
 from zoo.core.settings import Json
 from zoo.engine.cluster.coordinator import Cluster, LostTaskError
 from zoo.engine.cluster.roles import Role
+from zoo.engine.cluster.worker_reading import offer_windows
 from zoo.engine.executors import ClusterExecutor, Executor
 from zoo.ops.library import has_tfra, kernels, tfra_kernels
+from zoo.runs.settings import RunSettings
 
 log = logging.getLogger(__name__)
+_DISMISS = "zoo_dismiss"
 _TRIES, _MOST_TRIES = "ZOO_RESTORES", 10
 # Without pings, a call to a machine that has vanished waits for ever. Servers refuse faster ones.
 _PINGS = (
@@ -36,34 +43,59 @@ def _prepare() -> None:
         tfra_kernels()
 
 
-def serve(role: Role, run: ModelDir) -> NoReturn:
-    """As a worker or a parameter server, until the run is finished or has stopped following."""
+def serve(role: Role, run: ModelDir | None = None) -> NoReturn:
+    """As a worker or a parameter server, until the chief dismisses it.
+
+    In training, the `run` says so: when it is finished, or has stopped following.
+    """
 
     def record() -> Json:
-        return run.read() if run.has_run else {}
+        return run.read() if run and run.has_run else {}
 
-    idle_since = record().get("idle_since")
+    idle_since, dismissed = record().get("idle_since"), threading.Event()
+    register_py_func(_DISMISS, lambda: dismissed.set() is None)
     _prepare()
+    offer_windows()  # The functions of `sorted_runs` offer themselves.
     try:
         server = tf.distribute.Server(role.addresses, role.job, role.task, "grpc")
     except tf.errors.OpError:
         raise InputError(f"cannot listen at {role.address}; is the port in use?") from None
     log.info("Ready at %s", role.address)
     while server and not record().get("finished") and record().get("idle_since") == idle_since:
-        time.sleep(1)
+        if dismissed.wait(1):
+            time.sleep(1)  # For its answer to leave.
+            break
     os._exit(0)  # At an ordinary exit, TensorFlow would wait for tasks that may have gone.
 
 
 @contextlib.contextmanager
-def executor_for(role: Role | None, run: ModelDir, device: str) -> Iterator[Executor]:
+def executor_for(role: Role | None, run: ModelDir, settings: RunSettings) -> Iterator[Executor]:
     if not role:
         yield Executor()
         return
+    for left_by_a_kill in run.path.glob(f"{sorted_runs.PREFIX}*"):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    cluster = Cluster(role, run.path, settings.sync, settings.staleness)
+    with _connected(cluster, run, settings.device):
+        yield (Executor if settings.sync else ClusterExecutor)(cluster)
+
+
+@contextlib.contextmanager
+def cluster_for_one_command(role: Role, run: ModelDir, device: str) -> Iterator[Executor]:
+    cluster = Cluster(role, run.path)
+    with _connected(cluster, run, device):
+        yield ClusterExecutor(cluster)
+    for process in (*cluster.workers, *cluster.servers):
+        with tf.device(process), contextlib.suppress(tf.errors.OpError):
+            tf.raw_ops.PyFunc(input=[], token=_DISMISS, Tout=[tf.bool])[0].numpy()
+
+
+@contextlib.contextmanager
+def _connected(cluster: Cluster, run: ModelDir, device: str) -> Iterator[None]:
     _prepare()
     try:
-        cluster = Cluster(role)
         cluster.connect(device)
-        yield ClusterExecutor(cluster)
+        yield
     except (LostTaskError, tf.errors.OpError) as error:
         _start_over(run, error)
 

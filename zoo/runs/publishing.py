@@ -109,7 +109,7 @@ class KeepPublishing(Callback):
             own = self._own_version
             if not (own and own.is_unchanged() and own.is_of(snapshot.manifest())):
                 raise _NeedsGraph
-            own.write_with(path, snapshot.variables, snapshot.rows)
+            own.write_with(path, snapshot.variables, snapshot.rows_or_runs)
 
         self._write(write, snapshot)
 

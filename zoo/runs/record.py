@@ -11,7 +11,13 @@ from zoo.core.settings import Json, Settings
 from zoo.data.options import join_pairs
 from zoo.data.schema import Schema
 from zoo.runs.run_files import RunFiles, fingerprint
-from zoo.runs.settings import CheckpointSettings, DataSettings, OnlineSettings, RunSettings
+from zoo.runs.settings import (
+    CheckpointSettings,
+    ClusterSettings,
+    DataSettings,
+    OnlineSettings,
+    RunSettings,
+)
 from zoo.solvers.settings import FIRST_DEFAULTS, CommonSettings
 
 log = logging.getLogger(__name__)
@@ -23,7 +29,8 @@ def make_request(
 ) -> Json:
     """Defaults are left out, so that a new setting changes nothing."""
     request = model_settings.to_dict(defaults=False) | settings.to_dict(defaults=False)
-    for name in (*DataSettings.names(), *CheckpointSettings.names(), *OnlineSettings.names()):
+    may_change = DataSettings, CheckpointSettings, OnlineSettings, ClusterSettings
+    for name in (name for kind in may_change for name in kind.names()):
         if name not in ("encoding", "columns") or request.get(name) == RAW:  # Early runs were raw.
             request.pop(name, None)
     if "join" in request:  # Like the data, a table is known by its contents, and may be moved.

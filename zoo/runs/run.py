@@ -68,10 +68,16 @@ def train(recipe: Recipe, role: Role | None = None) -> Json:
             run, recipe.request, type(recipe.model_settings), recipe.files
         ):
             return summary
-        executor = stack.enter_context(executor_for(role, run, settings.device))
+        executor = stack.enter_context(executor_for(role, run, settings))
         recipe.open_data()
         with on_servers(executor.servers):
-            recipe.make_model("cpu" if role else settings.device).executor = executor
+            model = recipe.make_model("cpu" if role else settings.device)
+        model.executor = executor
+        if settings.sync and not model.solver.can_sync:
+            raise InputError(
+                f"--sync sums the workers' gradients, and {type(model).__name__} updates its "
+                "weights for each sample; --staleness=0 keeps its workers in step"
+            )
         if not had_run:
             stack.enter_context(run.locked())
             if run.has_run:

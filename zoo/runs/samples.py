@@ -128,6 +128,7 @@ class OnSamples(Recipe):
         if settings.init_checkpoint:
             model.warm_start(settings.init_checkpoint, source)
         samples = model.samples_of(Labelled(source), settings.batch_size)
+        samples = samples._replace(batch_size=samples.batch_size * model.executor.replicas)
         schema.save(self.run.schema_path)
         self.run.update(
             request=self.request,

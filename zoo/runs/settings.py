@@ -74,8 +74,23 @@ class OnlineSettings(RowExportSettings):
     keep_versions: int = setting(3, "Older ones are removed.", minimum=1)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings(Settings):
+    """How a cluster's workers keep pace. A single process needs neither."""
+
+    sync: bool = setting(False, "Each step sums the gradients of a batch from every worker.")
+    staleness: int | None = setting(
+        None, "Without --sync: the most steps that a worker may be ahead of another.", minimum=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sync and self.staleness is not None:
+            raise InputError("with --sync no worker is ever ahead; leave out --staleness")
+
+
 @dataclass(frozen=True)
-class RunSettings(CheckpointSettings, ProcessSettings):
+class RunSettings(ClusterSettings, CheckpointSettings, ProcessSettings):
     train: tuple[str, ...] = setting((), f"The training data. {FILES}")
     shuffle: bool = setting(True, "False trains in the order of the files.")
     init_checkpoint: str = setting(
@@ -161,8 +176,13 @@ class TuneSettings(TrainSettings):
             raise InputError(f"--{name} is for `train`; tune a new run, and pass on its best.yaml")
 
 
+@dataclass(frozen=True, kw_only=True)
+class OnClusterSettings(Settings):
+    on_cluster: bool = setting(False, "Use the cluster in TF_CONFIG. `zoo launch` sets this.")
+
+
 @dataclass(frozen=True)
-class ScoringSettings(DerivingSettings, DataSettings):
+class ScoringSettings(OnClusterSettings, DerivingSettings, DataSettings):
     data: tuple[str, ...] = setting((), f"The samples to score. {FILES}")
     format: str | None = format_setting("Of the data; as in training by default.")
     batch_size: int | None = setting(None, "It does not change the scores.", minimum=1)
@@ -198,6 +218,11 @@ class PredictSettings(ScoringSettings):
         False, "Also show each feature's value, key or bucket, and if it has a row."
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.on_cluster and not self.output:
+            raise InputError("a cluster may start over after a failure, so it needs --output=FILE")
+
 
 @dataclass(frozen=True)
 class DestinationSettings(Settings):
@@ -221,7 +246,7 @@ class DestinationSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ExportSettings(DestinationSettings, RowExportSettings, ProcessSettings):
+class ExportSettings(OnClusterSettings, DestinationSettings, RowExportSettings, ProcessSettings):
     """Where to write, and which rows in what precision."""
 
     optional: tuple[str, ...] = setting((), _OPTIONAL)

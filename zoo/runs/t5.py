@@ -55,6 +55,8 @@ class OnCorpus(Recipe):
         size = settings.batch_size if is_new else self.run.read()["batch_size"]
         self._samples = model.samples_of(Labelled(source), size)
         if is_new:
+            size = self._samples.batch_size * model.executor.replicas
+            self._samples = self._samples._replace(batch_size=size)
             self.run.update(
                 request=self.request,
                 batch_size=self._samples.batch_size,

@@ -73,7 +73,7 @@ class Service:
             "zoo_answers", "Predictions that succeeded.", ["model", "version"], registry=at
         )
         self.models = {
-            name: Watcher(place, refusals.inc, settings.index, settings.versions)
+            name: Watcher(place, refusals.inc, settings.index, settings.versions, settings.map_rows)
             for name, place in places.items()
         }
         self.watcher, self.watchers = self.models[self.name], [*self.models.values()]
@@ -81,7 +81,7 @@ class Service:
         if settings.ranker and len(places) > 1:
             raise InputError("--ranker orders what one --model retrieves; name only one")
         if settings.ranker:
-            self.watchers.append(Watcher(settings.ranker, refusals.inc))
+            self.watchers.append(Watcher(settings.ranker, refusals.inc, mapped=settings.map_rows))
             self._two_stage = two_stage.TwoStage(settings, self.watcher.served, self.watchers[1])
         elif settings.items:
             raise InputError("--items is for --ranker; `export --items` adds items to a model")

@@ -27,6 +27,7 @@ class ServeSettings(Settings):
     )
     poll_seconds: float = setting(0.5, "How often to look for deltas and versions.", minimum=0.01)
     index: bool = setting(True, "False scores every item, even if the export has an index of them.")
+    map_rows: bool = setting(False, "Read the rows of large tables from disk as they are needed.")
     ranker: str = setting("", "A second model's exports, to order what --model retrieves.")
     items: str = setting("", "For --ranker: a table with the item's column, and items' features.")
     candidates: int = setting(200, "For --ranker: how many items to retrieve.", minimum=1)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.tools import saved_model_utils
 
 from zoo.artifacts.export import EXTRA
 from zoo.artifacts.loaded import LoadedExport
@@ -19,6 +18,7 @@ from zoo.artifacts.saved_model import warm_up_inputs
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.core.errors import InputError
 from zoo.core.files import PathLike, identity, local
+from zoo.core.internals import signature_defs
 from zoo.core.remote import is_remote
 from zoo.core.scratch import with_urls
 
@@ -61,17 +61,22 @@ class Watcher:
     """`offer` is replaced as a whole, and holds only models that have loaded and answered."""
 
     def __init__(
-        self, place: PathLike, on_refusal: Callable[[], None], indexed: bool = True, keep: int = 1
+        self,
+        place: PathLike,
+        on_refusal: Callable[[], None],
+        indexed: bool = True,
+        keep: int = 1,
+        mapped: bool = False,
     ) -> None:
         self._place, self._folder, self._keep = place, local(place).resolve(), keep
-        self._on_refusal, self._indexed = on_refusal, indexed
+        self._on_refusal, self._how = on_refusal, {"indexed": indexed, "mapped": mapped}
         self._refused: dict[str, _Refused] = {}  # By what was refused, such as "delta of 3".
         self._has_garbage, self.offer = False, Offer({}, Rollout())
         self._wanted = Rollout.of(self._folder)  # Until its versions have loaded.
         self._follow_versions()
         if not self.offer.versions:  # Nothing is whole. The newest may do, as a bare SavedModel.
             path = newest(self._folder)
-            self._serve(_load(max(versions(self._folder)), path, indexed))
+            self._serve(_load(max(versions(self._folder)), path, **self._how))
         self._switch()
         self.poll()
 
@@ -167,7 +172,7 @@ class Watcher:
         if not (path / GRAPH).exists():
             raise InputError(f"{path} is not whole: it has no {GRAPH}")
         self._has_garbage = True
-        fresh = _load(version, path, self._indexed)
+        fresh = _load(version, path, **self._how)
         takes_bare = self.offer.versions and self.served.model.missing_file
         if (missing := fresh.model.missing_file) and not takes_bare:
             raise InputError(f"{path} is not whole: it has no {missing.relative_to(path)}")
@@ -208,9 +213,9 @@ def _files_of(path: Path) -> list[object]:
     return [identity(one) for one in (path / GRAPH, *below)]
 
 
-def _load(version: int, path: Path, indexed: bool) -> Served:
-    files, model = _files_of(path), LoadedExport(path, indexed=indexed)
-    defined = saved_model_utils.get_meta_graph_def(str(path), "serve").signature_def
+def _load(version: int, path: Path, **how: bool) -> Served:
+    files, model = _files_of(path), LoadedExport(path, **how)
+    defined = signature_defs(str(path))
     # Copies, or they would keep the whole graph in memory.
     copies = {n: type(defined[n]).FromString(defined[n].SerializeToString()) for n in model.inputs}
     for signature, specs in model.inputs.items():

@@ -83,13 +83,14 @@ class AdamW(keras.optimizers.legacy.Optimizer):
         norm = tf.maximum(tf.linalg.global_norm(gradients), 1)
         usual = self._get_hyper("learning_rate", tf.float32) * self._share_of_rate(steps)
         powers = [beta ** tf.cast(steps // self._accumulate, tf.float32) for beta in _BETAS]
-        for gradient, (_, weight) in zip(gradients, pairs, strict=True):
+
+        def move(weight: tf.Variable, gradient: Any) -> None:
             rate = usual * self._factors.get(weight.ref(), 1)
             m, v = self.get_slot(weight, "m"), self.get_slot(weight, "v")
             if isinstance(gradient, tf.IndexedSlices):
                 rate *= tf.sqrt(1 - powers[1]) / (1 - powers[0])
                 _update_rows(weight, m, v, gradient.indices, gradient.values / norm, rate)
-                continue
+                return
             if self._decay and weight.shape.rank > 1:
                 weight.assign_sub(rate * self._decay * weight)
             tf.raw_ops.ResourceApplyAdam(
@@ -104,6 +105,10 @@ class AdamW(keras.optimizers.legacy.Optimizer):
                 beta2=_BETAS[1],
                 grad=gradient * (1 / norm),
             )
+
+        for gradient, (_, weight) in zip(gradients, pairs, strict=True):
+            with tf.device(weight.device):  # On a cluster, its server.
+                move(weight, gradient)
 
     def get_config(self) -> dict[str, Any]:
         return {

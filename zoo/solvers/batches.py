@@ -12,6 +12,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from zoo.core.errors import InputError
+from zoo.core.internals import step_counter
 from zoo.data.batch import Batch
 from zoo.data.infer.labels import measure
 from zoo.data.reader import Batching, BatchReader
@@ -31,6 +32,7 @@ from zoo.engine.trainable import Trainable
 from zoo.layers.features import Objective
 from zoo.solvers import adapting
 from zoo.solvers.compiled import Compiled
+from zoo.solvers.descent import as_on_workers
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,6 @@ class Network(Trainable, Protocol):
     only_data: int | None
     repeats: int
     traced: TracedSteps
-    _train_counter: tf.Variable  # The TensorBoard callback's step.
 
     def use_schema(self, schema: Schema) -> None: ...
     def start_rows(self, source: Source) -> None: ...
@@ -68,6 +69,7 @@ class BatchSolver(Solver[Samples]):
 
     adapts = adapting.Adaptations()
     longest_run: int | None = None  # As `Batching` has it.
+    cluster: Cluster | None = None
     flat_is_faster_from = math.inf  # Rows. It matters where a step does little but find them.
 
     def __init__(self, model: Network) -> None:
@@ -106,7 +108,7 @@ class BatchSolver(Solver[Samples]):
             self._start_at_base_rates()
         if self.adapts.values != "keep":
             self._unscaled = adapting.warn_of_large_values(self.model.schema, data.source)
-        self._jobs = cluster and BatchJobs(self.reader, len(cluster.workers))
+        self.cluster, self._jobs = cluster, cluster and BatchJobs(self.reader, cluster)
 
     def prepare(self, data: Samples) -> None:
         """All that a single step needs. A model that has trained keeps its schema."""
@@ -191,14 +193,15 @@ class BatchSolver(Solver[Samples]):
         loss = loss if model.weight_scale == 1 else loss / model.weight_scale
         return StepResult(loss, batch.size, moved, scores, batch.times, metrics)
 
-    def traced_step(self) -> Callable[[Batch], StepResult]:
+    def traced_step(self, variant: object = None) -> Callable[[Batch], StepResult]:
+        """Each `variant` gets a graph of its own."""
         model = self.model
 
         def step(batch: Batch) -> StepResult:
-            model._train_counter.assign_add(1)
+            step_counter(model, "train").assign_add(1)
             return self.learn(self.weighted(batch))
 
-        constants = model.weight_scale, model.trainable, len(model.trainable_weights)
+        constants = model.weight_scale, model.trainable, len(model.trainable_weights), variant
         return model.traced.get(step, ("train", self.data.class_factors, *constants), self.reader)
 
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
@@ -216,18 +219,15 @@ class BatchSolver(Solver[Samples]):
 
     def jobs(self, cluster: Cluster, order: Order, start: Position) -> Iterator[Job] | None:
         def on_worker(batch: Batch) -> StepResult:
-            own, self.model.dense_device = self.model.dense_device, cluster.dense_device
-            try:
+            with as_on_workers(self.model, cluster):
                 return self.learn(self.weighted(batch))
-            finally:
-                self.model.dense_device = own
 
         assert self._jobs
         return self._jobs.jobs(on_worker, self.model.embedder.steps, order, start)
 
     def end(self) -> None:
         """Lets go of the data, which may be a large DataFrame."""
-        for name in ("data", "reader", "_jobs"):
+        for name in ("data", "reader", "cluster", "_jobs"):
             vars(self).pop(name, None)
 
     def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:

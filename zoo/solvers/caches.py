@@ -76,7 +76,7 @@ class WorkerCaches:
     """Each worker keeps the jobs that it took, and in each pass sums their gradient."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._workers = cluster.workers
+        self._cluster, self._workers = cluster, cluster.workers
         self._handles = self._on_workers(lambda _: _new_cache())
 
     def _on_workers(self, work: Callable[[int], _T]) -> list[_T]:
@@ -87,7 +87,7 @@ class WorkerCaches:
         return at_once(run, range(len(self._workers)))
 
     def fill(self, reader: BatchReader, inputs: Inputs) -> np.ndarray:
-        read, jobs = BatchJobs(reader, len(self._workers)).plan(Order(shuffle=True), Position())
+        read, jobs = BatchJobs(reader, self._cluster).plan(Order(shuffle=True), Position())
         turn, traced = Lock(), list[Graph]()
 
         def add(arguments: tf.Tensor, cache: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 
 import tf_keras as keras
 
+from zoo.core.internals import given_rate
 from zoo.core.settings import Json
 
 _HOMES = {
@@ -70,9 +71,7 @@ def _described(value: Any) -> Any:
     for home in (name for name, one in _HOMES.items() if getattr(one, named.__name__, 0) is named):
         config = None if named is value else value.get_config()
         if config and isinstance(config.get("learning_rate"), dict):
-            config["learning_rate"] = _described(
-                getattr(value, "_learning_rate", None) or value.learning_rate
-            )
+            config["learning_rate"] = _described(given_rate(value))
         if config:
             config.pop("fn", None)  # A loss's class knows its function.
         plain = json.loads(json.dumps(config, default=float))

@@ -1,8 +1,9 @@
 """One gradient step: on the dense weights by Keras, and on the pulled rows in their Table."""
 
+import contextlib
 import functools
-from collections.abc import Callable
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import tensorflow as tf
 import tf_keras as keras
@@ -11,9 +12,12 @@ from zoo.core.settings import Json
 from zoo.embedding.embedder import Pulled
 from zoo.embedding.optimizers import scheduled_rate
 from zoo.embedding.table import HOST
+from zoo.engine.cluster.coordinator import Cluster
+from zoo.engine.step import StepResult
 from zoo.engine.trainable import Trainable
 
 _Also = TypeVar("_Also")
+_Part = TypeVar("_Part")
 _FUSED = keras.optimizers.legacy  # One op for each weight, where the newer ones take a dozen.
 OPTIMIZERS: dict[str, Callable[..., keras.optimizers.Optimizer]] = {
     "sgd": _FUSED.SGD,
@@ -44,31 +48,91 @@ def dense_optimizer(name: str, rate: float, schedule: str) -> keras.optimizers.O
     return OPTIMIZERS[name](_Schedule(rate, schedule) if schedule else rate)
 
 
-def descend(
+class Gradient(NamedTuple):
+    """Of the summed loss of some samples."""
+
+    samples: tf.Tensor
+    dense: list[tf.Tensor | tf.IndexedSlices | None]  # By trainable weight.
+    rows: dict[int, list[tf.Tensor]]  # Like `pulled.rows`.
+    pulled: Pulled
+
+
+def differentiate(
     model: OnDevice,
     pulled: Pulled,
     size: tf.Tensor,
     mean_loss: Callable[[tf.Tensor], tuple[tf.Tensor, _Also]],
-) -> tuple[_Also, tf.Tensor]:
-    """`mean_loss` gets one sample's share of the batch, and gives the loss and any other result.
-
-    Returns that result, and how far the rows have moved.
-    """
+) -> tuple[_Also, Gradient]:
+    """`mean_loss` gets one sample's share of the batch, and gives the loss and any other result."""
     with tf.device(model.dense_device):
         samples = tf.cast(size, tf.float32)
-        share = 1 / tf.maximum(samples, 1)
         with tf.GradientTape() as tape:
             tape.watch(pulled.rows)
-            total, also = mean_loss(share)
-        # Rows take the gradient of the summed loss, and dense weights that of the mean.
-        weights = model.trainable_weights
-        dense, sparse = tape.gradient(total, (weights, pulled.rows), samples)
-        if used := [(g, w) for g, w in zip(dense, weights, strict=True) if g is not None]:
-            model.optimizer.apply_gradients([(tf.scalar_mul(share, g), w) for g, w in used])
+            total, also = mean_loss(1 / tf.maximum(samples, 1))
+        dense, rows = tape.gradient(total, (model.trainable_weights, pulled.rows), samples)
     with tf.device(HOST):
-        sparse = tf.nest.map_structure(
-            lambda gradient, rows: tf.zeros_like(rows) if gradient is None else gradient,
-            sparse,
+        rows = tf.nest.map_structure(
+            lambda gradient, own: tf.zeros_like(own) if gradient is None else gradient,
+            rows,
             pulled.rows,
         )
-        return also, model.embedder.push(pulled, sparse) if model.trainable else tf.constant(0.0)
+    return also, Gradient(samples, dense, rows, pulled)
+
+
+def _descend(model: OnDevice, gradients: Sequence[Gradient]) -> tf.Tensor:
+    """One update by the sum of these. Returns how far the rows have moved."""
+    with tf.device(model.dense_device):
+        # Rows take the gradient of the summed loss, and dense weights that of the mean.
+        share = 1 / tf.maximum(tf.add_n([one.samples for one in gradients]), 1)
+        means = [
+            (_scaled_sum(share, parts, weight), weight)
+            for weight, *parts in zip(
+                model.trainable_weights, *(one.dense for one in gradients), strict=True
+            )
+            if parts[0] is not None
+        ]
+        if means:
+            model.optimizer.apply_gradients(means)
+    if not model.trainable:
+        return tf.constant(0.0)
+    with tf.device(HOST):
+        return model.embedder.push_summed([(one.pulled, one.rows) for one in gradients])
+
+
+def _scaled_sum(share: tf.Tensor, parts: Sequence[Any], weight: tf.Variable) -> Any:
+    if len(parts) == 1:
+        return tf.scalar_mul(share, parts[0])
+    with tf.device(weight.device):  # So that no gradient passes through the chief.
+        if not isinstance(parts[0], tf.IndexedSlices):
+            return share * tf.add_n(parts)
+        values = tf.concat([one.values for one in parts], 0)
+        indices = tf.concat([one.indices for one in parts], 0)
+        return tf.IndexedSlices(share * values, indices, parts[0].dense_shape)
+
+
+@contextlib.contextmanager
+def as_on_workers(model: OnDevice, cluster: Cluster) -> Iterator[None]:
+    """While their graph is traced: they may have GPUs, and the chief has none."""
+    own, model.dense_device = model.dense_device, cluster.dense_device
+    try:
+        yield
+    finally:
+        model.dense_device = own
+
+
+def descend(
+    model: OnDevice,
+    cluster: Cluster | None,
+    parts: Sequence[_Part],
+    gradient_of: Callable[[_Part], tuple[StepResult, Gradient]],
+) -> StepResult:
+    """One step. On a synchronous cluster, each worker finds the gradient of one part."""
+    found = []
+    for number, part in enumerate(parts):
+        with contextlib.ExitStack() as where:
+            if cluster and cluster.is_synchronous:
+                where.enter_context(tf.device(cluster.workers[number]))
+                where.enter_context(as_on_workers(model, cluster))
+            found.append(gradient_of(part))
+    results, gradients = zip(*found, strict=True)
+    return StepResult.joined(results, _descend(model, gradients))

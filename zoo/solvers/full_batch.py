@@ -62,6 +62,8 @@ class FullBatchSolver(OnlineSolver):
             f"{self._settings.solver} takes all the data at once"
         )
 
+    can_sync = True  # It always does.
+
     def begin(self, data: Samples, cluster: Cluster | None) -> None:
         """Fills the cache, numbers the weights, and starts the search."""
         if not self.model.trainable:

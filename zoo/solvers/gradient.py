@@ -18,16 +18,19 @@ from zoo.solvers import adapting
 from zoo.solvers.averaging import WeightAverage
 from zoo.solvers.batches import BatchSolver, Network
 from zoo.solvers.compiled import Compiled
-from zoo.solvers.descent import OPTIMIZERS, dense_optimizer, descend
+from zoo.solvers.descent import OPTIMIZERS, Gradient, dense_optimizer, descend, differentiate
 
 _LARGE = 2_000_000  # Samples. A larger set gets one pass.
 _MOST_EPOCHS, _MOST_SAMPLES = 20, 20_000_000
 
 
 class GradientSolver(BatchSolver):
+    can_sync = True
+
     def __init__(self, model: Network) -> None:
         super().__init__(model)
         self._average, self._is_usual = WeightAverage(model), False
+        self._parts = 1  # Of a batch, in the graph that is being traced.
 
     def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
         chosen = self.model.settings
@@ -71,8 +74,24 @@ class GradientSolver(BatchSolver):
             forget_rare_ids(self.model.embedder, self._forgetting, given)
             self.model.is_relearning = True
 
-    def traced_step(self) -> Callable[[Batch], StepResult]:
-        model, step = self.model, super().traced_step()
+    def _shared_step(self) -> Callable[[Batch], StepResult]:
+        if not (self.cluster and self.cluster.is_synchronous):
+            return super().traced_step()
+        workers = len(self.cluster.workers)
+        by_parts = {parts: BatchSolver.traced_step(self, parts) for parts in {1, workers}}
+
+        def step(batch: Batch) -> StepResult:
+            # A batch norm learns NaN from an empty part.
+            self._parts = workers if len(batch.weights) >= workers else 1
+            try:
+                return by_parts[self._parts](batch)
+            finally:
+                self._parts = 1
+
+        return step
+
+    def traced_step(self, variant: object = None) -> Callable[[Batch], StepResult]:
+        model, step = self.model, self._shared_step()
         steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
         may_average = self._is_usual and model.settings.is_adaptive and not self.upkeep
         stride = WeightAverage.stride(steps) if may_average else 0
@@ -114,6 +133,10 @@ class GradientSolver(BatchSolver):
             bias.assign(logits)
 
     def learn(self, batch: Batch) -> StepResult:
+        parts = batch.split(self._parts, self.reader.schema)
+        return descend(self.model, self.cluster, parts, self._gradient)
+
+    def _gradient(self, batch: Batch) -> tuple[StepResult, Gradient]:
         model = self.model
         with tf.device(HOST):
             pulled = model.embedder.pull(batch, model.schema, training=True)
@@ -124,5 +147,5 @@ class GradientSolver(BatchSolver):
             loss = model.mean_loss(batch, logits)
             return sum((share * one for one in objective.added), loss), (logits, loss)
 
-        (logits, loss), moved = descend(model, pulled, batch.size, mean_loss)
-        return self.result(batch, logits, loss, moved)
+        (logits, loss), gradient = differentiate(model, pulled, batch.size, mean_loss)
+        return self.result(batch, logits, loss, tf.constant(0.0)), gradient

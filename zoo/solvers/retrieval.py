@@ -1,13 +1,15 @@
 """Gradient steps on windows of an event log, against a sample of the catalogue."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from zoo.core.internals import call_flat
 from zoo.core.runtime import one_ahead
 from zoo.data.batch import Batch, SampleTable, filled, tensors_of
 from zoo.data.events.inputs import ITEMS, USERS
@@ -26,7 +28,7 @@ from zoo.engine.step import Step, StepResult
 from zoo.layers.histories import Histories, take_rows
 from zoo.layers.randomness import seed_by_step, seeded
 from zoo.ops.library import plain_errors, stock_ops
-from zoo.solvers.descent import OnDevice, descend
+from zoo.solvers.descent import Gradient, OnDevice, as_on_workers, descend, differentiate
 from zoo.tasks.retrieval import Retrieval
 
 _FEW_REPEATS = 0.01  # With no more, a user's earlier items are taken to be out of the question.
@@ -68,11 +70,13 @@ class Retrieving(OnDevice, Protocol):
 
 
 class RetrievalSolver(Solver[Interactions]):
+    can_sync = True
+
     def __init__(self, model: Retrieving) -> None:
         self.model = model
 
     def begin(self, data: Interactions, cluster: Cluster | None) -> None:
-        self.data, self.data_name = data, data.log.name
+        self.data, self.data_name, self._cluster = data, data.log.name, cluster
         self.model.take_in(data.log)
         has_events = data.log.counts > 0
         self._ids, self._counts = data.log.item_ids[has_events], data.log.counts[has_events]
@@ -124,7 +128,10 @@ class RetrievalSolver(Solver[Interactions]):
             queries, items, drawn.log_q, drawn.events, drawn.offsets, bars_seen=self.bars_seen
         )
 
-    def _learn(self, stage: Stage, drawn: Drawn) -> StepResult:
+    def _learn(self, stage: Stage, batches: Sequence[Drawn]) -> StepResult:
+        return descend(self.model, self._cluster, batches, functools.partial(self._gradient, stage))
+
+    def _gradient(self, stage: Stage, drawn: Drawn) -> tuple[StepResult, Gradient]:
         model, events = self.model, tf.size(drawn.events)
         with tf.device(HOST):
             pulled = model.embedder.pull(Batch.of(*drawn.tables), model.schema, training=True)
@@ -135,8 +142,8 @@ class RetrievalSolver(Solver[Interactions]):
                 loss = stage.loss(drawn, pulled) * share
             return loss, loss
 
-        loss, moved = descend(model, pulled, events, mean_loss)
-        return StepResult(loss, events, moved)
+        loss, gradient = differentiate(model, pulled, events, mean_loss)
+        return StepResult(loss, events, 0.0), gradient
 
     def _specs(self, drawn: Drawn) -> list[tf.TensorSpec]:
         tables = [table._replace(row_of=None) for table in Batch.spec(self.model.schema, ()).tables]
@@ -158,41 +165,41 @@ class RetrievalSolver(Solver[Interactions]):
         return one_ahead(functools.partial(stage.draw, windows), (end.batch - 1 for end in ends))
 
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
+        """On a synchronous cluster, each worker has a batch with negatives of its own."""
+        replicas = len(self._cluster.workers) if self._cluster else 1
         for stage, windows, ends in self._passes(order, start):
-            for drawn, end in zip(self._drawn(stage, windows, ends), ends, strict=True):
-                yield Step(functools.partial(self._step, stage, drawn), end)
+            each = zip(self._drawn(stage, windows, ends), ends, strict=True)
+            while some := list(itertools.islice(each, replicas)):
+                batches = tuple(drawn for drawn, _ in some)
+                yield Step(functools.partial(self._step, stage, batches), some[-1][1])
 
-    def _step(self, stage: Stage, drawn: Drawn) -> StepResult:
-        if stage not in self._graphs:
+    def _step(self, stage: Stage, batches: tuple[Drawn, ...]) -> StepResult:
+        if (key := (stage, len(batches))) not in self._graphs:
             learn = tf.function(
-                lambda *tensors: self._learn(stage, filled(drawn, iter(tensors))), autograph=False
+                lambda *tensors: self._learn(stage, filled(batches, iter(tensors))), autograph=False
             )
             with seeded(self.model.settings.seed):
-                self._graphs[stage] = learn.get_concrete_function(*self._specs(drawn))
-        graph: tf.types.experimental.ConcreteFunction = self._graphs[stage]
+                specs = self._specs(batches[0]) * len(batches)
+                self._graphs[key] = learn.get_concrete_function(*specs)
         with plain_errors():
-            return graph._call_flat(tensors_of(drawn), graph.captured_inputs)
+            return call_flat(self._graphs[key], tensors_of(batches))
 
     def jobs(self, cluster: Cluster, order: Order, start: Position) -> Iterator[Job]:
         for stage, windows, ends in self._passes(order, start):
             each = zip(map(tensors_of, self._drawn(stage, windows, ends)), ends, strict=True)
-            for sent, end in sent_in_jobs(each, steps_per_job(len(windows), len(cluster.workers))):
+            for sent, end in sent_in_jobs(each, steps_per_job(len(windows), cluster)):
                 if stage not in self._graphs:
                     run = functools.partial(self._job, cluster, stage, stage.draw(windows, 0))
                     self._graphs[stage] = traced_for(run, sent)
                 yield Job(self._graphs[stage], sent, end)
 
     def _job(self, cluster: Cluster, stage: Stage, like: Drawn, sent: tf.Tensor) -> tf.Tensor:
-        model = self.model
-        own, model.dense_device = model.dense_device, cluster.dense_device
-        try:
+        with as_on_workers(self.model, cluster):
             return run_steps(
                 unpacked(sent, self._specs(like)),
-                lambda tensors: self._learn(stage, filled(like, iter(tensors))),
-                model.embedder.steps,
+                lambda tensors: self._learn(stage, [filled(like, iter(tensors))]),
+                self.model.embedder.steps,
             )
-        finally:
-            model.dense_device = own
 
     def end(self) -> None:
         for name in ("data", "_ids", "_counts", "_graphs"):

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from zoo.artifacts.saved_model import Signatures, column_signatures, output_names
 from zoo.core.errors import InputError
+from zoo.core.internals import is_activated
 from zoo.data.batch import Batch
 from zoo.data.inputs import open_source
 from zoo.data.reader import Batching
@@ -68,7 +69,7 @@ class BaseTask:
                 f"`call` must return logits of shape [samples, {self.width}], not {got}; for any "
                 "--task, that width is `self.task.width`"
             )
-        if hasattr(logits, "_keras_logits"):
+        if is_activated(logits):
             raise InputError("`call` must return logits: take the sigmoid off the last layer")
         return tf.reshape(tf.cast(logits, tf.float32), [samples, self.width])
 

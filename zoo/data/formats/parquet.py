@@ -216,4 +216,4 @@ class ParquetSource(Source):
                         self._encoded(table, group.first_row, schema, keep)
                 raise
 
-        return generated_units(len(plan), windows, schema, keep)
+        return generated_units(len(plan), windows, schema, keep)._replace(is_shared=True)

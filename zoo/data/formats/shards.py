@@ -98,7 +98,8 @@ class ShardSource(Source):
         def windows(unit: tf.Tensor) -> tf.data.Dataset:
             return tf.data.Dataset.from_tensors(read(tf.boolean_mask(plan[unit], plan[unit] >= 0)))
 
-        return Units(len(dealt), windows, is_portable=not url_of(self.files[0].path))
+        are_shared = not url_of(self.files[0].path)
+        return Units(len(dealt), windows, are_shared, are_shared)
 
     def _check(self, schema: Schema, keep: Sequence[str]) -> None:
         require_columns(schema.columns, self.stored.columns)

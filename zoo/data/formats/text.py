@@ -99,6 +99,7 @@ class TextSource(Source):
         self.sample()
         other = copy.copy(self)
         other.files, other._checked = [self.files[0].holding(records)], frozenset()
+        other.opened_by = None
         return other
 
     def sample_blocks(self) -> list[tuple[TextFile, bytes]]:
@@ -176,7 +177,7 @@ class TextSource(Source):
             )
 
         are_shared = all(file.path == file.name and not url_of(file.path) for file in files)
-        return Units(len(dealt), read, is_portable=are_shared and bool(sizes.max() <= UNIT_BYTES))
+        return Units(len(dealt), read, are_shared and bool(sizes.max() <= UNIT_BYTES), are_shared)
 
     def _unpack_if_sorted(self, parse: Parser) -> None:
         """A gzip file is shuffled only within a window, which fails if it is sorted by label."""

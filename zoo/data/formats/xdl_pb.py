@@ -11,6 +11,7 @@ import pandas as pd
 from google.protobuf.message import Message
 
 from zoo.core.errors import InputError, within
+from zoo.core.mirror import url_of
 from zoo.data.batch import Batch
 from zoo.data.feature import MAIN, Feature
 from zoo.data.formats.xdl import dense_feature, label_names, sparse_feature, xdl_schema
@@ -169,4 +170,5 @@ class XdlProtobufSource(Source):
             for window in self._windows(plan[unit][plan[unit] >= 0].tolist(), _WINDOW_BYTES):
                 yield window.encode(schema, keep)
 
-        return generated_units(len(plan), windows, schema, keep)
+        units = generated_units(len(plan), windows, schema, keep)
+        return units._replace(is_shared=not any(map(url_of, self.paths)))

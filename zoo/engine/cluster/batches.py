@@ -11,11 +11,14 @@ import tensorflow as tf
 from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order, Position
-from zoo.engine.cluster.jobs import Job, packed, run_steps
+from zoo.engine.cluster.coordinator import Cluster
+from zoo.engine.cluster.jobs import Job, packed, parsed, run_steps
+from zoo.engine.cluster.worker_reading import ReadByWorkers
 from zoo.engine.step import StepResult
 
 log = logging.getLogger(__name__)
 MOST_STEPS = 64  # In a job: what a lost worker may repeat, and what a checkpoint waits for.
+_MOST_UNIT_STEPS = 4096  # The same, where a job must be a whole unit.
 _JOBS_PER_WORKER = 8  # In an epoch, at least.
 _MOST_SENT_SAMPLES = 1 << 16
 _WORTH_CONVERTING = 1_000_000
@@ -28,10 +31,10 @@ Reading = Callable[..., tf.data.Dataset]
 class BatchJobs:
     """A job's function, and its arguments with their ends, for each stretch of an epoch."""
 
-    def __init__(self, reader: BatchReader, workers: int) -> None:
+    def __init__(self, reader: BatchReader, cluster: Cluster) -> None:
         self._reader, self._samples = reader, reader.source.estimate_samples() or 0
-        self._batches = max(self._samples / reader.batch_size, 1)
-        self._steps = steps_per_job(self._batches, workers)
+        self._cluster, self._batches = cluster, max(self._samples / reader.batch_size, 1)
+        self._steps = steps_per_job(self._batches, cluster)
         self._has_advised = False
         self._traced: tuple[Reading, Graph] | None = None
 
@@ -42,11 +45,19 @@ class BatchJobs:
         reader = self._reader
         reader.source.check_rows(reader.schema, order, reader.keep)
         units = reader.source.units(reader.schema, order, reader.keep)
-        needs_chief = reader.batching.whole_groups or reader.schema.texts
-        if not units.is_portable or needs_chief:
-            if self._samples > _WORTH_CONVERTING and not (self._has_advised or needs_chief):
-                self._has_advised = True
-                log.info(
+        # A stretch's length is only a guess, which would not keep a bound on staleness.
+        is_bounded = self._cluster.staleness is not None
+        if reader.batching.whole_groups or reader.schema.texts or is_bounded:
+            return self._unpack, self._sent(order, start)
+        if units.is_portable:
+            steps = self._steps
+        elif units.is_shared and reader.source.opened_by and self._are_enough(units.size, order):
+            self._say_once(f"The workers read the data themselves, in {units.size:,} parts.")
+            reader = reader.of(ReadByWorkers(reader.source))
+            steps = _TO_THE_END  # Or each worker would have to parse each unit.
+        else:
+            if self._samples > _WORTH_CONVERTING:
+                self._say_once(
                     "The chief reads this data for the workers. They would read shards "
                     "themselves; see `zoo data convert`."
                 )
@@ -55,11 +66,23 @@ class BatchJobs:
         def read(stretch: tf.Tensor) -> tf.data.Dataset:
             return reader.stretch(order, *tf.unstack(stretch, 3))
 
-        return read, self._stretches(units.size, start)
+        return read, self._stretches(units.size, steps, start)
 
-    def _stretches(self, units: int, start: Position) -> Iterator[tuple[list[tf.Tensor], Position]]:
+    def _say_once(self, news: str) -> None:
+        if not self._has_advised:
+            self._has_advised = True
+            log.info("%s", news)
+
+    def _are_enough(self, units: int, order: Order) -> bool:
+        """Units that run side by side must be short if the data's order matters."""
+        longest = _MOST_UNIT_STEPS if order.shuffle else MOST_STEPS
+        return units >= max(len(self._cluster.workers), self._batches / longest)
+
+    def _stretches(
+        self, units: int, steps: int, start: Position
+    ) -> Iterator[tuple[list[tf.Tensor], Position]]:
         """A unit's number of batches is only a guess, so its last stretch runs to its end."""
-        parts = math.ceil(self._batches / units / self._steps)
+        parts = math.ceil(self._batches / units / steps)
         cuts = [round(part * self._batches / units / parts) for part in range(1, parts)]
         for unit in range(start.unit, units):
             first = start.batch if unit == start.unit else 0
@@ -93,8 +116,9 @@ class BatchJobs:
             yield Job(self._traced[1], arguments, end)
 
 
-def steps_per_job(batches: float, workers: int) -> int:
-    return int(np.clip(batches / (_JOBS_PER_WORKER * workers), 1, MOST_STEPS))
+def steps_per_job(batches: float, cluster: Cluster) -> int:
+    most = MOST_STEPS if cluster.staleness is None else min(cluster.staleness + 1, MOST_STEPS)
+    return int(np.clip(batches / (_JOBS_PER_WORKER * len(cluster.workers)), 1, most))
 
 
 def sent_in_jobs(
@@ -107,15 +131,8 @@ def sent_in_jobs(
 
 
 def unpacked(sent: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> tf.data.Dataset:
-    def unpack(parts: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return tuple(
-            tf.ensure_shape(tf.io.parse_tensor(parts[at], one.dtype), one.shape)
-            for at, one in enumerate(specs)
-        )
-
-    return tf.data.Dataset.from_tensor_slices(sent).map(
-        tf.autograph.experimental.do_not_convert(unpack)
-    )
+    unpack = tf.autograph.experimental.do_not_convert(lambda parts: tuple(parsed(parts, specs)))
+    return tf.data.Dataset.from_tensor_slices(sent).map(unpack)
 
 
 def traced_for(run: Graph, arguments: list[tf.Tensor]) -> Graph:

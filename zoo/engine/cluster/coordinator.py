@@ -6,12 +6,14 @@ import socket
 import time
 from collections.abc import Callable, Collection
 from concurrent import futures
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
 import tensorflow as tf
 
 from zoo.core.errors import InputError
+from zoo.core.internals import has_failed
 from zoo.embedding.sharding import at_once
 from zoo.embedding.table import HOST
 from zoo.engine.cluster.roles import CHIEF, SERVER, WORKER, Role
@@ -31,8 +33,12 @@ class LostTaskError(Exception):
 
 
 class Cluster:
-    def __init__(self, role: Role) -> None:
-        self._role = role
+    def __init__(
+        self, role: Role, folder: Path, is_synchronous: bool = False, staleness: int | None = None
+    ) -> None:
+        """Every process can reach `folder`."""
+        self._role, self.folder = role, folder
+        self.is_synchronous, self.staleness = is_synchronous, staleness
         self.workers, self.servers = (
             [f"/job:{job}/replica:0/task:{task}{HOST}" for task in range(len(role.addresses[job]))]
             for job in (WORKER, SERVER)
@@ -83,7 +89,7 @@ class Cluster:
                 try:
                     future.set_result(remote.get())
                 except Exception as error:
-                    if remote._get_error():
+                    if has_failed(remote):
                         future.set_exception(error)
                     time.sleep(0.1)  # Else its worker died with the result, and it runs again.
 

@@ -20,6 +20,14 @@ def packed(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.stack([tf.io.serialize_tensor(one) for one in tensors])
 
 
+def parsed(parts: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor]:
+    """The opposite of `packed`."""
+    return [
+        tf.ensure_shape(tf.io.parse_tensor(parts[at], one.dtype), one.shape)
+        for at, one in enumerate(specs)
+    ]
+
+
 def run_steps(
     items: tf.data.Dataset, step: Callable[[Any], StepResult], steps: tf.Variable
 ) -> tf.Tensor:
