@@ -47,8 +47,9 @@ def _counters(pids: dict[int, str]) -> Figures:
     return found
 
 
-def _cpu_seconds(counters: Figures) -> float:
-    return sum(counters[f"{role}_cpu_seconds"] for role in _ROLES)
+def _chief_share(counters: Figures) -> float:
+    seconds = [counters[f"{role}_cpu_seconds"] for role in _ROLES]
+    return round(seconds[0] / sum(seconds), 3)
 
 
 def measure(model: str, data: Path, workers: int, servers: int, *flags: str) -> dict[str, Any]:
@@ -79,10 +80,8 @@ def measure(model: str, data: Path, workers: int, servers: int, *flags: str) -> 
     }
     largest = max(table["rows_by_server"]) / np.mean(table["rows_by_server"])
     return figures | {
-        "chief_share": round(spent["chief_cpu_seconds"] / _cpu_seconds(spent), 3),
-        "chief_share_with_start": round(
-            marks[-1]["chief_cpu_seconds"] / _cpu_seconds(marks[-1]), 3
-        ),
+        "chief_share": _chief_share(spent),
+        "chief_share_with_start": _chief_share(marks[-1]),
         "largest_shard": round(largest, 4),
         "rows": table["rows"],
         "row_bytes": table["row_bytes"],

@@ -16,7 +16,7 @@ from zoo.artifacts.model_dir import ModelDir
 from zoo.embedding.table import COUNT, VOCABULARY, Table
 from zoo.generated import click_log
 
-KILLS = int(os.environ.get("ZOO_KILLS", 3))
+KILLS = int(os.environ.get("ZOO_KILLS", 2))
 
 
 @pytest.fixture

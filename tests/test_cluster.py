@@ -12,13 +12,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zoo
 from tests.encoders import reviews, tiny
-from tests.support import topic_sentences, write_shards
+from tests.support import STORED_RUNS, topic_sentences, write_shards
 from zoo.analysis.exported import ExportedModel
 from zoo.artifacts.checkpoint import open_checkpoint
+from zoo.artifacts.export import Export
 from zoo.artifacts.model_dir import ModelDir
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import COUNT, VOCABULARY
@@ -45,7 +47,8 @@ class Own(zoo.Model):
         return self.head(self.tower(features))
 
 if __name__ == "__main__":
-    import zoo.engine.cluster.batches
+    import zoo.artifacts.contents, zoo.engine.cluster.batches
+    zoo.artifacts.contents.LARGE_ROWS = 1000  # So that the servers write the export.
     zoo.engine.cluster.batches.MOST_STEPS = 8  # Short tasks leave room for many checkpoints.
     zoo.main(Own)
 """
@@ -153,6 +156,7 @@ def test_an_own_model_outlives_kills_and_skips_no_sample(tmp_path):
     for name in ("val_auc", "val_gauc", "val_log_loss"):
         assert summary[name] == pytest.approx(expected[name][0], abs=0.02)
     assert 0 < summary["staleness"] <= summary["max_staleness"]
+    assert Export(tmp_path / "served/1").is_sliced(4)
     served = [
         outputs["score"][:, None]
         for _, outputs in ExportedModel(tmp_path / "served").predict_batches(held_out)
@@ -223,7 +227,7 @@ def test_sync_equals_one_process_at_twice_the_batch_after_a_kill(cli, tmp_path):
     np.testing.assert_allclose(scores("killed"), scores("alone"), atol=1e-5, rtol=0)
 
 
-def test_workers_read_parquet_and_a_side_table_themselves(cli, tmp_path):
+def test_workers_read_parquet_and_a_side_table_themselves(tmp_path):
     log = numbered_log(6000)
     log.drop(columns="click").assign(stars=1 + 4 * log["click"]).to_parquet(
         tmp_path / "log.parquet", row_group_size=250
@@ -241,6 +245,14 @@ def test_workers_read_parquet_and_a_side_table_themselves(cli, tmp_path):
     assert statistics.view(np.float32)[0, 3:5].tolist() == [len(log), log["click"].sum()]
 
 
+def test_workers_score_as_one_process_does(tmp_path):
+    flags = {"model_dir": STORED_RUNS / "din", "data": STORED_RUNS / "log.csv", "batch_size": 7}
+    with Launch("din", "predict", ps=1, output=tmp_path / "scores.csv", **flags) as launch:
+        launch.result()
+    found, stored = (pd.read_csv(one / "scores.csv") for one in (tmp_path, STORED_RUNS / "din"))
+    pd.testing.assert_frame_equal(found, stored, atol=1e-5)
+
+
 def test_owlqn_sums_the_gradients_of_its_workers(cli, clicks_csv, tmp_path):
     flags = {"train": clicks_csv, "solver": "owlqn", "l1": 0.8}
     with Launch("lr", "train", model_dir=tmp_path / "cluster", ps=1, **flags) as launch:
@@ -255,10 +267,9 @@ def test_rows_expire_late_rather_than_early(tmp_path):
     flags = {"train": tmp_path / "log.parquet", "features": "sample", "shuffle": False}
     flags |= {"expire_time": 400, "time": "second", "batch_size": 32, "epochs": 1}
     zoo.Schema([zoo.Feature("sample")], ["click"]).save(tmp_path / "config.yaml")
-    with Launch(
-        "lr", "train", model_dir=tmp_path / "run", ps=1, config=tmp_path / "config.yaml", **flags
-    ) as launch:
-        launch.result()
+    flags |= {"config": tmp_path / "config.yaml", "staleness": 3}
+    with Launch("lr", "train", model_dir=tmp_path / "run", ps=1, **flags) as launch:
+        assert launch.result()["max_staleness"] <= 4
     kept = zoo.load_model(tmp_path / "run").has_rows("sample", np.arange(4000))
     assert kept[-400:].all()
     assert not kept[:1000].any()
@@ -303,7 +314,7 @@ def test_bert_trains_with_ids_and_projected_vectors_beside_its_text(tmp_path):
     zoo.Schema([shop], ["y"], texts=["review"]).save(tmp_path / "config.yaml")
     flags = {"train": data, "valid": data, "config": tmp_path / "config.yaml", "store": "flat"}
     flags |= {"encoder": tiny("bert"), "learning_rate": 0.003, "model_dir": tmp_path / "run"}
-    with Launch("bert", "train", ps=1, **flags) as launch:
+    with Launch("bert", "train", ps=1, sync=True, batch_size=8, **flags) as launch:
         assert launch.result()["val_accuracy"] > 0.95
 
 

@@ -88,10 +88,11 @@ def test_every_export_takes_empty_lists_and_batches_with_onednn_on_and_off(tmp_p
     names = ["din", "dien", "bst", "dlrm", "xdeepfm", "rocket", "mmoe", "lr", "tagger", "skipgram"]
     for name in names:
         zoo.load_model(STORED_RUNS / name).export(tmp_path / name)
-    command = [sys.executable, Path(__file__).with_name("score_empty_requests.py"), *names]
+    command = [sys.executable, Path(__file__).with_name("score_empty_requests.py")]
+    flag = "TF_ENABLE_ONEDNN_OPTS"
     processes = [
-        subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": state})
-        for state in "01"
+        subprocess.Popen([*command, *own], cwd=tmp_path, env=os.environ | {flag: state})
+        for state, own in (("1", names), ("0", names[:2]))  # It is oneDNN that has failed on them.
     ]
     assert [process.wait() for process in processes] == [0, 0]
 

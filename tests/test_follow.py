@@ -124,9 +124,10 @@ def test_no_file_is_lost_or_repeated_around_trouble(follow, cli, clicks, tmp_pat
 
 
 def test_old_versions_are_removed(follow, clicks, tmp_path):
-    clicks[:500].to_csv(tmp_path / "in/0.csv", index=False)
-    follow(publish=tmp_path / "out", publish_seconds=0, deltas_per_version=1, keep_versions=2)
-    assert sorted(path.name for path in tmp_path.glob("out/[0-9]")) == ["2", "3"]
+    for number in range(3):  # A version, a delta, and a version.
+        clicks[100 * number :][:100].to_csv(tmp_path / f"in/{number}.csv", index=False)
+        follow(publish=tmp_path / "out", deltas_per_version=1, keep_versions=1)
+    assert [path.name for path in tmp_path.glob("out/[0-9]")] == ["2"]
 
 
 def trained_names(follow):

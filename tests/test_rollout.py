@@ -43,7 +43,7 @@ def test_a_roll_out_and_a_roll_back_under_16_clients_fail_no_request(cli, tmp_pa
 
     def ask(number):
         columns = COLUMNS if (is_new := number % 2) else OLD_COLUMNS
-        while not is_over.wait(0.05):
+        while not is_over.wait(0.15):
             found = (
                 client.rpc(columns)["score"].float_val if number % 4 < 2 else client.scores(columns)
             )

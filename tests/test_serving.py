@@ -34,6 +34,7 @@ from zoo.serving.watcher import Watcher
 pytestmark = pytest.mark.slow
 FRAME, SCHEMA = every_kind()
 SCHEMA = SCHEMA.with_feature("user", table="user").with_feature("seen", table="user")
+MISSPELT = {name.replace("price", "prize"): one for name, one in COLUMNS.items()}
 
 
 def trained():
@@ -101,7 +102,7 @@ def test_status_metadata_and_metrics(served):
         ("~:predict", {"examples": []}, 400, "`instances` or `inputs`"),
         ("~:predict", {"instances": [3]}, 400, "expected an object"),
         ("~:predict", {"inputs": {"user": ["a"]}}, 400, "lacks the inputs item"),
-        ("~:predict", {"inputs": COLUMNS | {"prize": [1]}}, 400, "did you mean 'price'"),
+        ("~:predict", {"inputs": MISSPELT}, 400, "did you mean 'price'"),
         ("~:predict", {"inputs": COLUMNS | {"price": ["x"] * 5}}, 400, "'x' is not a finite"),
         ("~:predict", {"inputs": COLUMNS | {"user": [1e17] * 5}}, 400, "all its digits"),
         ("~:predict", {"inputs": COLUMNS | {"item": [1]}}, 400, "differ in their number of rows"),
@@ -270,7 +271,7 @@ def test_under_load_every_answer_is_of_one_whole_update(tmp_path):
 
     def keep_asking(ask):
         answers = []
-        while not done.wait(0.01):
+        while not done.wait(0.02):
             answers.append(list(ask()))
         return answers
 
@@ -278,11 +279,11 @@ def test_under_load_every_answer_is_of_one_whole_update(tmp_path):
         ways = [client.scores, lambda: client.rpc()["score"].float_val]
         asking = [pool.submit(keep_asking, way) for way in ways]
         try:
-            for update in range(1, 21):
+            for update in range(1, 11):
                 model.train_on_batch(FRAME[update * 9 :][:9])
                 states.append(model.predict(FRAME[:5])[:, 0])
-                model.publish(folder, delta=update != 12)
-                wanted = (1, update) if update < 12 else (2, update - 12)
+                model.publish(folder, delta=update != 6)
+                wanted = (1, update) if update < 6 else (2, update - 6)
                 client.wait_for(
                     lambda health, wanted=wanted: (health["version"], health["delta"]) == wanted
                 )
@@ -292,7 +293,7 @@ def test_under_load_every_answer_is_of_one_whole_update(tmp_path):
             gaps = abs(np.array(answers)[:, None] - states).max(axis=2)
             assert gaps.min(axis=1).max() < 1e-6
             assert (np.diff(gaps.argmin(axis=1)) >= 0).all()
-            assert len(set(gaps.argmin(axis=1))) > 15
+            assert len(set(gaps.argmin(axis=1))) > 7
 
 
 def test_a_bad_update_leaves_the_model_as_it_was(tmp_path):

@@ -1,7 +1,7 @@
 """Runs a page's blocks of code in order, in the current folder: `python pages.py PAGE`.
 
 A block after `<!-- not run: REASON -->` is passed over. One that starts with `# NAME.py` is saved
-under that name.
+under that name. Only the README's commands each start a process of their own; see warm.py.
 """
 
 import importlib
@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -30,10 +31,12 @@ zoo() {
     exec 3< <(exec zoo "$@")
     server=$!
     read -r -u 3
-  elif [[ " $* " == *" --follow "* ]]; then
-    command zoo "$@" --settle_seconds=0 --idle_seconds=0
-  else
+  elif [ "$1" = launch ] || [ "$PAGE" = README.md ]; then
     command zoo "$@"
+  elif [[ " $* " == *" --follow "* ]]; then
+    python -S "$WARM" .warm "$@" --settle_seconds=0 --idle_seconds=0
+  else
+    python -S "$WARM" .warm "$@"
   fi
 }
 set -x
@@ -58,7 +61,12 @@ def _read_yaml(zoo, code):
 
 def run(page):
     environment, names = dict(os.environ), {}  # Commands must hide TensorFlow's noise themselves.
+    environment |= {"PAGE": page, "WARM": str(Path(__file__).with_name("warm.py"))}
     zoo = importlib.import_module("zoo")
+    if page != "README.md" and any(language == "sh" for language, _ in blocks(page)):
+        subprocess.Popen([sys.executable, environment["WARM"], ".warm"], env=environment)
+        while not Path(".warm").exists():  # The test ends it, with all else that the page started.
+            time.sleep(0.01)
     for language, code in blocks(page):
         if script := re.match(r"# (\w+\.py)\n", code):
             Path(script[1]).write_text(code)

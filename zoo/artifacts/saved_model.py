@@ -54,8 +54,10 @@ def export_model(
         if not contents.large:
             return manifest
         (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is of the empty tables.
-        tables = contents.formats, contents.rows_or_runs, {}, contents.large
-        return manifest | {"slices": replace_tables(Variables(folder), folder, *tables)}
+        slices = replace_tables(
+            Variables(folder), folder, contents.formats, contents.rows_or_runs, {}, contents.large
+        )
+        return manifest | {"slices": slices}
 
     write_saved_model(path, root, offered, contents.schema, complete)
 

@@ -50,7 +50,8 @@ class SortedRuns:
 
     def add(self, chunks: Iterable[Rows]) -> "SortedRuns":
         for keys, weights in chunks:
-            self._note(run := self._new_path(), *_write_run(run, keys, weights, weights.any(1)))
+            run = self._new_path()
+            self._note(run, *_write_run(run, keys, weights, weights.any(axis=1)))
         return self
 
     def add_from_servers(self, table: Table, least_counts: np.ndarray) -> "SortedRuns":
@@ -79,8 +80,9 @@ class SortedRuns:
     def write_slices(self, names: dict[str, str]) -> tuple[int, list[dict[str, str]]]:
         """Of the variables with these `names`. Returns a slice's rows, and each one's bundles."""
         last = self._new_path()
-        marks = [*self._marks, _write_run(last, *self._format.last_row(), np.ones(1, bool))[1]]
-        marks, runs, total = np.sort(np.concatenate(marks)), [*self._runs, last], self.rows + 1
+        _, last_mark = _write_run(last, *self._format.last_row(), np.ones(1, bool))
+        marks = np.sort(np.concatenate([*self._marks, last_mark]))
+        runs, total = [*self._runs, last], self.rows + 1
         size = PAGE_ROWS * max(_SLICE_BYTES // (4 * sum(self._format.widths) * PAGE_ROWS), 1)
 
         def plan(start: int) -> Json:

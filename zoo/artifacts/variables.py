@@ -137,7 +137,7 @@ def _reserved(shape: tf.TensorShape, dtype: type) -> np.ndarray:
     size = shape.num_elements() * np.dtype(dtype).itemsize
     region = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
     view = (ctypes.c_char * size).from_address(np.frombuffer(region, np.uint8).ctypes.data)
-    view.region = region  # type: ignore[attr-defined]  # Its end unmaps all that lies there.
+    view.region = region  # Its end unmaps all that lies there.
     return np.frombuffer(view, dtype).reshape(shape)
 
 

@@ -6,7 +6,7 @@ Overriding their hooks in a subclass is the one exception.
 import contextlib
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import tensorflow as tf
 import tf_keras as keras
@@ -15,7 +15,7 @@ from tensorflow.python.ops import gen_dataset_ops, script_ops
 from tensorflow.python.tools import saved_model_utils
 from tf_keras.src.backend import _SEED_GENERATOR
 
-Graph = tf.types.experimental.ConcreteFunction
+Graph: TypeAlias = tf.types.experimental.ConcreteFunction
 _registered: list[Callable[..., object]] = []  # TensorFlow holds them only weakly.
 
 

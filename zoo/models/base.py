@@ -601,7 +601,7 @@ class Model(RowModel):
         contents = Contents(
             self.schema, self.embedder, served, made_by, precision, least, self.vector_nets
         )
-        contents.shared_folder = self.executor.cluster and self.executor.cluster.folder
+        contents.shared_folder = self.executor.cluster.folder if self.executor.cluster else None
         return contents
 
     def warm_start(self, filepath: PathLike, data: object = None) -> None:

@@ -52,8 +52,12 @@ def serve(role: Role, run: ModelDir | None = None) -> NoReturn:
     def record() -> Json:
         return run.read() if run and run.has_run else {}
 
+    def dismiss() -> bool:
+        dismissed.set()
+        return True
+
     idle_since, dismissed = record().get("idle_since"), threading.Event()
-    register_py_func(_DISMISS, lambda: dismissed.set() is None)
+    register_py_func(_DISMISS, dismiss)
     _prepare()
     offer_windows()  # The functions of `sorted_runs` offer themselves.
     try:

@@ -127,8 +127,8 @@ class Service:
         if (version := offer.rollout.labels.get(label, version)) is None:
             return offer.drawn() if draws else offer.usual
         if version not in offer.versions:
-            loaded = ", ".join(map(str, sorted(offer.versions)))
-            raise Refusal(404, f"no version {version}; the loaded ones are {loaded}")
+            loaded = " or ".join(map(str, sorted(offer.versions)))
+            raise Refusal(404, f"no version {version}; version {loaded} is being served")
         return offer.versions[version]
 
     def loaded(self, name: str, version: int | None, label: str = "") -> list[int]:

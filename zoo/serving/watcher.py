@@ -86,7 +86,14 @@ class Watcher:
 
     @property
     def problems(self) -> list[str]:
-        return [one.cause for one in list(self._refused.values())]
+        """An older version that does not load matters only if a label wants it."""
+        newest_loaded, labelled = max(self.offer.versions), self._wanted.labels.values()
+
+        def matters(kind: str) -> bool:
+            number = kind.removeprefix("version ")
+            return not number.isdecimal() or int(number) >= newest_loaded or int(number) in labelled
+
+        return [one.cause for kind, one in list(self._refused.items()) if matters(kind)]
 
     def poll(self) -> None:
         if self._has_garbage:  # An old version is held in cycles. Its requests have ended by now.

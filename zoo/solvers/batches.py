@@ -4,7 +4,7 @@ import abc
 import functools
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -193,15 +193,19 @@ class BatchSolver(Solver[Samples]):
         loss = loss if model.weight_scale == 1 else loss / model.weight_scale
         return StepResult(loss, batch.size, moved, scores, batch.times, metrics)
 
-    def traced_step(self, variant: object = None) -> Callable[[Batch], StepResult]:
-        """Each `variant` gets a graph of its own."""
+    def traced_step(self) -> Callable[[Batch], StepResult]:
+        return self._traced(self.learn)
+
+    def _traced(
+        self, learn: Callable[..., StepResult], *arguments: Hashable
+    ) -> Callable[[Batch], StepResult]:
         model = self.model
 
         def step(batch: Batch) -> StepResult:
             step_counter(model, "train").assign_add(1)
-            return self.learn(self.weighted(batch))
+            return learn(self.weighted(batch), *arguments)
 
-        constants = model.weight_scale, model.trainable, len(model.trainable_weights), variant
+        constants = model.weight_scale, model.trainable, len(model.trainable_weights), *arguments
         return model.traced.get(step, ("train", self.data.class_factors, *constants), self.reader)
 
     def steps(self, order: Order, start: Position) -> Iterator[Step]:

@@ -12,6 +12,7 @@ from zoo.ops.mixed_product import mixed_precision
 from zoo.solvers.adamw import AdamW
 from zoo.solvers.batches import Network, Samples
 from zoo.solvers.compiled import Compiled
+from zoo.solvers.descent import Gradient
 from zoo.solvers.gradient import GradientSolver
 
 _RATE_OF_NEW_WEIGHTS = 1e-3  # At least. A head starts from noise, so it has much further to go.
@@ -52,6 +53,6 @@ class FineTuning(GradientSolver):
     def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:
         return super().monitors(may_repeat or not self.model.schema.features)
 
-    def learn(self, batch: Batch) -> StepResult:
+    def _gradient(self, batch: Batch) -> tuple[StepResult, Gradient]:
         with mixed_precision(self.model.settings.mixed_precision):
-            return super().learn(batch)
+            return super()._gradient(batch)

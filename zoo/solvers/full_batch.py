@@ -37,6 +37,8 @@ _MOST_PASSES = 2000
 class FullBatchSolver(OnlineSolver):
     """While it runs, the weights are a dense vector. `store_weights` puts them in the Table."""
 
+    can_sync = True  # It always does.
+
     def __init__(self, model: Network) -> None:
         super().__init__(model)
         chosen = self._settings = model.settings
@@ -61,8 +63,6 @@ class FullBatchSolver(OnlineSolver):
             f"{use} needs a solver that updates for each sample, such as ftrl; "
             f"{self._settings.solver} takes all the data at once"
         )
-
-    can_sync = True  # It always does.
 
     def begin(self, data: Samples, cluster: Cluster | None) -> None:
         """Fills the cache, numbers the weights, and starts the search."""

@@ -30,7 +30,6 @@ class GradientSolver(BatchSolver):
     def __init__(self, model: Network) -> None:
         super().__init__(model)
         self._average, self._is_usual = WeightAverage(model), False
-        self._parts = 1  # Of a batch, in the graph that is being traced.
 
     def compile(self, given: Compiled) -> tuple[Compiled, keras.optimizers.Optimizer]:
         chosen = self.model.settings
@@ -75,22 +74,14 @@ class GradientSolver(BatchSolver):
             self.model.is_relearning = True
 
     def _shared_step(self) -> Callable[[Batch], StepResult]:
+        whole = self._traced(self.learn)
         if not (self.cluster and self.cluster.is_synchronous):
-            return super().traced_step()
-        workers = len(self.cluster.workers)
-        by_parts = {parts: BatchSolver.traced_step(self, parts) for parts in {1, workers}}
+            return whole
+        in_parts = self._traced(self.learn, parts := len(self.cluster.workers))
+        # A batch norm would learn NaN from an empty part.
+        return lambda batch: (in_parts if len(batch.weights) >= parts else whole)(batch)
 
-        def step(batch: Batch) -> StepResult:
-            # A batch norm learns NaN from an empty part.
-            self._parts = workers if len(batch.weights) >= workers else 1
-            try:
-                return by_parts[self._parts](batch)
-            finally:
-                self._parts = 1
-
-        return step
-
-    def traced_step(self, variant: object = None) -> Callable[[Batch], StepResult]:
+    def traced_step(self) -> Callable[[Batch], StepResult]:
         model, step = self.model, self._shared_step()
         steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
         may_average = self._is_usual and model.settings.is_adaptive and not self.upkeep
@@ -132,9 +123,9 @@ class GradientSolver(BatchSolver):
         for bias in (one for one in self.model.output_biases() if not np.any(one)):
             bias.assign(logits)
 
-    def learn(self, batch: Batch) -> StepResult:
-        parts = batch.split(self._parts, self.reader.schema)
-        return descend(self.model, self.cluster, parts, self._gradient)
+    def learn(self, batch: Batch, parts: int = 1) -> StepResult:
+        each = batch.split(parts, self.reader.schema)
+        return descend(self.model, self.cluster, each, self._gradient)
 
     def _gradient(self, batch: Batch) -> tuple[StepResult, Gradient]:
         model = self.model

@@ -23,6 +23,10 @@ def can_spread(graph: Graph) -> bool:
     return not any("PyFunc" in op for op in ops) and sum(op.startswith("Assign") for op in ops) <= 1
 
 
+def _flat(outputs: object) -> list[tf.Tensor]:
+    return tf.nest.flatten(outputs, expand_composites=True)  # Some are ragged.
+
+
 def spread(
     cluster: Cluster, graph: Graph, batches: Iterator[Batch]
 ) -> Iterator[tuple[Batch, Callable[[], Any]]]:
@@ -31,10 +35,10 @@ def spread(
 
     def result_of(future: Future) -> Any:
         parts = cluster.first_done([future]).result()
-        return tf.nest.pack_sequence_as(outputs, parsed(parts, tf.nest.flatten(outputs)))
+        return tf.nest.pack_sequence_as(outputs, parsed(parts, _flat(outputs)), True)
 
     job = tf.function(
-        lambda sent: packed(tf.nest.flatten(graph(*parsed(sent, inputs)))), autograph=False
+        lambda sent: packed(_flat(graph(*parsed(sent, inputs)))), autograph=False
     ).get_concrete_function(tf.TensorSpec([None], tf.string))
     running = collections.deque[tuple[Batch, Callable[[], Any]]]()
     for batch in batches:
