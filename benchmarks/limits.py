@@ -4,7 +4,6 @@ A figure is the time, or the added peak memory, at the larger size over that at 
 
 import functools
 import json
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -87,11 +86,16 @@ def _read(path: Path) -> None:
         list(BatchReader(source, zoo.Schema.infer(source), 1024).read())
 
 
+def _peak_kib() -> int:
+    """`getrusage` would start from the peak of the process that started this one."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def measure(tiny: Path, path: Path) -> Figures:
     _read(tiny)  # It pays for the imports.
-    before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, began = _peak_kib(), time.perf_counter()
     _read(path)
-    added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    added = _peak_kib() - before
     return {"seconds": time.perf_counter() - began, "mib": max(added / 1024, 1)}
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import zoo
 from benchmarks.mock_kafka import MockKafka
+from zoo.artifacts.model_dir import ModelDir
 from zoo.core.settings import Settings, setting
 from zoo.embedding.blocks import salt_of
 from zoo.embedding.table import COUNT, VOCABULARY
@@ -24,7 +25,9 @@ from zoo.embedding.table import COUNT, VOCABULARY
 
 @dataclass(frozen=True)
 class Options(Settings):
-    kills: int = setting(20, "Each at a random moment, up to 3 s after the run has begun to read.")
+    kills: int = setting(
+        20, "Each at a random moment: in training, or every fourth in starting up."
+    )
     probes: int = setting(10, "New ids, each timed until the server scores it otherwise.")
 
 
@@ -65,17 +68,21 @@ def _produce(broker: MockKafka, count: int) -> list[int]:
 
 
 def _kills(broker: MockKafka, folder: Path, kills: int) -> dict[str, Any]:
-    users, resumed = _produce(broker, 8000), set[str]()
+    users, resumed = _produce(broker, 8000), set[int]()
     flags = {"train": broker.url, "batch_size": 16, "settle_seconds": 1}
-    for _ in range(kills):
+    steps = ModelDir(folder / "killed").steps
+    for kill in range(kills):
+        before = steps()
         with _running(
             "deepctr train --follow", model_dir=folder / "killed", checkpoint_steps=37, **flags
         ) as run:
             users += _produce(broker, 4000)
             next(line for line in run.stderr if line.startswith(("Resuming", "The schema is")))
             users += _produce(broker, 4000)
-            time.sleep(random.uniform(0, 3))
-        resumed.add(max(map(str, folder.glob("killed/checkpoints/step-*")), default=""))
+            while kill % 4 and steps() == before and run.poll() is None:
+                time.sleep(0.01)
+            time.sleep(random.uniform(0, 1.5))
+        resumed.add(max(steps(), default=0))
     for name in ("killed", "unbroken"):
         with _running(
             "deepctr train --follow", model_dir=folder / name, idle_seconds=2, **flags

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from deltalake import write_deltalake
 
 import zoo
 from tests.support import (
@@ -40,7 +39,7 @@ def test_every_format_gives_the_same_scores_here_and_on_s3(s3, tmp_path):
     frame.to_parquet(tmp_path / "parquet")
     write_shards(frame, schema, tmp_path / "shards")
     for rows in (frame[::-1], frame):
-        write_deltalake(
+        pytest.importorskip("deltalake").write_deltalake(
             tmp_path / "delta", pa.Table.from_pandas(rows, preserve_index=False), mode="overwrite"
         )
     s3.put_folder("same", tmp_path)

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from gensim.models import KeyedVectors
 
 import zoo
 from tests.support import embeddings, small_model
@@ -23,7 +22,7 @@ def started(origin, settings=None, **options):
 def test_frozen_vectors_stay_while_the_rest_trains(form, tmp_path):
     origin = pd.DataFrame(VECTORS, ITEMS)
     if form != "frame":
-        theirs, origin = KeyedVectors(4), tmp_path / "vectors"
+        theirs, origin = pytest.importorskip("gensim.models").KeyedVectors(4), tmp_path / "vectors"
         theirs.add_vectors(list(map(str, ITEMS)), VECTORS)
         theirs.save_word2vec_format(origin, binary=form == "binary", write_header=form != "glove")
     model = started(origin, frozen=True)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from gensim.models import KeyedVectors
 
 import zoo
 from tests.support import STORES, assert_same_model, stock_scores, topic_sentences
@@ -158,7 +157,9 @@ def test_a_run_that_learns_nothing_says_so_in_its_first_epoch(sentences):
 def test_similar_equals_gensim_which_loads_both_formats(model, tmp_path):
     for format in ("text", "binary"):
         model.save_vectors(tmp_path / format, format)
-        loaded = KeyedVectors.load_word2vec_format(tmp_path / format, binary=format == "binary")
+        loaded = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
+            tmp_path / format, binary=format == "binary"
+        )
         assert loaded.index_to_key == model.vectors().index.tolist()
         np.testing.assert_array_equal(loaded.vectors, model.vectors())
     tokens, scores = zip(*loaded.most_similar("a:300", topn=500), strict=True)
@@ -184,7 +185,9 @@ def test_across_types_the_score_is_the_probability(loss):
 def test_evaluation_equals_gensim(model, tmp_path):
     random, tokens = np.random.RandomState(0), model.vectors().index
     model.save_vectors(tmp_path / "vectors")
-    peer = KeyedVectors.load_word2vec_format(tmp_path / "vectors")
+    peer = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
+        tmp_path / "vectors"
+    )
     asked = [list(random.choice(tokens, 3, replace=False)) for _ in range(200)]
     answers = [peer.most_similar([b, c], [a])[random.randint(2)][0] for a, b, c in asked]
     lines = [" ".join([*three, d]) for three, d in zip(asked, answers, strict=True)]
@@ -281,7 +284,9 @@ train("resumed")
 
 def test_a_stored_run_still_opens(cli):
     run = STORED / "skipgram_model_dir_v1"
-    stored = KeyedVectors.load_word2vec_format(STORED / "skipgram_vectors.txt")
+    stored = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
+        STORED / "skipgram_vectors.txt"
+    )
     np.testing.assert_array_equal(zoo.load_model(run).vectors(stored.index_to_key), stored.vectors)
     (verified,) = json.loads(cli("data verify", input=run).out).values()
     assert (verified["tokens"], verified["checksums"]) == (24, True)

@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
 
 import zoo
 from tests.support import as_rows, read
@@ -51,11 +50,12 @@ def test_vectors_and_maps():
 
 
 def test_a_table_that_deltalake_has_changed(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
     table = pa.table({"id": range(6), "dt": [1, 1, 1, 2, 2, 2], "y": [0, 1] * 3})
-    write_deltalake(tmp_path, table, partition_by="dt")
-    DeltaTable(tmp_path).delete("id = 4")
-    DeltaTable(tmp_path).create_checkpoint()
-    DeltaTable(tmp_path).update({"id": "9"}, predicate="id = 0")
+    deltalake.write_deltalake(tmp_path, table, partition_by="dt")
+    deltalake.DeltaTable(tmp_path).delete("id = 4")
+    deltalake.DeltaTable(tmp_path).create_checkpoint()
+    deltalake.DeltaTable(tmp_path).update({"id": "9"}, predicate="id = 0")
     assert sorted(columns(tmp_path, IDS)["id"]) == [[1], [2], [3], [5], [9]]
 
 
@@ -110,7 +110,7 @@ def test_deletion_vectors_and_column_mapping(tmp_path, s3):
     }
     log = "\n".join(json.dumps({kind: one}) for kind, one in actions.items())
     (tmp_path / f"_delta_log/{0:020}.json").write_text(log)
-    oracle = pa.table(DeltaTable(tmp_path).scan()).sort_by("id")
+    oracle = pa.table(pytest.importorskip("deltalake").DeltaTable(tmp_path).scan()).sort_by("id")
     assert oracle["id"].to_pylist() == [0, 2, 3, 6, 7, 8, 9]
     s3.put_folder("mapped", tmp_path)
     for data in (tmp_path, "s3://bucket/mapped"):

@@ -26,7 +26,7 @@ inline RowHeader HeaderOf(const float* row) {
 inline bool IsBlank(const float* row) { return HeaderOf(row).count == 0; }
 
 inline void CountUse(float* row, int32_t vocabulary, int32_t count, int64_t step) {
-  const uint64_t total = uint64_t{HeaderOf(row).count} + std::max(count, 1);
+  const uint64_t total = std::max<int64_t>(int64_t{HeaderOf(row).count} + std::max(count, 0), 1);
   const uint32_t words[] = {uint32_t(vocabulary), uint32_t(std::min<uint64_t>(total, UINT32_MAX)),
                             uint32_t(step)};
   // Word by word: a wider copy would wait for these to reach memory.
