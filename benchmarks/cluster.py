@@ -28,7 +28,7 @@ _ROLES = ("chief", "worker", "ps")
 
 @dataclass(frozen=True)
 class Options(Settings):
-    samples: int = setting(2_500_000, "For DeepCTR; FTRL gets three times as many.", minimum=1)
+    samples: int = setting(6_000_000, "Enough for several progress lines.", minimum=1)
     servers: tuple[int, ...] = setting((1, 2, 4, 8), "The numbers of servers to try.")
     parquet: bool = setting(True, "Also measure the chief's share of the CPU time on Parquet.")
 
@@ -111,7 +111,7 @@ def run(options: Options) -> dict[str, Any]:
         if options.parquet:
             found["parquet"] = measure("deepctr", parquet, 4, 2, "--batch_size=4096")
         if options.servers:
-            sparse_samples.write_shards(linear, sparse_samples.chunks(3 * options.samples, 1))
+            sparse_samples.write_shards(linear, sparse_samples.chunks(options.samples, 1))
         for servers in options.servers:
             found["deepctr"][servers] = measure("deepctr", dense, 2, servers, "--batch_size=4096")
             found["ftrl"][servers] = measure("lr", linear, 2, servers, "--batch_size=32768")

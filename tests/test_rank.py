@@ -1,5 +1,7 @@
 """Ranking: its losses and metrics on paper and against scikit-learn, and groups that stay whole."""
 
+import collections
+import itertools
 import json
 
 import numpy as np
@@ -9,10 +11,13 @@ import tensorflow as tf
 from sklearn.metrics import average_precision_score, ndcg_score
 
 import zoo
-from tests.support import as_rows, write_csv, write_shards
+from tests.support import as_rows, local_cluster, write_csv, write_shards
 from zoo.data.formats import shard_file, text
 from zoo.data.inputs import open_source
 from zoo.data.reader import Batching, BatchReader
+from zoo.data.units import Order, Position
+from zoo.engine.cluster.batches import BatchJobs
+from zoo.engine.cluster.worker_reading import offer_windows
 from zoo.ops.library import stock_ops
 from zoo.ops.rank_loss import rank_loss
 from zoo.tasks.metrics import exact_metric
@@ -111,6 +116,29 @@ def test_a_group_is_never_cut(kind, tmp_path, small_windows):
     rows = sorted(as_rows(batches, SCHEMA), key=lambda row: row["row"])
     expected = frame[["words", "grade"]].to_dict("records")
     assert [{name: row[name] for name in ("words", "grade")} for row in rows] == expected
+
+
+@pytest.mark.parametrize("kind", ["parquet", "shards"])
+def test_workers_read_each_group_once_and_whole(kind, tmp_path, small_windows):
+    frame, data = judged(10, longest=30), tmp_path / f"data.{kind}"
+    if kind == "shards":
+        write_shards(frame, SCHEMA, data)
+    else:  # Some groups span a whole job.
+        frame.to_parquet(data, row_group_size=6)
+    offer_windows()
+    reader = BatchReader(open_source(data), SCHEMA, 8, batching=Batching(whole_groups=True))
+
+    def groups(batches):
+        sizes = (collections.Counter(batch.groups.numpy().tolist()) for batch in batches)
+        return [pair for one in sizes for pair in one.items()]
+
+    read, jobs = BatchJobs(reader, local_cluster(2)).plan(Order(shuffle=True), Position())
+    read, jobs, spec = tf.function(read, autograph=False), list(jobs), reader.portable_spec
+    found = [groups(map(spec.with_tensors, read(*arguments))) for arguments, _ in jobs]
+    assert len(jobs) >= 3
+    assert sorted(itertools.chain(*found)) == list(frame.groupby("query").size().items())
+    reader.position = jobs[-3][1]  # One process resumes the cluster's checkpoint.
+    assert sorted(groups(reader.read(shuffle=True))) == sorted(itertools.chain(*found[-2:]))
 
 
 def test_scattered_groups_in_files_and_missing_keys_are_refused(tmp_path):

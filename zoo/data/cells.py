@@ -75,7 +75,8 @@ def to_ids(column: pd.Series, rule: int = ID_RULE) -> tuple[np.ndarray, np.ndarr
 
 @functools.cache
 def missing_id() -> int:
-    return int(text_to_ids([b""])[0])
+    with tf.init_scope():
+        return int(text_to_ids([b""])[0])
 
 
 class _BadCell(Exception):

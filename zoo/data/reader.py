@@ -13,7 +13,7 @@ from zoo.data.schema import Schema
 from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.source import Source
 from zoo.data.units import Order, Position
-from zoo.data.whole_groups import closed_windows, grouped_samples
+from zoo.data.whole_groups import closed_windows, grouped_samples, own_groups
 from zoo.ops.library import plain_errors
 
 _PREFETCHED_BATCHES, _BATCHES_SORTED = 4, 16
@@ -85,7 +85,7 @@ class BatchReader:
     @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
     def _dataset(self, order: Order, start: Position) -> tf.data.Dataset:
         if self.batching.whole_groups:
-            cuts = self._cuts(self._whole_windows(order), order)
+            cuts = self._cuts(self._whole_windows(order, start.unit), order)
         else:
             cuts = self._cuts(self._windows(order, start.unit), order)
         if start.batch:  # The unit may have fewer, as a cluster's position can lie past its end.
@@ -101,6 +101,14 @@ class BatchReader:
     ) -> tf.data.Dataset:
         """Some of one unit's batches, each as a tuple of its tensors."""
         cuts = self._cuts(self._windows(order, unit, unit + 1), order).take(end).skip(begin)
+        return self._portable(cuts)
+
+    @tf.autograph.experimental.do_not_convert
+    def whole_stretch(self, order: Order, first: tf.Tensor, end: tf.Tensor) -> tf.data.Dataset:
+        """The same for the groups of some units, which are counted in the data's own order."""
+        return self._portable(self._cuts(self._whole_windows(order, first, end), order))
+
+    def _portable(self, cuts: tf.data.Dataset) -> tf.data.Dataset:
         return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
 
     def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
@@ -165,11 +173,20 @@ class BatchReader:
         end_unit = units.size if end_unit is None else end_unit
         return tf.data.Dataset.range(first_unit, end_unit).flat_map(windows)
 
-    def _whole_windows(self, order: Order) -> tf.data.Dataset:
-        """A group may run on into the next piece of the data, so all of it is one unit."""
-        in_order = self._windows(Order(scoring=order.scoring), 0).map(lambda *found: found[2])
-        closed = closed_windows(in_order, self.schema, one_file=len(self.source.files) <= 1)
-        return closed.enumerate().map(lambda number, pair: (tf.zeros_like(number), number, *pair))
+    def _whole_windows(
+        self, order: Order, first_unit: int, end_unit: int | None = None
+    ) -> tf.data.Dataset:
+        """A group may run on into the next unit, so all that is read counts as the first one."""
+        found = self._windows(Order(scoring=order.scoring), first_unit)
+        if is_all := end_unit is None and not first_unit:
+            windows = found.map(lambda *parts: parts[2])
+        else:
+            pairs = found.map(lambda unit, _, window, __: (unit, window))
+            end_unit = tf.int64.max if end_unit is None else end_unit
+            windows = own_groups(pairs, self.schema, first_unit, end_unit)
+        one_file = is_all and len(self.source.files) <= 1
+        closed = closed_windows(windows, self.schema, one_file=one_file).enumerate()
+        return closed.map(lambda number, pair: (tf.cast(first_unit, tf.int64), number, *pair))
 
 
 def _by_length(window: Batch, samples: tf.Tensor, pool: int) -> tf.Tensor:

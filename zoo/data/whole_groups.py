@@ -14,6 +14,40 @@ _SCATTERED = (
 )
 
 
+def own_groups(
+    windows: tf.data.Dataset, schema: Schema, first_unit: tf.Tensor, end_unit: tf.Tensor
+) -> tf.data.Dataset:
+    """The share of some units, from pairs of a unit and a window that go on to the data's end.
+
+    The group with which a unit starts may have begun earlier, so it belongs to the share before.
+    """
+    spec, unknown = windows.element_spec[1], tf.constant(tf.int64.max, tf.int64)
+
+    def step(state: Tensors, found: tuple[tf.Tensor, Tensors]) -> tuple[Tensors, Tensors]:
+        (key, runs, last), (unit, tensors) = state, found
+        window = spec.with_tensors(tensors)
+        is_new = window.groups != tf.concat([[key], window.groups[:-1]], 0)
+        run = runs + tf.cumsum(tf.cast(is_new, tf.int64))
+        last = tf.where(unit >= end_unit, tf.minimum(last, run[0]), last)
+        is_own = ((run > 1) | (first_unit == 0)) & (run <= last)
+        own = window.take(tf.boolean_mask(tf.range(window.size), is_own), schema)
+        return (window.groups[-1], run[-1], last), (tuple(own.tensors()), run[-1] > last)
+
+    def with_end_mark(tensors: Tensors, is_last: tf.Tensor) -> tf.data.Dataset:
+        """Or `take_while` would have to read one more window."""
+        marks = tf.data.Dataset.range(1 + tf.cast(is_last, tf.int64))
+        return marks.map(lambda mark: (tensors, mark))
+
+    return (
+        windows.filter(lambda _, window: window.size > 0)
+        .map(lambda unit, window: (unit, tuple(window.tensors())))
+        .scan((tf.constant(missing_id(), tf.int64), tf.zeros([], tf.int64), unknown), step)
+        .flat_map(with_end_mark)
+        .take_while(lambda _, mark: mark == 0)
+        .map(lambda tensors, _: spec.with_tensors(tensors))
+    )
+
+
 def closed_windows(windows: tf.data.Dataset, schema: Schema, *, one_file: bool) -> tf.data.Dataset:
     """Pairs of a window and a number: that many samples from its start are whole groups.
 

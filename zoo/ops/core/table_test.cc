@@ -96,6 +96,15 @@ TEST(Table, LosesNoConcurrentPush) {
   EXPECT_THAT(Pulled(table, {0, -1, INT64_MIN, 5}), testing::ElementsAre(2000, 2000, 2000, 0));
 }
 
+TEST(CountUse, AddsNoUseForAPushWithoutOne) {
+  float row[kHeaderWords] = {};
+  CountUse(row, 0, 0, 1);
+  EXPECT_FALSE(IsBlank(row));
+  CountUse(row, 0, 3, 2);
+  CountUse(row, 0, 0, 3);
+  EXPECT_EQ(HeaderOf(row).count, 4u);
+}
+
 TEST(KeyFilter, HoldsItsKeysAndFewOthers) {
   KeyFilter filter;
   int others = 0;
