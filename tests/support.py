@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -232,4 +233,5 @@ def local_cluster(workers, folder=None, **pace):
     """Its workers and its two servers are all this process."""
     cluster = Cluster(Role({"worker": [], "ps": []}, "chief", 0), folder, **pace)
     cluster.workers, cluster.servers, cluster.dense_device = [HOST] * workers, [HOST] * 2, HOST
+    cluster.schedule = ThreadPoolExecutor(1).submit
     return cluster
