@@ -71,7 +71,7 @@ $(VENV)/installed: pyproject.toml
 	@test -n "$(PYTHON)" || { echo "sparse-zoo needs Python 3.10 to 3.14: make PYTHON=/path/to/it"; exit 1; }
 	@command -v $(firstword $(CXX)) >/dev/null || { echo "sparse-zoo needs a C++ compiler: apt install g++"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	sed -n 's/^ *"\(tensorflow==.*\)",$$/\1/p' pyproject.toml > $(VENV)/tensorflow.txt
+	sed -n 's/^ *"\(tensorflow==.*\|numpy<.*\)",$$/\1/p' pyproject.toml > $(VENV)/tensorflow.txt
 	$(BIN)/pip install --quiet --use-pep517 'setuptools>=77,<81' --requirement $(VENV)/tensorflow.txt \
 		$(if $(filter dev,$(EXTRAS)),'seqeval==1.*')
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[$(EXTRAS)]'

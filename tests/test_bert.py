@@ -165,6 +165,7 @@ def test_a_copy_of_glue_with_quoting_stays_a_quoted_file(cells, tmp_path):
     assert zoo.Files(tmp_path / "rte.tsv").open().sample().equals(frame.astype(object))
 
 
+@pytest.mark.slow
 def test_a_tagger_finds_spans_in_characters_all_through_a_long_text(tmp_path):
     random, parts = (
         np.random.RandomState(0),

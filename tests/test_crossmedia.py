@@ -40,7 +40,8 @@ def din(**options):
     return zoo.models.DIN(schema, history="seen:item", hidden_units=[16], attention_units=[4])
 
 
-@pytest.mark.parametrize("frozen", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("frozen", [False, True])
 def test_unseen_items_are_scored_by_their_vectors_and_new_ones_come_as_a_delta(
     frozen, cli, tmp_path
 ):

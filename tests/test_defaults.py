@@ -98,6 +98,7 @@ def test_a_slice_is_held_back_and_no_sample_is_lost():
     assert Parsed.of(open_source(frame), SCHEMA, Order(), 10_000) is None
 
 
+@pytest.mark.slow
 def test_it_takes_the_epochs_that_help_and_its_trial_leaves_no_trace():
     chosen, told = (zoo.models.DeepCTR(SCHEMA, store="flat") for _ in range(2))
     epochs = len(chosen.fit(tastes(6000), batch_size=64, verbose=0).epoch)

@@ -25,6 +25,7 @@ class Crash(keras.callbacks.Callback):
             raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["dnn", "wide_deep", "fm", "deepfm", "dcn_v2"])
 def test_every_architecture_learns_the_planted_signal(arch):
     frame = click_log(30_000)

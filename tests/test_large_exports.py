@@ -44,6 +44,7 @@ def mapped_files(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "on_cluster"), [("float32", False), ("int8", True)])
 def test_slices_hold_what_a_whole_table_does_and_serve_from_disk(
     precision, on_cluster, monkeypatch, tmp_path

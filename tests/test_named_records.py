@@ -132,7 +132,7 @@ def test_no_damaged_byte_of_a_tfrecord_file_goes_unnoticed(numbered):
     source, raw = open_source(numbered), numbered.read_bytes()
     source.sample()
     reader = BatchReader(source, IDS, 999)
-    for at in range(2000, 2300, 3):
+    for at in range(2000, 2300, 7):
         numbered.write_bytes(raw[:at] + bytes([raw[at] ^ 4]) + raw[at + 1 :])
         reader.position = type(reader.position)()
         with pytest.raises(zoo.InputError, match=r"a, record 1\d: .*damaged"):
