@@ -197,8 +197,9 @@ def check_names(schema: Schema, keep: Sequence[str], found: Sequence[str], order
     """A line may leave a feature out, so a misspelt one would otherwise be empty all along."""
     others = [name for name in (schema.weight, schema.group) if name]
     require_columns([*schema.labels, *others, *keep], found)
-    unclaimed = [name for name in found if name not in schema.columns]
-    for name in (feature.name for feature in schema.features if feature.name not in found):
+    claimed, present = {*schema.columns}, {*found}
+    unclaimed = [name for name in found if name not in claimed]
+    for name in (feature.name for feature in schema.features if feature.name not in present):
         if order.shuffle and difflib.get_close_matches(name, unclaimed, cutoff=0.8):
             raise unknown("feature", name, unclaimed)
         warnings.warn(
