@@ -116,6 +116,12 @@ class LoadedExport:
         outputs = self._call_graph(signature, {**inputs} | padded(self.tokenizer(*texts)))
         return self.tokenizer.finish(inputs, outputs)
 
+    def call_on(self, signature: str, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
+        specs = self.inputs[signature]
+        return self.call(
+            signature, {n: tf.constant(one, specs[n].dtype) for n, one in arrays.items()}
+        )
+
     def _call_graph(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         function, stand_ins = self._functions[signature], self._stand_ins
         handles = [

@@ -8,10 +8,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from zoo.analysis import tables
 from zoo.analysis.report.settings import ReportSettings
+from zoo.artifacts import item_index
 from zoo.artifacts.model_dir import ModelDir
 from zoo.artifacts.rollout import Rollout
 from zoo.artifacts.versions import newest, versions
@@ -173,6 +175,11 @@ def _download_encoder(kind: type[Settings], flags: Sequence[str]) -> None:
             find_file(chosen.encoder, name)
 
 
+def _has_index(folder: Path) -> bool:
+    """An export or its versions, before TensorFlow is loaded."""
+    return any(any(folder.glob(f"{above}/{item_index.FILE}")) for above in ("*", "*/*"))
+
+
 def serve(arguments: Sequence[str]) -> None:
     """serves exports and their deltas over TensorFlow Serving's REST and gRPC"""
     if settings := read_flags("zoo serve", serve.__doc__, arguments, ServeSettings):
@@ -180,6 +187,9 @@ def serve(arguments: Sequence[str]) -> None:
         if max(settings.port, settings.rest_api_port) > 65535:
             raise InputError("a port must be at most 65535")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        if settings.index and _has_index(Path(settings.model)):
+            # Its graphs are tiny, and oneDNN would spend a millisecond on setting up their ops.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         limit_threads(settings.threads)
         from zoo.serving import server
 

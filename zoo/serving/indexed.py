@@ -10,31 +10,32 @@ from zoo.artifacts.export import ITEM_LABELS, ITEM_VECTORS, NO_ITEM
 from zoo.artifacts.loaded import LoadedExport, in_one_thread
 from zoo.data.events.log import find
 from zoo.ops.ids import text_to_ids
+from zoo.serving.requests import Arrays
 
 SIGNATURES = ("serving_default", "recommend", "filtered")
 _LONGEST = 2000
 
 
-def search_index(model: LoadedExport, inputs: Mapping[str, tf.Tensor]) -> Mapping[str, object]:
+def search_index(model: LoadedExport, inputs: Arrays) -> Mapping[str, object]:
     """A very long list is found exactly, and so is one that conditions leave too few items for."""
-    wanted = np.maximum(inputs["k"].numpy(), 0)
+    wanted = np.maximum(inputs["k"], 0)
     options = {"where": np.empty([len(wanted), 0], "S1"), "keep_seen": np.zeros_like(wanted)}
-    options |= {name: inputs[name].numpy() for name in options.keys() & inputs.keys()}
+    options |= {name: inputs[name] for name in options.keys() & inputs.keys()}
     if wanted.max() <= _LONGEST and (found := _from_index(model, inputs, wanted, **options)):
         return found
     # Unlike `recommend`, it holds only one user's scores at a time.
-    return model.call("filtered", {n: tf.constant(one) for n, one in options.items()} | {**inputs})
+    return model.call_on("filtered", options | {**inputs})
 
 
 def _from_index(
     model: LoadedExport,
-    inputs: Mapping[str, tf.Tensor],
+    inputs: Arrays,
     wanted: np.ndarray,
     where: np.ndarray,
     keep_seen: np.ndarray,
 ) -> dict[str, np.ndarray] | None:
     assert model.index
-    seen, vectors = zip(*(_history(model, one) for one in inputs["history"].numpy()), strict=True)
+    seen, vectors = zip(*(_history(model, one) for one in inputs["history"]), strict=True)
     known, shape = np.array([*map(len, seen)], np.int32), (len(wanted), wanted.max())
     with in_one_thread():
         queries = _queries(model, inputs, vectors).reshape(len(seen), -1, model.item_dim)
@@ -42,28 +43,26 @@ def _from_index(
     proposed = model.index.candidates(queries, int(shape[1]) + min(int(known.max()), _LONGEST) // 4)
     items, scores = np.full(shape, b"", object), np.full(shape, NO_ITEM, np.float32)
     for row, top in enumerate(wanted):
-        barred = [-1] if keep_seen[row] else np.append(seen[row], -1)
-        ids, vectors = _current(model, np.setdiff1d(proposed[row], barred))
+        barred = {-1} if keep_seen[row] else {-1, *seen[row].tolist()}
+        places = np.array(sorted({*proposed[row].tolist()} - barred), np.int64)
+        places, ids, vectors = _current(model, places)
         if any(where[row]):
-            asked = {"ids": tf.constant(ids), "where": tf.constant(where[row])}
-            is_met = model.call("meets", asked)["met"].numpy()
-            ids, vectors = ids[is_met], vectors[is_met]
+            is_met = model.call_on("meets", {"ids": ids, "where": where[row]})["met"].numpy()
+            places, ids, vectors = places[is_met], ids[is_met], vectors[is_met]
         if len(ids) < top:
             return None
         own = np.einsum("cd,id->ci", vectors, queries[row]).max(axis=1)
         best = np.argsort(-own, kind="stable")[:top]
-        items[row, :top], scores[row, :top] = _names(model, ids[best]), own[best]
+        items[row, :top], scores[row, :top] = _names(model, places[best], ids[best]), own[best]
     return {"items": items, "scores": scores, "known": known}
 
 
-def _queries(
-    model: LoadedExport, inputs: Mapping[str, tf.Tensor], vectors: Sequence[np.ndarray]
-) -> np.ndarray:
+def _queries(model: LoadedExport, inputs: Arrays, vectors: Sequence[np.ndarray]) -> np.ndarray:
     if "query" not in model.inputs:  # The first exports lack it.
-        return model.call("embed", inputs)["vector"].numpy()
+        return model.call_on("embed", inputs)["vector"].numpy()
     latest = [one[-model.export.about["max_history"] :] for one in vectors]
-    found = {"history": tf.constant(np.concatenate(latest)), "k": tf.constant([*map(len, latest)])}
-    return model.call("query", {**inputs} | found)["queries"].numpy()
+    found = {"history": np.concatenate(latest), "k": np.array([*map(len, latest)], np.int32)}
+    return model.call_on("query", {**inputs} | found)["queries"].numpy()
 
 
 def _history(model: LoadedExport, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,18 +77,24 @@ def _history(model: LoadedExport, texts: np.ndarray) -> tuple[np.ndarray, np.nda
     return places[is_there], own[is_there]
 
 
-def _current(model: LoadedExport, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and vectors at those of the Shelf's places that no delta has changed or removed."""
+def _current(model: LoadedExport, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those of the Shelf's places that no delta has changed or removed, their ids and vectors."""
     (ids, vectors), (new_ids, new_vectors) = model.arrays(ITEM_VECTORS)
     old, new = places[places < len(ids)], places[places > len(ids)] - len(ids) - 1
     old, new = old[find(new_ids, ids[old]) < 0], new[new_vectors[new].any(axis=1)]
-    return np.append(ids[old], new_ids[new]), np.concatenate([vectors[old], new_vectors[new]])
+    return (
+        np.append(old, new + len(ids) + 1),
+        np.append(ids[old], new_ids[new]),
+        np.concatenate([vectors[old], new_vectors[new]]),
+    )
 
 
-def _names(model: LoadedExport, ids: np.ndarray) -> np.ndarray:
+def _names(model: LoadedExport, places: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The bases of the labels and the vectors have the same ids, so those need no search."""
+    (known, labels), (new_ids, new_labels) = model.arrays(ITEM_LABELS)
     width = model.export.formats[ITEM_LABELS].widths[0]
-    words = np.zeros([len(ids), width], np.int64)
-    for known, labels in model.arrays(ITEM_LABELS):
-        at = find(known, ids)
-        words[at >= 0] = labels[at[at >= 0], :width]
+    words, old, new = np.zeros([len(ids), width], np.int64), places.copy(), find(new_ids, ids)
+    old[places > len(known)] = find(known, ids[places > len(known)])
+    words[old >= 0] = labels[old[old >= 0], :width]
+    words[new >= 0] = new_labels[new[new >= 0], :width]
     return words.view(f"S{8 * width}")[:, 0]

@@ -182,15 +182,14 @@ class Service:
         if self._two_stage and signature in two_stage.SIGNATURES:
             return self._two_stage.answer(self.score, served, signature, inputs)
         inputs = self._with_items_split(served, inputs)
-        call: Callable[..., Mapping[str, Any]] = functools.partial(served.model.call, signature)
+        call: Callable[..., Mapping[str, Any]] = functools.partial(served.model.call_on, signature)
         if served.model.index and signature in indexed.SIGNATURES and all(rows):
             call = functools.partial(indexed.search_index, served.model)
         work, parts = measure(served.model, inputs), []
         self._require_work(work)
         for some in sliced(inputs, work):
-            tensors = {name: tf.constant(array, specs[name].dtype) for name, array in some.items()}
             with plain_errors():
-                parts.append(call(tensors))
+                parts.append(call(some))
         self.unseen.note(served.model, inputs)
         no_score = NO_ITEM if served.model.schema and served.model.schema.events else -2
         return {n: joined([np.asarray(part[n]) for part in parts], no_score) for n in parts[0]}
