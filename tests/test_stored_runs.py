@@ -73,7 +73,11 @@ def test_a_retrieval_run_resumes_and_recommends_as_it_did(name, cli, tmp_path):
 def test_export_and_delta_version_2_with_index_version_1(tmp_path):
     served = stored_export("sasrec", tmp_path, RETRIEVAL)
     model, views = Watcher(served, pytest.fail).served.model, pd.read_csv(RETRIEVAL / "views.csv")
-    for call in (model.call, lambda _, inputs: search_index(model, inputs)):
+
+    def by_index(_, inputs):
+        return search_index(model, {name: one.numpy() for name, one in inputs.items()})
+
+    for call in (model.call, by_index):
         found, expected = served_lists(call, views, 2), pd.read_csv(served / "lists.csv")
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
     assert "new" in {*served_lists(model.call, views[:1], 99)["item"]}
