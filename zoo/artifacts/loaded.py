@@ -117,10 +117,9 @@ class LoadedExport:
         return self.tokenizer.finish(inputs, outputs)
 
     def call_on(self, signature: str, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
-        specs = self.inputs[signature]
-        return self.call(
-            signature, {n: tf.constant(one, specs[n].dtype) for n, one in arrays.items()}
-        )
+        """Arrays that the signature does not take are left out."""
+        specs = self.inputs[signature].items()
+        return self.call(signature, {n: tf.constant(arrays[n], one.dtype) for n, one in specs})
 
     def _call_graph(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         function, stand_ins = self._functions[signature], self._stand_ins

@@ -42,18 +42,19 @@ def _from_index(
     # A user's own items are likely to be among the best, and take the places of others.
     proposed = model.index.candidates(queries, int(shape[1]) + min(int(known.max()), _LONGEST) // 4)
     items, scores = np.full(shape, b"", object), np.full(shape, NO_ITEM, np.float32)
+    (ids, base), (new_ids, overlay) = model.arrays(ITEM_VECTORS)
     for row, top in enumerate(wanted):
         barred = {-1} if keep_seen[row] else {-1, *seen[row].tolist()}
-        places = np.array(sorted({*proposed[row].tolist()} - barred), np.int64)
-        places, ids, vectors = _current(model, places)
+        places = _current(model, np.fromiter({*proposed[row].tolist()} - barred, np.int64))
         if any(where[row]):
-            is_met = model.call_on("meets", {"ids": ids, "where": where[row]})["met"].numpy()
-            places, ids, vectors = places[is_met], ids[is_met], vectors[is_met]
-        if len(ids) < top:
+            asked = {"ids": _at(ids, new_ids, places), "where": where[row]}
+            places = places[model.call_on("meets", asked)["met"].numpy()]
+        if len(places) < top:
             return None
-        own = np.einsum("cd,id->ci", vectors, queries[row]).max(axis=1)
-        best = np.argsort(-own, kind="stable")[:top]
-        items[row, :top], scores[row, :top] = _names(model, places[best], ids[best]), own[best]
+        own = np.einsum("cd,id->ic", _at(base, overlay, places), queries[row]).max(axis=0)
+        best = np.lexsort([places, -own])[:top]
+        items[row, :top] = _names(model, places[best], _at(ids, new_ids, places[best]))
+        scores[row, :top] = own[best]
     return {"items": items, "scores": scores, "known": known}
 
 
@@ -77,16 +78,21 @@ def _history(model: LoadedExport, texts: np.ndarray) -> tuple[np.ndarray, np.nda
     return places[is_there], own[is_there]
 
 
-def _current(model: LoadedExport, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Those of the Shelf's places that no delta has changed or removed, their ids and vectors."""
-    (ids, vectors), (new_ids, new_vectors) = model.arrays(ITEM_VECTORS)
-    old, new = places[places < len(ids)], places[places > len(ids)] - len(ids) - 1
-    old, new = old[find(new_ids, ids[old]) < 0], new[new_vectors[new].any(axis=1)]
-    return (
-        np.append(old, new + len(ids) + 1),
-        np.append(ids[old], new_ids[new]),
-        np.concatenate([vectors[old], new_vectors[new]]),
-    )
+def _at(base: np.ndarray, overlay: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """On the Shelf, the overlay comes after the base and its last row, which is no item."""
+    rows, is_new = base.take(places, axis=0, mode="clip"), places > len(base)
+    rows[is_new] = overlay[places[is_new] - len(base) - 1]
+    return rows
+
+
+def _current(model: LoadedExport, places: np.ndarray) -> np.ndarray:
+    """Those of the Shelf's places that no delta has changed or removed."""
+    (ids, _), (new_ids, new_vectors) = model.arrays(ITEM_VECTORS)
+    if not len(new_ids):
+        return places
+    old, new = places[places < len(ids)], places[places > len(ids)]
+    is_kept = new_vectors[new - len(ids) - 1].any(axis=1)
+    return np.append(old[find(new_ids, ids[old]) < 0], new[is_kept])
 
 
 def _names(model: LoadedExport, places: np.ndarray, ids: np.ndarray) -> np.ndarray:
