@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import json
+import shutil
 import time
 
 import pandas as pd
@@ -117,3 +118,55 @@ def test_mistakes_are_named(cli, broker, follow, tmp_path, monkeypatch):
     config.write_text("security.protocol = ssl\n")
     monkeypatch.setattr(kafka, "_FIRST_ANSWER_SECONDS", 1)
     assert "--kafka_config for TLS" in follow(kafka_config=config, fails=True).err
+
+
+def summary_of(done):
+    return json.loads(done.out.splitlines()[-1])
+
+
+def test_a_run_from_a_checkpoint_within_a_pass_leaves_no_message_out(broker, follow, tmp_path):
+    broker.produce(map(json.dumps, records_of(LOG)))
+    follow(checkpoint_steps=2, keep_checkpoints=9)
+    again = follow("next", init_checkpoint=tmp_path / "run/checkpoints/step-2")
+    assert summary_of(again)["samples"] == 900
+
+
+def test_a_start_at_the_end_outlives_a_kill_before_any_checkpoint(
+    broker, follow, tmp_path, monkeypatch
+):
+    def producing(*arguments):
+        broker.produce(waiting.pop() if waiting else [])
+        return gather(*arguments)
+
+    (config := tmp_path / "client").write_text("auto.offset.reset=latest\n")
+    messages, gather = [*map(json.dumps, records_of(LOG))], follow_topic.Subscription.gather
+    broker.produce(messages[:200])
+    waiting = [messages[200:]]
+    monkeypatch.setattr(follow_topic.Subscription, "gather", producing)
+    follow(kafka_config=config)
+    shutil.rmtree(tmp_path / "run/checkpoints")
+    assert summary_of(follow(kafka_config=config))["samples"] == 700
+
+
+@pytest.mark.filterwarnings("ignore:.*has a row for")
+def test_each_pass_has_the_latest_side_table_and_skips_what_has_no_label(
+    broker, follow, tmp_path, monkeypatch
+):
+    def with_a_second_pass(*arguments):
+        end_pass(*arguments)
+        if later:
+            users.write_text("user_id,city\n1,10\n2,20\n")
+            broker.produce(later.pop())
+
+    (users := tmp_path / "users.csv").write_text("user_id,city\n1,10\n")
+    broker.produce(json.dumps({"user_id": 1, "stars": n % 5}) for n in range(100))
+    later = [[json.dumps({"user_id": 2, "stars": one}) for one in (1, 5, "five", 2)]]
+    end_pass = follow_topic.FollowedTopic.end_pass
+    monkeypatch.setattr(follow_topic.FollowedTopic, "end_pass", with_a_second_pass)
+    (config := tmp_path / "config.yaml").write_text(
+        "schema: {labels: [label], features: [{name: city, kind: id, join: user_id}]}"
+    )
+    flags = {"label_from": "stars > 3", "join": f"user_id={users}", "config": config}
+    said = follow(max_bad_rows=1, **flags).err
+    assert "1 bad rows are skipped" in said and ", offset " in said
+    assert id_counts(tmp_path / "run", "city") == {10: 100, 20: 3}

@@ -23,6 +23,9 @@ from tests.support import (
 )
 from zoo.data.inputs import open_source
 from zoo.data.options import label_conditions
+from zoo.data.targets import Target
+
+ONE_OF_MANY = Target("colour", positive="red")
 
 
 @pytest.fixture
@@ -204,3 +207,67 @@ def test_a_run_remembers_its_side_tables(cli, log, tmp_path):
         "different run"
         in cli("lr train", train="log.csv", model_dir="run", fails=True, **flags).err
     )
+
+
+def test_a_feature_stays_with_its_side_table(tmp_path):
+    log = pd.DataFrame({"user": [1, 2] * 2, "shop": [1, 1, 2, 2], "y": [0, 1] * 2})
+    users, shops = (
+        write_csv(pd.DataFrame({key: [1, 2], "city": cities}), tmp_path / key)
+        for key, cities in {"user": [11, 12], "shop": [21, 22]}.items()
+    )
+    schema = zoo.Schema([zoo.Feature("city", join="user")], ["y"])
+    for frame, join in (
+        (log, {"shop": shops, "user": users}),
+        (log.assign(city=30), {"user": users}),
+    ):
+        files = zoo.Files(write_csv(frame, tmp_path / "log"), join=join)
+        assert [row["city"] for row in as_rows(read(files, schema), schema)] == [[11], [12]] * 2
+    with pytest.raises(zoo.InputError, match="takes it from the side table of 'user'"):
+        read(zoo.Files(write_csv(log, tmp_path / "log"), join={"shop": shops}), schema)
+
+
+def labels_of(files, schema=None):
+    schema = schema or zoo.Schema([zoo.Feature("id")], ["label"])
+    return [row[schema.labels[0]] for row in as_rows(read(files, schema), schema)]
+
+
+def test_conditions_on_booleans_times_and_empty_columns_in_every_format(tmp_path):
+    days = pd.to_datetime(["2024-01-01", "2024-01-02", "2024-02-03"])
+    frame = pd.DataFrame({"id": range(3), "ok": [True, False, True], "at": days, "price": ""})
+    frame.to_csv(tmp_path / "csv", index=False)
+    frame.to_parquet(tmp_path / "parquet")
+    frame.to_json(tmp_path / "jsonl", orient="records", lines=True, date_format="iso")
+    for condition, expected in {
+        "ok": [1, 0, 1],
+        "ok = 'true' AND coalesce(price > 0, true)": [1, 0, 1],
+        "\"at\" = '2024-01-02'": [0, 1, 0],
+        "\"at\" LIKE '2024-01%'": [1, 1, 0],
+    }.items():
+        for path in tmp_path.iterdir():
+            assert labels_of(zoo.Files(path, label_from=condition)) == expected, (path, condition)
+
+
+def test_derived_labels_do_not_turn_a_history_into_the_samples(tmp_path):
+    history = [[{"click": 1}] * size for size in (0, 3, 2)]
+    frame = pd.DataFrame({"id": range(3), "stars": [5, 1, 4], "history": history})
+    frame.to_parquet(tmp_path / "log")
+    assert labels_of(zoo.Files(tmp_path / "log", label_from="stars > 3")) == [1, 0, 1]
+
+
+def test_later_data_must_spell_the_positive_class_alike(cli, log):
+    schema = zoo.Schema([zoo.Feature("item")], ["colour"], targets=[ONE_OF_MANY])
+    with pytest.raises(zoo.InputError, match="both 'red' and 'Red'"):
+        read(log.replace("red", "Red"), schema)
+    with pytest.raises(zoo.InputError, match="'red' is the --positive one"):
+        read(log.assign(colour=log["item"] % 2), schema)
+    cli("data convert", input="log.csv", output="out", label="colour", positive="red")
+    assert sum(labels_of("out", zoo.Schema.infer("out"))) == (log["colour"] == "red").sum()
+
+
+def test_named_columns_keep_a_weight_file_and_allow_a_wider_header(tmp_path):
+    (path := tmp_path / "a").write_text("1 3:1 900:1\n0 4:1 901:1\n")
+    (tmp_path / "a.weight").write_text("2\n0.5\n")
+    (batch,) = read(files := zoo.Files(path, columns="user,item"), zoo.Schema.infer(files))
+    assert batch.weights.numpy().tolist() == [2, 0.5]
+    path.write_text("id,label,a,b,c\n7,1,0,0,0\n")
+    assert labels_of(zoo.Files(path, columns="id,label")) == [1]

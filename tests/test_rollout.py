@@ -96,3 +96,12 @@ def test_a_roll_out_and_a_roll_back_under_16_clients_fail_no_request(cli, tmp_pa
         half = {name: one for name, one in COLUMNS.items() if name != "strength"}
         assert client.ask("/v1/models/other:predict", {"inputs": half})[0] == 400
     assert "has no version 2" in cli("rollout", model=folder, labels="stable:2", fails=True).err
+
+
+@pytest.mark.slow
+def test_another_run_leaves_a_labelled_version_as_it_is(cli, clicks_csv, tmp_path):
+    flags = {"train": clicks_csv, "publish": (served := tmp_path / "served")}
+    cli("lr train", model_dir=tmp_path / "first", **flags)
+    cli("rollout", model=served, labels="stable:1")
+    cli("lr train", model_dir=tmp_path / "next", init_checkpoint=tmp_path / "first", **flags)
+    assert (served / "2").exists() and not [*served.glob("1/deltas/*")]

@@ -59,6 +59,17 @@ def test_a_table_that_deltalake_has_changed(tmp_path):
     assert sorted(columns(tmp_path, IDS)["id"]) == [[1], [2], [3], [5], [9]]
 
 
+def test_a_table_below_a_partition_and_one_that_is_followed(tmp_path, s3, cli):
+    deltalake, table = pytest.importorskip("deltalake"), tmp_path / "lake/dt=1"
+    for first in (0, 2):
+        rows = pa.table({"id": [first, first + 1], "y": [0, 1]})
+        deltalake.write_deltalake(table, rows, mode="overwrite")
+    s3.put_folder("below", table.parent)
+    assert columns("s3://bucket/below", IDS)["id"] == [[2], [3]]
+    flags = {"model_dir": tmp_path / "run", "idle_seconds": 0, "settle_seconds": 0, "label": "y"}
+    assert "does not read the log" in cli("lr train --follow", train=table, **flags).err
+
+
 def test_deletion_vectors_and_column_mapping(tmp_path, s3):
     """The table is laid out by hand, as Delta's protocol has it."""
     (tmp_path / "_delta_log").mkdir()

@@ -3,18 +3,22 @@
 from concurrent.futures import Future
 
 import numpy as np
+import pandas as pd
 import pytest
+import tensorflow as tf
 
 import zoo
 from tests.encoders import reviews, tiny
-from tests.support import every_kind, local_cluster, small_model
+from tests.support import every_kind, local_cluster, read, small_model
 from zoo.data.units import Order, Position
 from zoo.embedding.sharding import on_servers
 from zoo.engine.cluster.batches import steps_per_job
 from zoo.engine.cluster.jobs import Job, Report
+from zoo.engine.cluster.worker_reading import ReadByWorkers, offer_windows
 from zoo.engine.executors import ClusterExecutor, Executor
 from zoo.engine.step import StepResult
 from zoo.generated import view_log
+from zoo.layers.randomness import drawing_for_part, seed_by_step
 
 
 def synchronous(make, workers):
@@ -97,3 +101,38 @@ def test_with_a_bound_no_job_starts_before_the_last_round_has_ended(
 def test_a_pace_that_cannot_be_kept_is_refused(command, flags, message, cli, clicks_csv, tmp_path):
     flags = flags | {"train": clicks_csv, "model_dir": tmp_path / "run", "sync": True}
     assert message in cli(f"{command} train", fails=True, **flags).err
+
+
+@pytest.mark.slow
+def test_a_ranking_group_stays_with_one_worker():
+    frame = pd.DataFrame({"q": np.repeat(range(5), [7, 30, 3, 40, 40])})
+    frame = frame.assign(x=np.random.RandomState(0).rand(120), y=np.arange(120) % 3 // 2)
+    schema = zoo.Schema([zoo.Feature("x", "number")], ["y"], group="q")
+
+    def make():
+        return zoo.models.Ranker(schema, scorer="deep", loss="ranknet", store="flat")
+
+    models = make(), synchronous(make, 2)
+    logs = [one.fit(frame, None, 40, 1, 0, shuffle=False).history for one in models]
+    assert logs[1]["loss"] == pytest.approx(logs[0]["loss"], rel=1e-5)
+    np.testing.assert_allclose(*(one.predict(frame) for one in models), atol=1e-5)
+
+
+def test_each_part_of_a_step_has_a_dropout_of_its_own():
+    model = zoo.keras.layers.Dropout(0.5)
+
+    def mask(part):
+        with drawing_for_part(part):
+            seed_by_step(model, 0, tf.Variable(3, dtype=tf.int64))
+        return model(tf.ones([1, 64]), training=True).numpy().tolist()
+
+    assert mask(0) == mask(0) != mask(1)
+
+
+def test_a_worker_reads_anew_for_a_new_chief(tmp_path):
+    offer_windows()
+    schema = zoo.Schema([zoo.Feature("id")], ["y"])
+    for rows in (8, 12):
+        pd.DataFrame({"id": range(rows), "y": 1}).to_parquet(tmp_path / "log", row_group_size=4)
+        (batch,) = read(ReadByWorkers(zoo.Files(tmp_path / "log").open()), schema)
+        assert batch.size == rows

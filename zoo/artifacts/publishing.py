@@ -67,6 +67,11 @@ class Publisher:
     def deltas_so_far(self) -> int:
         return Export(newest(self.folder)).last_delta() if versions(self.folder) else 0
 
+    def newest_if_labelled(self) -> Path | None:
+        found = versions(self.folder)
+        is_labelled = found and max(found) in Rollout.of(self.folder).labels.values()
+        return found[max(found)] if is_labelled else None
+
     def prune(self, keep: int) -> None:
         """Removes the older versions, but for those that have a label."""
         with locked(self.folder, f"another process is publishing to {self.folder}"):

@@ -32,8 +32,10 @@ def current_files(files: Sequence[DataPath], listed_folder: str) -> Sequence[Dat
     folders = {_place(file).rpartition("/")[0] for file in files if str(file).endswith(".parquet")}
     roots = {root for folder in folders for root in _possible_roots(folder)}
     roots |= {listed_folder} if "://" in listed_folder and folders else set()
-    # Each look at a remote folder is a request, so the partitions below are not looked into.
-    for root in roots - {one for one in roots if "://" in one and "=" in one[len(listed_folder) :]}:
+    # Each look at a remote folder is a request, so one partition below speaks for the rest.
+    below = {one for one in roots if "://" in one and "=" in one[len(listed_folder) :]}
+    tried = below & {*_possible_roots(max(below, default=""))}
+    for root in roots if any(map(is_delta_table, tried)) else roots - below:
         if (live := _live_files(root)) is None:
             continue
         by_place = {_place(file): file for file in files}
@@ -49,6 +51,11 @@ def current_files(files: Sequence[DataPath], listed_folder: str) -> Sequence[Dat
         ]
         files = described
     return files
+
+
+def is_delta_table(folder: Path | str) -> bool:
+    place = f"{str(folder).rstrip('/')}/{_LOG}"
+    return bool(list_remote(place)) if "://" in place else Path(place).is_dir()
 
 
 def _place(path: DataPath | str) -> str:

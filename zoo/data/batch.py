@@ -180,11 +180,13 @@ class Batch(NamedTuple):
             pieces=self.pieces and self.pieces.take(samples)
         )
 
-    def split(self, parts: int, schema: Schema) -> list["Batch"]:
-        """Into runs of samples of about equal size."""
+    def split(self, parts: int, schema: Schema, whole_groups: bool) -> list["Batch"]:
+        """Into runs of about as many samples, or groups. A group's samples must be adjacent."""
         if parts == 1:
             return [self]
-        bounds = [self.size * part // parts for part in range(parts + 1)]
+        numbers = tf.unique(self.groups).idx if whole_groups else tf.range(self.size)
+        firsts = (numbers[-1] + 1) * tf.range(parts + 1) // parts
+        bounds = tf.unstack(tf.searchsorted(numbers, firsts), parts + 1)
         return [self.take(tf.range(*pair), schema) for pair in itertools.pairwise(bounds)]
 
     def followed_by(self, other: "Batch", schema: Schema) -> "Batch":

@@ -4,6 +4,7 @@ import abc
 import copy
 import functools
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import pandas as pd
 
@@ -12,6 +13,8 @@ from zoo.data.feature import Feature
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.data.units import Order
+
+_Self = TypeVar("_Self", bound="Derived")
 
 
 class Derived(Source):
@@ -41,10 +44,13 @@ class Derived(Source):
         if self.origin.sample() is not before:
             vars(self).pop("_sample", None)
 
+    def settle_on(self, columns: Sequence[str]) -> None:
+        self.origin.settle_on([name for name in columns if not self.adds(name)])
+
     @abc.abstractmethod
     def adds(self, name: str) -> bool: ...
 
-    def holding(self, records: bytes) -> "Derived":
+    def holding(self: _Self, records: bytes) -> _Self:
         other = copy.copy(self)
         other.origin = self.origin.holding(records)
         other.files, other.opened_by = other.origin.files, None

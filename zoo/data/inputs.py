@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -88,12 +89,16 @@ class Files:
         if self.join:
             from zoo.data.joins import Joined
 
-            source = Joined(source, keyed_tables(self.join, self.encoding))
+            source = Joined(source, functools.partial(keyed_tables, self.join, self.encoding))
         if self.label_from:
             from zoo.data.label_rules import WithLabels
 
             source = WithLabels(source, label_conditions(self.label_from))
-        source.opened_by = {"arguments": dict(vars(self)), "found": list(map(str, paths))}
+        source.opened_by = {
+            "arguments": dict(vars(self)),
+            "found": list(map(str, paths)),
+            "id": uuid.uuid4().hex,  # So that no worker goes on with what an earlier chief opened.
+        }
         return source
 
     def _in_format(self, paths: Sequence[DataPath]) -> "Source":

@@ -1,7 +1,7 @@
 """`--join`: side tables in memory, whose columns a sample gets by its keys."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -91,14 +91,23 @@ class KeyedTable:
 
 
 class Joined(Derived):
-    def __init__(self, origin: Source, tables: Sequence[KeyedTable]) -> None:
+    def __init__(self, origin: Source, open_tables: Callable[[], Sequence[KeyedTable]]) -> None:
         super().__init__(origin)
-        self._tables, self._table_of = tables, dict[str, KeyedTable]()
-        taken = list(origin.sample().columns)
-        for table in tables:
+        self._open_tables, self._taken = open_tables, list(origin.sample().columns)
+        self._take_tables()
+
+    def _take_tables(self) -> None:
+        self._tables, self._table_of = self._open_tables(), dict[str, KeyedTable]()
+        for table in self._tables:
             for name in table.columns:
-                is_taken = as_spelled(name, taken) in taken or name in self._table_of
+                is_taken = as_spelled(name, self._taken) in self._taken or name in self._table_of
                 self._table_of[f"{table.key}.{name}" if is_taken else name] = table
+
+    def holding(self, records: bytes) -> "Joined":
+        """With the side tables as they are now."""
+        other = super().holding(records)
+        other._take_tables()
+        return other
 
     def adds(self, name: str) -> bool:
         return name in self._table_of
@@ -136,8 +145,25 @@ class Joined(Derived):
             parts.append(table.text_of(ids).set_axis(names, axis=1).set_axis(sample.index))
         return pd.concat(parts, axis=1)
 
+    def _owners(self, schema: Schema) -> dict[str, KeyedTable]:
+        """A feature comes from where it did in training, whatever names are taken by now."""
+        owners = dict(self._table_of)
+        if not any(feature.join for feature in schema.features):
+            return owners
+        for one in schema.features:
+            named = (t for t in self._tables if one.join and as_spelled(one.join, [t.key]) == t.key)
+            if table := next(named, None):
+                owners[one.name] = table
+            elif one.name in owners:
+                origin = f"the side table of {one.join!r}" if one.join else "the data itself"
+                raise InputError(
+                    f"{self.name}: {one.name!r} is in {owners[one.name].source.name}, but the "
+                    f"schema takes it from {origin}; see the feature's `join`"
+                )
+        return owners
+
     def _used(self, schema: Schema, keep: Sequence[str]) -> list[KeyedTable]:
-        wanted = {self._table_of.get(name) for name in (*schema.input_columns, *keep)}
+        wanted = {*map(self._owners(schema).get, (*schema.input_columns, *keep))}
         return [table for table in self._tables if table in wanted]
 
     def asked(self, schema: Schema, keep: Sequence[str]) -> tuple[Schema, list[str]]:
@@ -145,15 +171,16 @@ class Joined(Derived):
             return schema, list(keep)
         for name in filter(self.adds, [*schema.labels, schema.weight or "", schema.group or ""]):
             raise InputError(f"{name!r} is of a side table, which can give only features")
-        own = without(schema, [*self._table_of], [table.key for table in tables])
-        return own, [name for name in keep if not self.adds(name)]
+        owners = self._owners(schema)
+        own = without(schema, [*owners], [table.key for table in tables])
+        return own, [name for name in keep if name not in owners]
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
-        own, own_keep = self.asked(schema, keep)
+        (own, own_keep), owners = self.asked(schema, keep), self._owners(schema)
         units, sides = self.origin.units(own, order, own_keep), []
         for table in self._used(schema, keep):
-            features = [f for f in schema.features if self._table_of.get(f.name) is table]
-            texts = [name for name in keep if self._table_of.get(name) is table]
+            features = [f for f in schema.features if owners.get(f.name) is table]
+            texts = [name for name in keep if owners.get(name) is table]
             side = table.read(features, texts, schema.id_rule)
             sides.append((table.key, features, texts, side))
             self._check_coverage(table, side, schema.id_rule)

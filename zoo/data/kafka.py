@@ -41,7 +41,7 @@ class Topic:
         self.url, self.name, self._cause = url, found[2], "no broker answers"
         self._kafka = from_extra("confluent_kafka", "kafka", "Kafka's topics")
         given = _properties(config) if config else {}
-        self._starts_at_end = given.get("auto.offset.reset") in ("latest", "largest", "end")
+        self.starts_at_end = given.get("auto.offset.reset") in ("latest", "largest", "end")
         own = {"bootstrap.servers": found[1], "error_cb": self._note_cause}
         try:
             self._consumer = self._kafka.Consumer(_USUAL | given | _OURS | own)
@@ -56,7 +56,7 @@ class Topic:
         """Of a new run."""
         try:
             partitions = self._partitions(_FIRST_ANSWER_SECONDS)
-            return {one: self._bounds(one)[self._starts_at_end] for one in partitions}
+            return {one: self._bounds(one)[self.starts_at_end] for one in partitions}
         except self._kafka.KafkaException:
             self._consumer.poll(0)  # It hands over the cause.
             raise InputError(

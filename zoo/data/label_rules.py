@@ -20,6 +20,11 @@ from zoo.data.units import Order
 from zoo.ops.library import marked_errors
 
 _EXACT = cells.exact_limit(np.float64)
+# The formats spell these differently, so they are not compared as text.
+_SPELLINGS = {
+    "BOOLEAN": "(?i:true|false)",
+    "TIMESTAMP": r"[1-9]\d{3}-[01]\d-[0-3]\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?)?",
+}
 
 
 class LabelRule:
@@ -34,6 +39,13 @@ class LabelRule:
             raise InputError(f"--label_from={condition!r} names none of the columns")
         require_columns(self.columns, list(sample.columns))
         self._types = {name: _sql_type(sample[name]) for name in self.columns}
+        for name in (name for name in self.columns if self._types[name] in _SPELLINGS):
+            try:
+                self._values(sample.head(1))
+            except cells.BadCellsError:
+                break
+            except InputError:  # The condition takes it as text, as LIKE does.
+                self._types[name] = "VARCHAR"
 
     def labels(self, raw: pd.DataFrame) -> np.ndarray:
         """Worked out once for each distinct set of cells."""
@@ -41,32 +53,44 @@ class LabelRule:
         return self._of_each(raw.iloc[np.unique(sets, return_index=True)[1]])[sets]
 
     def _of_each(self, raw: pd.DataFrame) -> np.ndarray:
+        labels = self._values(raw)
+        if (bad := ~np.isin(labels, (0, 1))).any():
+            cause = "makes --label_from neither true nor false; coalesce(..., false) decides NULL"
+            cells.refuse(raw[self.columns[0]], bad, cause)
+        return labels
+
+    def _values(self, raw: pd.DataFrame) -> np.ndarray:
         text, casts = {}, []
-        for name, kind in self._types.items():
+        for name, sampled in self._types.items():
             column = cells.as_text(raw[name])
-            missing = (column == "").to_numpy()
-            if kind != "VARCHAR":
+            missing, kind = (column == "").to_numpy(), sampled or _sql_type(column)
+            if kind in _SPELLINGS:
+                if (bad := ~(missing | column.str.fullmatch(_SPELLINGS[kind]).to_numpy())).any():
+                    cells.refuse(column, bad, f"is not a {kind.lower()} like the column's others")
+            elif kind and kind != "VARCHAR":
                 numbers, bad = cells.try_numbers(column)
                 if (bad := bad | (kind == "DOUBLE") & (abs(numbers) >= _EXACT)).any():
                     cells.refuse(column, bad, "is not a number like the column's others")
                 missing = np.isnan(numbers)
             text[name] = pa.array(column.to_numpy(), pa.string(), mask=missing)
             quoted = '"' + name.replace('"', '""') + '"'
-            casts.append(f"CAST({quoted} AS {kind}) AS {quoted}")
+            casts.append(f"CAST({quoted} AS {kind}) AS {quoted}" if kind else f"NULL AS {quoted}")
         with engine(enable_external_access=False) as connection:
             typed = connection.from_arrow(pa.table(text)).project(", ".join(casts))
             # Only a filter refuses aggregates and windows, which would see one chunk at a time.
             typed.filter(f"({self._condition}) IS NULL").limit(0).fetchall()
             values = typed.project(f"CAST(({self._condition}) AS DOUBLE)").df()
-        labels = values.iloc[:, 0].to_numpy(np.float32, na_value=np.nan)
-        if (bad := ~np.isin(labels, (0, 1))).any():
-            cause = "makes --label_from neither true nor false; coalesce(..., false) decides NULL"
-            cells.refuse(raw[self.columns[0]], bad, cause)
-        return labels
+        return values.iloc[:, 0].to_numpy(np.float32, na_value=np.nan)
 
 
-def _sql_type(column: pd.Series) -> str:
+def _sql_type(column: pd.Series) -> str | None:
+    """None if it is empty."""
     text = cells.as_text(column)
+    if (text := text[text != ""]).empty:
+        return None
+    for kind, pattern in _SPELLINGS.items():
+        if text.str.fullmatch(pattern).all():
+            return kind
     numbers, bad = cells.try_numbers(text)
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) <= bad.sum() or text.str.match(r"0\d").any():
@@ -92,13 +116,9 @@ class WithLabels(Derived):
     def _labels(self, raw: pd.DataFrame) -> dict[str, np.ndarray]:
         try:
             return {name: rule.labels(raw) for name, rule in self._rules.items()}
-        except cells.BadCellsError:  # To find its row, the data is read in order.
+        except cells.BadCellsError:
             with within(self.name):
-                for _, frame in read_text(
-                    self.origin, Schema((), texts=(self.columns[0],)), self.columns
-                ):
-                    for rule in self._rules.values():
-                        rule.labels(frame)
+                self.check_labels()
             raise
 
     def incidental_columns(self) -> dict[str, str]:
@@ -111,8 +131,17 @@ class WithLabels(Derived):
 
     def asked(self, schema: Schema, keep: Sequence[str]) -> tuple[Schema, list[str]]:
         given = [name for name in schema.labels if name not in self._rules]
-        is_needed = len(given) < len(schema.labels)
-        return schema.replace(labels=given), [*keep, *self.columns * is_needed]
+        if len(given) == len(schema.labels):
+            return schema, list(keep)
+        own, kept = schema.replace(labels=given), [*keep, *self.columns]
+        self.origin.settle_on([*own.columns, *kept])
+        return own, kept
+
+    def check_labels(self) -> None:
+        """Reads the data in order, so that a refusal can name its row."""
+        for _, frame in read_text(self.origin, Schema((), texts=(self.columns[0],)), self.columns):
+            for rule in self._rules.values():
+                rule.labels(frame)
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         own, kept = self.asked(schema, keep)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from zoo.core.errors import InputError
 from zoo.core.internals import flat_elements
 from zoo.data.batch import Batch, Pieces
+from zoo.data.named_classes import check_spelling
 from zoo.data.schema import Schema
 from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.source import Source
@@ -71,6 +72,7 @@ class BatchReader:
         varies = shuffle or self.source.varies_by_epoch
         plan = order if varies else dataclasses.replace(order, epoch=0), start.unit, start.batch
         if not self._last or self._last[0] != plan:
+            check_spelling(self.source, self.schema)
             self._last = plan, self._dataset(order, start)
         dataset = self._last[1]
         spec = self.spec = dataset.element_spec[1]

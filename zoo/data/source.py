@@ -103,6 +103,9 @@ class Source(abc.ABC):
     def focus(self, wanted: Sequence[str], ignored: Sequence[str] = ()) -> None:  # noqa: B027
         """Says which columns matter, for data in which that decides what a sample is."""
 
+    def settle_on(self, columns: Sequence[str]) -> None:  # noqa: B027
+        """Like `focus`, once it is sure that no other column is read."""
+
     def incidental_columns(self) -> dict[str, str]:
         """Those that are no features unless they are asked for. Each reason has {} for names."""
         return {}

@@ -4,6 +4,7 @@ import itertools
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import tensorflow as tf
@@ -11,13 +12,25 @@ import tf_keras as keras
 
 from zoo.core.internals import all_layers, global_seeds, seed_statelessly, set_name_scope
 
+_part = ContextVar("part", default=0)
+
+
+@contextmanager
+def drawing_for_part(number: int) -> Iterator[None]:
+    """So that the workers of a synchronous step do not all draw the same."""
+    token = _part.set(number)
+    try:
+        yield
+    finally:
+        _part.reset(token)
+
 
 def seed_by_step(model: keras.Model, seed: int, steps: tf.Variable) -> None:
     """Before each pass in training, for Keras's Dropout and its other random layers.
 
     They then depend on the seed and the step alone, so a checkpoint needs no more of them.
     """
-    draws = itertools.count(seed << 20)
+    draws = itertools.count((seed << 20) + (_part.get() << 52))
 
     def next_seed() -> tf.Tensor:
         return tf.stack([tf.constant(next(draws), tf.int64), steps.read_value()])

@@ -8,6 +8,7 @@ from typing import Any
 
 from zoo.artifacts.checkpoint import open_checkpoint
 from zoo.core.errors import InputError
+from zoo.core.lakes import is_delta_table
 from zoo.core.settings import Json
 from zoo.data.inputs import Files
 from zoo.engine.state import FitState
@@ -120,6 +121,12 @@ class FollowedFolders(Followed):
         super().__init__(*arguments)
         notes = self._own_notes("follow", lambda earlier: {"done": earlier.get("done", {})})
         self._arrivals = arrivals_of(self._settings, notes["done"])
+        for table in filter(is_delta_table, self._settings.train):
+            log.warning(
+                "warning: --follow does not read the log of the Delta table %s. Rows that were "
+                "removed are trained on, and those that were rewritten or compacted are twice",
+                table,
+            )
         self._is_new_file = False
         self._find_current()
 

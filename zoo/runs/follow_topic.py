@@ -36,10 +36,10 @@ class Subscription:
 
     def __init__(self, settings: TrainSettings, run: ModelDir) -> None:
         self.topic, self._settings = Topic(settings.topic, settings.kafka_config), settings
-        self.start, self._stored = self.topic.first_offsets(), run.path / "first_messages"
-        if not run.steps() and (earlier := notes_before(settings, NOTES)):
-            is_same = earlier["topic"] == self.topic.name
-            self.start = _offsets(earlier["offsets"]) if is_same else self.start
+        self._run, self._stored = run, run.path / "first_messages"
+        self.start = self.topic.first_offsets()
+        if not run.steps():
+            self.start = self._start_of_new_run()
         log.info("Following %s", settings.topic)
         self._first, files = ScratchFile(), settings.data_in((), settings.format)
         if run.steps() and self._stored.exists():
@@ -52,7 +52,24 @@ class Subscription:
             self._first.path.write_bytes(first_records(settings.topic, values, files))
         self.reader = MessageReader(settings.topic, self._first.path, files)
 
-    def store_first_messages(self) -> None:
+    def _start_of_new_run(self) -> Offsets:
+        earlier = notes_before(self._settings, NOTES)
+        if earlier.get("topic") == self.topic.name:
+            if current := earlier["current"]:
+                log.info(
+                    "The checkpoint was saved among %d messages. They are all trained on, and so "
+                    "some of them again.",
+                    current["messages"],
+                )
+            return _offsets(earlier["offsets"] | (current["starts"] if current else {}))
+        # Of a try that was killed before its first checkpoint. The topic's end has moved since.
+        tried = self._run.read().get(NOTES, {}) if self._run.has_run else {}
+        is_same = tried.get("topic") == self.topic.name and self.topic.starts_at_end
+        return _offsets(tried["offsets"]) if is_same else self.start
+
+    def store_start(self) -> None:
+        if not self._run.steps() and self.topic.starts_at_end:
+            self._run.update(**{NOTES: {"topic": self.topic.name, "offsets": _stored(self.start)}})
         with atomic(self._stored) as temporary:
             temporary.write_bytes(self._first.path.read_bytes())
 
@@ -103,7 +120,7 @@ class FollowedTopic(Followed):
                 f"this run follows the topic {notes['topic']!r}. For another, name a new "
                 "--model_dir, with this one as its --init_checkpoint"
             )
-        subscription.store_first_messages()
+        subscription.store_start()
         self._topic.go_to(_offsets(notes["offsets"]))
 
     def next_pass(self, state: FitState) -> Pass[Samples] | None:

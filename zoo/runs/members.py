@@ -77,8 +77,7 @@ def executor_for(role: Role | None, run: ModelDir, settings: RunSettings) -> Ite
     if not role:
         yield Executor()
         return
-    for left_by_a_kill in run.path.glob(f"{sorted_runs.PREFIX}*"):
-        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+    _remove_sorted_runs(run)
     cluster = Cluster(role, run.path, settings.sync, settings.staleness)
     with _connected(cluster, run, settings.device):
         yield (Executor if settings.sync else ClusterExecutor)(cluster)
@@ -86,12 +85,19 @@ def executor_for(role: Role | None, run: ModelDir, settings: RunSettings) -> Ite
 
 @contextlib.contextmanager
 def cluster_for_one_command(role: Role, run: ModelDir, device: str) -> Iterator[Executor]:
+    with contextlib.suppress(InputError, OSError), run.locked():  # Unless it is being trained.
+        _remove_sorted_runs(run)
     cluster = Cluster(role, run.path)
     with _connected(cluster, run, device):
         yield ClusterExecutor(cluster)
     for process in (*cluster.workers, *cluster.servers):
         with tf.device(process), contextlib.suppress(tf.errors.OpError):
             tf.raw_ops.PyFunc(input=[], token=_DISMISS, Tout=[tf.bool])[0].numpy()
+
+
+def _remove_sorted_runs(run: ModelDir) -> None:
+    for left_by_a_kill in run.path.glob(f"{sorted_runs.PREFIX}*"):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -43,6 +43,7 @@ class KeepPublishing(Callback):
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._own_version: Export | None = None  # An earlier run's may be of other code.
+        self._extended: Path | None = None  # The version that was last written, or given a delta.
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         if not self.model.is_relearning:
@@ -117,7 +118,11 @@ class KeepPublishing(Callback):
         folder, chosen, step = self._folder, self._settings, int(contents.variables[-1].numpy())
         assert folder
         takes_delta = folder.deltas_so_far() < chosen.deltas_per_version
+        if takes_delta and (pinned := folder.newest_if_labelled()) not in (None, self._extended):
+            log.info("%s has a label, so it is left as it is.", pinned)
+            takes_delta = False
         path = folder.publish(version, contents if takes_delta else None)
+        self._extended = path if path.is_dir() else path.parent.parent
         if path.is_dir():
             self._own_version = Export(path)
         folder.prune(chosen.keep_versions)

@@ -15,6 +15,7 @@ from zoo.embedding.table import HOST
 from zoo.engine.cluster.coordinator import Cluster
 from zoo.engine.step import StepResult
 from zoo.engine.trainable import Trainable
+from zoo.layers.randomness import drawing_for_part
 
 _Also = TypeVar("_Also")
 _Part = TypeVar("_Part")
@@ -133,6 +134,7 @@ def descend(
             if cluster and cluster.is_synchronous:
                 where.enter_context(tf.device(cluster.workers[number]))
                 where.enter_context(as_on_workers(model, cluster))
+                where.enter_context(drawing_for_part(number))
             found.append(gradient_of(part))
     results, gradients = zip(*found, strict=True)
     return StepResult.joined(results, _descend(model, gradients))

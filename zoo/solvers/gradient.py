@@ -78,8 +78,14 @@ class GradientSolver(BatchSolver):
         if not (self.cluster and self.cluster.is_synchronous):
             return whole
         in_parts = self._traced(self.learn, parts := len(self.cluster.workers))
-        # A batch norm would learn NaN from an empty part.
-        return lambda batch: (in_parts if len(batch.weights) >= parts else whole)(batch)
+        by_groups = self.reader.batching.whole_groups
+
+        def step(batch: Batch) -> StepResult:
+            """A batch norm would learn NaN from an empty part."""
+            units = len(np.unique(batch.groups) if by_groups else batch.weights)
+            return (in_parts if units >= parts else whole)(batch)
+
+        return step
 
     def traced_step(self) -> Callable[[Batch], StepResult]:
         model, step = self.model, self._shared_step()
@@ -124,7 +130,7 @@ class GradientSolver(BatchSolver):
             bias.assign(logits)
 
     def learn(self, batch: Batch, parts: int = 1) -> StepResult:
-        each = batch.split(parts, self.reader.schema)
+        each = batch.split(parts, self.reader.schema, self.reader.batching.whole_groups)
         return descend(self.model, self.cluster, each, self._gradient)
 
     def _gradient(self, batch: Batch) -> tuple[StepResult, Gradient]:

@@ -72,7 +72,7 @@ class CsvSource(TextSource):
         """The columns of a file without a header, or None if `first_row` is its header."""
         cells = [dialects.unpadded(cell) for cell in first_row]
         named = {*respelled(cells, self._names)} & {*self._names}
-        if not self._names or 2 * len(named) > len(cells):
+        if not self._names or 2 * len(named) > min(len(cells), len(self._names)):
             return None
         if len(cells) == len(self._names) + 1 and not cells[-1]:  # A delimiter ends each line.
             return [*self._names, ""]

@@ -71,6 +71,9 @@ class ParquetSource(Source):
                 file.nest(nested)
             vars(self).pop("_sample", None)
 
+    def settle_on(self, columns: Sequence[str]) -> None:
+        self.focus(columns, self.files[0].records_without(columns))
+
     def incidental_columns(self) -> dict[str, str]:
         """A folder that all files share, or one of a date that the user's path names."""
         return {
@@ -181,7 +184,7 @@ class ParquetSource(Source):
         columns = [*schema.columns, *keep]
         if schema.labels or order.scoring or not {*columns} <= {*self.files[0].outer}:
             # A look at a few of the outer columns decides nothing.
-            self.focus(columns, self.files[0].records_without(columns))
+            self.settle_on(columns)
         for file in self.files:
             with within(file.path):
                 require_columns(columns, [*respelled(file.outer, columns), *file.inner])

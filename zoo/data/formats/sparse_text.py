@@ -137,10 +137,14 @@ class LibsvmSource(SparseSource):
         if (query := re.match(r"qid:(\S*)", rest)) or len(self.query_starts):
             cells["qid"] = query[1] if query else ""
             rest = rest[query.end() :] if query else rest
-        return cells | {"features": rest} | ({"importance": "1"} if len(self.line_starts) else {})
+        weight = {"importance": "1"} if len(self.line_starts) else {}
+        return cells | self._features(rest) | weight
+
+    def _features(self, terms: str) -> dict[str, str]:
+        return {"features": terms}
 
 
-class LibfmSource(SparseSource):
+class LibfmSource(LibsvmSource):
     """LIBSVM's lines, in which each position is a field."""
 
     format, vocabulary = "libfm", "features"
@@ -150,12 +154,11 @@ class LibfmSource(SparseSource):
         self._names = [name for name in names if name != "label"]
         self.op_names = {name: f"field_{at}" for at, name in enumerate(self._names)}
 
-    def cells(self, line: str) -> dict[str, str]:
-        cells, rest = _label_and_comment(line)
+    def _features(self, terms: str) -> dict[str, str]:
         names = itertools.chain(
             self._names, map("field_{}".format, itertools.count(len(self._names)))
         )
-        return cells | dict(zip(names, rest.split(), strict=False))
+        return dict(zip(names, terms.split(), strict=False))
 
 
 class LibffmSource(SparseSource):

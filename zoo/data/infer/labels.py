@@ -1,7 +1,6 @@
 """Checks labels against their tasks, and measures their scales and classes."""
 
 import collections
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from zoo.core.errors import InputError, listed, unknown, within
 from zoo.data import cells
+from zoo.data.named_classes import refuse_alike
 from zoo.data.numbers import measure_numbers
 from zoo.data.options import positive_classes
 from zoo.data.reader import BatchReader
@@ -94,16 +94,11 @@ def with_positives(
         others = column[labels == 0].unique()
         if not (labels == 1).any():
             raise unknown(f"sampled class of {target.name!r} is named", name, others)
-        for alike in (one for one in others if _bare(one) == _bare(name)):
-            raise InputError(f"{target.name!r} has both {name!r} and {alike!r}; spell them alike")
+        refuse_alike(target.name, name, others)
         is_pair = len({*cells.class_ids(others)}) == 1
         return target.replace(negative=others[0]) if is_pair else target
 
     return tuple(named(one, chosen[one.name]) if one.name in chosen else one for one in targets)
-
-
-def _bare(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).rstrip(".").casefold()
 
 
 def holds_grades(column: pd.Series) -> bool:
