@@ -134,5 +134,5 @@ def test_a_worker_reads_anew_for_a_new_chief(tmp_path):
     schema = zoo.Schema([zoo.Feature("id")], ["y"])
     for rows in (8, 12):
         pd.DataFrame({"id": range(rows), "y": 1}).to_parquet(tmp_path / "log", row_group_size=4)
-        (batch,) = read(ReadByWorkers(zoo.Files(tmp_path / "log").open()), schema)
-        assert batch.size == rows
+        batches = read(ReadByWorkers(zoo.Files(tmp_path / "log").open()), schema, shuffle=True)
+        assert sum(int(one.size) for one in batches) == rows
