@@ -22,6 +22,7 @@ from tests.support import (
     write_csv,
 )
 from zoo.data.inputs import open_source
+from zoo.data.label_rules import LabelRule
 from zoo.data.options import label_conditions
 from zoo.data.targets import Target
 
@@ -245,6 +246,13 @@ def test_conditions_on_booleans_times_and_empty_columns_in_every_format(tmp_path
     }.items():
         for path in tmp_path.iterdir():
             assert labels_of(zoo.Files(path, label_from=condition)) == expected, (path, condition)
+
+
+def test_an_odd_cell_among_booleans_is_text():
+    sample, later = pd.DataFrame({"ok": [True, False]}), pd.DataFrame({"ok": [b"TRUE", b"maybe"]})
+    assert LabelRule("ok = 'true'", sample).labels(later).tolist() == [1, 0]
+    with pytest.raises(zoo.InputError, match="row 1, column 'ok': 'maybe' is unlike"):
+        LabelRule("ok", sample).labels(later)
 
 
 def test_derived_labels_do_not_turn_a_history_into_the_samples(tmp_path):

@@ -39,9 +39,10 @@ class LabelRule:
             raise InputError(f"--label_from={condition!r} names none of the columns")
         require_columns(self.columns, list(sample.columns))
         self._types = {name: _sql_type(sample[name]) for name in self.columns}
-        for name in (name for name in self.columns if self._types[name] in _SPELLINGS):
+        self._spelled = [name for name in self.columns if self._types[name] in _SPELLINGS]
+        for name in self._spelled:
             try:
-                self._values(sample.head(1))
+                self._values(sample.head(1), self._types)
             except cells.BadCellsError:
                 break
             except InputError:  # The condition takes it as text, as LIKE does.
@@ -53,21 +54,29 @@ class LabelRule:
         return self._of_each(raw.iloc[np.unique(sets, return_index=True)[1]])[sets]
 
     def _of_each(self, raw: pd.DataFrame) -> np.ndarray:
-        labels = self._values(raw)
+        labels, is_odd = np.zeros(len(raw), np.float32), np.zeros(len(raw), bool)
+        for name in self._spelled:
+            pattern = _SPELLINGS.get(str(self._types[name]), "(?s:.*)")
+            is_odd |= ~cells.as_text(raw[name]).str.fullmatch(f"(?:{pattern})?").to_numpy(bool)
+        if not is_odd.all():
+            labels[~is_odd] = self._values(raw[~is_odd], self._types)
+        if is_odd.any():  # Such as `unknown` among booleans. It is text, if the condition allows.
+            try:
+                as_text = self._types | dict.fromkeys(self._spelled, "VARCHAR")
+                labels[is_odd] = self._values(raw[is_odd], as_text)
+            except InputError:
+                cells.refuse(raw[self._spelled[0]], is_odd, "is unlike the column's others")
         if (bad := ~np.isin(labels, (0, 1))).any():
             cause = "makes --label_from neither true nor false; coalesce(..., false) decides NULL"
             cells.refuse(raw[self.columns[0]], bad, cause)
         return labels
 
-    def _values(self, raw: pd.DataFrame) -> np.ndarray:
+    def _values(self, raw: pd.DataFrame, types: Mapping[str, str | None]) -> np.ndarray:
         text, casts = {}, []
-        for name, sampled in self._types.items():
+        for name, sampled in types.items():
             column = cells.as_text(raw[name])
             missing, kind = (column == "").to_numpy(), sampled or _sql_type(column)
-            if kind in _SPELLINGS:
-                if (bad := ~(missing | column.str.fullmatch(_SPELLINGS[kind]).to_numpy())).any():
-                    cells.refuse(column, bad, f"is not a {kind.lower()} like the column's others")
-            elif kind and kind != "VARCHAR":
+            if kind not in (None, "VARCHAR", *_SPELLINGS):
                 numbers, bad = cells.try_numbers(column)
                 if (bad := bad | (kind == "DOUBLE") & (abs(numbers) >= _EXACT)).any():
                     cells.refuse(column, bad, "is not a number like the column's others")
