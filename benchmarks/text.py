@@ -42,7 +42,7 @@ class Options(Settings):
     float32: bool = setting(False, "`speed` also runs both without mixed precision.")
     peer_python: str = setting(sys.executable, "One that has torch and transformers.")
     tasks: tuple[str, ...] = setting(tuple(GLUE), "For `glue`.", choices=list(GLUE))
-    sentences: int = setting(8000, "Of MSRA's training file, drawn at random.", minimum=1)
+    sentences: int = setting(30_000, "Of MSRA's training file, drawn at random.", minimum=1)
     seeds: int = setting(5, "For `titles` and `digits`.", minimum=1)
 
 
