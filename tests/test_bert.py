@@ -136,7 +136,7 @@ def test_a_run_needs_its_encoder_no_more_and_is_served(cli, tmp_path):
         ("bert train", {"text": "review,reply,shop"}, "one text or a pair"),
         ("bert train", {"text": "review", "max_length": 99}, "reads at most 32 pieces"),
         ("bert train", {"text": "review", "optimizer": "sgd"}, "needs a --learning_rate"),
-        ("bert train", {"text": "review", "accumulate": 32}, "too much for the 12 steps"),
+        ("bert train", {"text": "review", "accumulate": 32}, "too much for the 24 steps"),
         ("tagger train", {"dropout": 0.2}, "dropout: does not apply with --encoder"),
     ],
 )

@@ -4,6 +4,7 @@
 ids and numbers ───────────────────────────────────────────────────┴─ tower ─┘
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -46,6 +47,7 @@ class Bert(EncoderModel):
 
     Settings, task_class = BertSettings, _FineTuned
     label_counts = range(1, 100)
+    usual_epochs: Mapping[int, int] = {3000: 6, 30_000: 3}  # A small set needs steps too.
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         stored = settings.pop("_pretrained", None)

@@ -25,7 +25,8 @@ class EncoderModel(Model):
     """A subclass sets `pretrained` before anything else, and then `encoder` and `tokenizer`."""
 
     Settings: type[EncoderSettings]
-    reads_text, usual_epochs = True, 3
+    reads_text = True
+    usual_epochs: Mapping[int, int] = {30_000: 3}  # As FineTuning takes them.
     pretrained: Pretrained | None = None  # A tagger may have none.
     encoder: Any  # With a value here, Keras would not track its weights.
     tokenizer: Tokenizer

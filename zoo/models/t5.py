@@ -50,7 +50,7 @@ class T5(EncoderModel):
         model.predict(["Shares ___ on Monday."])
     """
 
-    Settings, usual_epochs = T5Settings, 1
+    Settings, usual_epochs = T5Settings, {}
     pretrained: Pretrained
     tokenizer: BlankFiller
 

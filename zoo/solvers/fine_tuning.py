@@ -1,7 +1,7 @@
 """Gradient steps on a large Transformer: AdamW on a plan, small batches, and mixed precision."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 import tf_keras as keras
@@ -20,9 +20,13 @@ _RATE_OF_NEW_WEIGHTS = 1e-3  # At least. A head starts from noise, so it has muc
 
 class FineTuning(GradientSolver):
     def __init__(
-        self, model: Network, new_weights: Callable[[], Sequence[tf.Variable]], epochs: int
+        self,
+        model: Network,
+        new_weights: Callable[[], Sequence[tf.Variable]],
+        epochs: Mapping[int, int],
     ) -> None:
-        """`new_weights` gives those that stand beside a pretrained network."""
+        """`new_weights` gives those that stand beside a pretrained network. `epochs` are by the
+        number of samples that a set stays under; a larger one gets one."""
         super().__init__(model)
         self._new_weights, self._epochs = new_weights, epochs
 
@@ -45,7 +49,8 @@ class FineTuning(GradientSolver):
         return 16 if (samples or math.inf) < 5000 else 32
 
     def default_epochs(self, samples: int | None) -> int:
-        return self._epochs if (samples or 0) < 30_000 else 1
+        size = samples or max(self._epochs, default=1) - 1
+        return max((count for bound, count in self._epochs.items() if size < bound), default=1)
 
     def _note_data(self) -> None:
         """It neither forgets nor repeats."""
