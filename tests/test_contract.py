@@ -204,7 +204,7 @@ def test_an_encoder_learns_and_resumes(name, cli, tmp_path):
     run = ModelDir(tmp_path / "run")
     flags = ENCODERS[name] | {"train": tmp_path / "train", "model_dir": run.path, "store": "flat"}
     flags |= {"encoder": tiny("bert"), "learning_rate": 0.01, "checkpoint_steps": 50}
-    cli(f"{name} train", keep_checkpoints=9, **flags)
+    cli(f"{name} train", keep_checkpoints=20, **flags)
     assert (
         json.loads(cli(f"{name} eval", model_dir=run.path, data=tmp_path / "test").out)["f1"] > 0.85
     )
