@@ -85,8 +85,9 @@ def executor_for(role: Role | None, run: ModelDir, settings: RunSettings) -> Ite
 
 @contextlib.contextmanager
 def cluster_for_one_command(role: Role, run: ModelDir, device: str) -> Iterator[Executor]:
-    with contextlib.suppress(InputError, OSError), run.locked():  # Unless it is being trained.
-        _remove_sorted_runs(run)
+    if any(run.path.glob(f"{sorted_runs.PREFIX}*")):
+        with contextlib.suppress(InputError, OSError), run.locked():  # Unless it is being trained.
+            _remove_sorted_runs(run)
     cluster = Cluster(role, run.path)
     with _connected(cluster, run, device):
         yield ClusterExecutor(cluster)
