@@ -37,13 +37,27 @@ def test_values_and_gradients_equal_the_twin(dim, units, samples, prelu, softmax
     variables = [one for one in tf.nest.flatten(inputs) if isinstance(one, tf.Variable)]
     upstream = tf.random.stateless_normal([samples, dim], [0, 1])
     results = []
-    for twin in (False, True):
+    for twin, keeps in ((False, True), (False, False), (True, False)):
         with stock_ops(twin), tf.GradientTape() as tape:
-            pooled, weights = attend(*inputs)
+            pooled, weights = attend(*inputs, training=keeps)
         gradients = tape.gradient(pooled, variables, upstream, tf.UnconnectedGradients.ZERO)
         results.append([pooled, weights, *map(tf.convert_to_tensor, gradients)])
-    for fused, twin in zip(*results, strict=True):
+    for kept, fused, twin in zip(*results, strict=True):
+        np.testing.assert_array_equal(kept, fused)
         np.testing.assert_allclose(fused, twin, atol=2e-5 * np.max(np.abs(twin), initial=1))
+
+
+def test_a_second_call_leaves_the_kept_activations_of_the_first():
+    queries, *rest = random_inputs(0, 8, (8, 8), 20, False, True)
+
+    def gradient(others):
+        with tf.GradientTape() as tape:
+            pooled, _ = attend(queries, *rest, training=True)
+            for _ in range(others):
+                attend(-queries, *rest, training=True)
+        return tape.gradient(pooled, queries)
+
+    np.testing.assert_array_equal(gradient(2), gradient(0))
 
 
 @pytest.mark.parametrize("length", [0, 7])

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import zoo
 from tests.support import local_cluster, stored_export
-from zoo.artifacts import contents, sorted_runs
+from zoo.artifacts import contents, sorted_runs, variables
 from zoo.artifacts.contents import Snapshot
 from zoo.artifacts.export import Export
 from zoo.artifacts.loaded import LoadedExport
@@ -95,6 +95,22 @@ def test_runs_of_any_size_and_skew_merge_into_one_order(tmp_path):
     assert (size, len(bundles)) == (65536, 4)
     np.testing.assert_equal(joined("keys", "i8"), [*np.sort(keys), LAST_KEY])
     np.testing.assert_equal(joined("weights", "f4"), [*(np.sort(keys) % 97 + 1), 0])
+
+
+def test_mapped_rows_that_are_written_over_give_no_scores(monkeypatch, tmp_path):
+    monkeypatch.setattr(variables, "_CHECK_SECONDS", 0)
+    export, ids = stored_export("lr", tmp_path, STORED) / "1", np.arange(5)
+    served, (*_, replaced, file) = (
+        LoadedExport(export, mapped=True),
+        sorted(export.glob("variables/*.data-*")),
+    )
+    before = scores(served, ids)
+    replaced.unlink()
+    replaced.write_bytes(b"The mapped file lives on.")
+    np.testing.assert_equal(scores(served, ids), before)
+    file.write_bytes(bytes(file.stat().st_size))
+    with pytest.raises(OSError, match="written over"):
+        scores(served, ids)
 
 
 def test_the_stored_one_scores_as_it_did_and_damage_is_found(tmp_path):

@@ -243,6 +243,7 @@ def test_conditions_on_booleans_times_and_empty_columns_in_every_format(tmp_path
         "ok = 'true' AND coalesce(price > 0, true)": [1, 0, 1],
         "\"at\" = '2024-01-02'": [0, 1, 0],
         "\"at\" LIKE '2024-01%'": [1, 1, 0],
+        "ok = 'true' AND \"at\" LIKE '2024-01%'": [1, 0, 0],
     }.items():
         for path in tmp_path.iterdir():
             assert labels_of(zoo.Files(path, label_from=condition)) == expected, (path, condition)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import zoo
 from tests.support import STORES, assert_same_model, every_kind, needs_tfra, small_model
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.table import COUNT, Part, Table, Uses
 from zoo.ops.library import has_tfra
@@ -57,6 +58,21 @@ def test_the_stores_give_equal_numbers_and_read_each_others_checkpoints(make, tm
         loaded = zoo.load_model(tmp_path / saved, store=store)
         assert {table.store for table in loaded.embedder.tables.values()} == {store}
         assert_same_model(loaded, models[saved])
+
+
+@needs_tfra
+@pytest.mark.slow
+def test_a_linear_model_in_tfras_caches_equals_a_flat_one_until_and_after_they_overflow():
+    schema = zoo.Schema([zoo.Feature("id")], ["y"])
+    models = [zoo.models.LogisticRegression(schema, store=store) for store in ("tfra", "flat")]
+    for end in (1000, 2000, 3000, 3_200_000, 4000):
+        ids = np.arange(end)
+        for model in models:
+            model.fit({"id": ids, "y": ids % 3 // 2}, epochs=1, shuffle=False, verbose=0)
+            model.predict({"id": end + np.arange(500)})  # That leaves blank rows in a cache.
+            model.tables[0].erase(ids[:100] ^ salt_of("id"))
+        assert models[0].num_rows == models[1].num_rows
+        assert_same_model(*models)
 
 
 def test_without_tfra_the_default_is_flat_and_tfra_is_refused(schema, monkeypatch):

@@ -122,6 +122,7 @@ class LoadedExport:
         return self.call(signature, {n: tf.constant(arrays[n], one.dtype) for n, one in specs})
 
     def _call_graph(self, signature: str, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        self.export.variables.require_unchanged()
         function, stand_ins = self._functions[signature], self._stand_ins
         handles = [
             stand_ins[id(one)].handle if id(one) in stand_ins else one

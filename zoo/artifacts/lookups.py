@@ -23,9 +23,7 @@ class Lookup:
         self.key = as_spelled(
             table.key, [*schema.input_columns, *(f.join or "" for f in schema.features)]
         )
-        features = [
-            f for f in schema.features if f.join and as_spelled(f.join, [self.key]) == self.key
-        ]
+        features = [feature for feature in schema.features if table.gave(feature)]
         if not any(feature.join for feature in schema.features):
             features = [feature for feature in schema.features if feature.name in table.columns]
         if not features:

@@ -8,6 +8,7 @@ import ctypes
 import mmap
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,10 +20,16 @@ import tensorflow as tf
 
 from zoo.artifacts.sorted_runs import SortedRuns, slice_spec
 from zoo.core.errors import DamagedError, InputError
+from zoo.core.files import identity
 from zoo.core.settings import Count, Json
 
 FOLDER = "variables"
 _MAP_FIXED = 0x10
+_CHECK_SECONDS = 0.05  # A large table has too many files to look at for every request.
+
+
+class OverwrittenError(OSError):
+    """The rows that were loaded are gone."""
 
 
 class Slices(msgspec.Struct):
@@ -36,6 +43,8 @@ class Variables:
     def __init__(self, export: Path, slices: Mapping[str, Json] | None = None) -> None:
         self._export, self._prefix = export, str(export / FOLDER / "variables")
         self.slices = msgspec.convert(slices or {}, dict[str, Slices])
+        self._mapped: dict[Path, tuple[int, int, int] | None] = {}  # With their identities.
+        self._checked_at = 0.0
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -122,10 +131,20 @@ class Variables:
         for at, (number, rows) in enumerate(zip(numbers, self.read_slices(name), strict=True)):
             own = array[at * size :][:size]
             if files[number].stat().st_size == own.nbytes:
+                self._mapped[files[number]] = identity(files[number])
                 _map_over(own, files[number])
             if not np.array_equal(own[[0, -1]], rows[[0, -1]], equal_nan=True):
                 raise DamagedError(f"{files[number]} is not the slice that the manifest says")
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+
+    def require_unchanged(self) -> None:
+        """A mapped file may be removed or replaced, but what is written into it shows at once."""
+        if (now := time.monotonic()) < self._checked_at + _CHECK_SECONDS:
+            return
+        for file, then in self._mapped.items():
+            if (found := identity(file)) and then and found[0] == then[0] and found != then:
+                raise OverwrittenError(f"{file} was written over while its rows were mapped")
+        self._checked_at = now
 
 
 def _shard_number(file: Path) -> int:

@@ -53,6 +53,10 @@ class KeyedTable:
         """A column whose name is taken is called KEY.COLUMN."""
         return name if name in self.columns else name.removeprefix(f"{self.key}.")
 
+    def gave(self, feature: Feature) -> bool:
+        """Whether the feature was trained on a side table of this key."""
+        return bool(feature.join) and as_spelled(feature.join or "", [self.key]) == self.key
+
     def read(self, features: Sequence[Feature], keep: Sequence[str], id_rule: int) -> SideRows:
         if (request := (*features, *keep, id_rule)) not in self._read:
             own = [feature.replace(name=self.own_name(feature.name)) for feature in features]
@@ -151,8 +155,7 @@ class Joined(Derived):
         if not any(feature.join for feature in schema.features):
             return owners
         for one in schema.features:
-            named = (t for t in self._tables if one.join and as_spelled(one.join, [t.key]) == t.key)
-            if table := next(named, None):
+            if table := next((table for table in self._tables if table.gave(one)), None):
                 owners[one.name] = table
             elif one.name in owners:
                 origin = f"the side table of {one.join!r}" if one.join else "the data itself"
@@ -162,23 +165,23 @@ class Joined(Derived):
                 )
         return owners
 
-    def _used(self, schema: Schema, keep: Sequence[str]) -> list[KeyedTable]:
-        wanted = {*map(self._owners(schema).get, (*schema.input_columns, *keep))}
+    def _used(self, owners: dict[str, KeyedTable], names: Sequence[str]) -> list[KeyedTable]:
+        wanted = {*map(owners.get, names)}
         return [table for table in self._tables if table in wanted]
 
     def asked(self, schema: Schema, keep: Sequence[str]) -> tuple[Schema, list[str]]:
-        if not (tables := self._used(schema, keep)):
+        owners = self._owners(schema)
+        if not (tables := self._used(owners, [*schema.input_columns, *keep])):
             return schema, list(keep)
         for name in filter(self.adds, [*schema.labels, schema.weight or "", schema.group or ""]):
             raise InputError(f"{name!r} is of a side table, which can give only features")
-        owners = self._owners(schema)
         own = without(schema, [*owners], [table.key for table in tables])
         return own, [name for name in keep if name not in owners]
 
     def units(self, schema: Schema, order: Order, keep: Sequence[str]) -> Units:
         (own, own_keep), owners = self.asked(schema, keep), self._owners(schema)
         units, sides = self.origin.units(own, order, own_keep), []
-        for table in self._used(schema, keep):
+        for table in self._used(owners, [*schema.input_columns, *keep]):
             features = [f for f in schema.features if owners.get(f.name) is table]
             texts = [name for name in keep if owners.get(name) is table]
             side = table.read(features, texts, schema.id_rule)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from zoo.data.units import Order
 from zoo.ops.library import marked_errors
 
 _EXACT = cells.exact_limit(np.float64)
+_MOST_AS_TEXT = 3
 # The formats spell these differently, so they are not compared as text.
 _SPELLINGS = {
     "BOOLEAN": "(?i:true|false)",
@@ -39,14 +41,24 @@ class LabelRule:
             raise InputError(f"--label_from={condition!r} names none of the columns")
         require_columns(self.columns, list(sample.columns))
         self._types = {name: _sql_type(sample[name]) for name in self.columns}
-        self._spelled = [name for name in self.columns if self._types[name] in _SPELLINGS]
-        for name in self._spelled:
-            try:
-                self._values(sample.head(1), self._types)
-            except cells.BadCellsError:
-                break
-            except InputError:  # The condition takes it as text, as LIKE does.
-                self._types[name] = "VARCHAR"
+        # The condition may take some as text, as LIKE does. As few as possible are.
+        spelled = self._spelled
+        sizes = range(min(len(spelled), _MOST_AS_TEXT) + 1)
+        choices = [*(some for size in sizes for some in combinations(spelled, size)), spelled]
+        tried = (self._types | dict.fromkeys(some, "VARCHAR") for some in choices)
+        if spelled:
+            self._types = next((one for one in tried if self._fits(sample, one)), self._types)
+
+    @property
+    def _spelled(self) -> list[str]:
+        return [name for name, kind in self._types.items() if kind in _SPELLINGS]
+
+    def _fits(self, sample: pd.DataFrame, types: Mapping[str, str | None]) -> bool:
+        try:
+            self._values(sample.head(1), types)
+        except InputError as error:
+            return isinstance(error, cells.BadCellsError)
+        return True
 
     def labels(self, raw: pd.DataFrame) -> np.ndarray:
         """Worked out once for each distinct set of cells."""
@@ -56,7 +68,7 @@ class LabelRule:
     def _of_each(self, raw: pd.DataFrame) -> np.ndarray:
         labels, is_odd = np.zeros(len(raw), np.float32), np.zeros(len(raw), bool)
         for name in self._spelled:
-            pattern = _SPELLINGS.get(str(self._types[name]), "(?s:.*)")
+            pattern = _SPELLINGS[str(self._types[name])]
             is_odd |= ~cells.as_text(raw[name]).str.fullmatch(f"(?:{pattern})?").to_numpy(bool)
         if not is_odd.all():
             labels[~is_odd] = self._values(raw[~is_odd], self._types)

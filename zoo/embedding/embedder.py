@@ -102,13 +102,13 @@ class Embedder:
     def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
         """The blocks' distinct keys, and the blocks with positions among those for values."""
         names = [[feature.vocabulary_name for feature in block.features] for block in blocks]
-        keys, counts, features, positions = dedupe(
+        numbers = {name: number for number, name in enumerate(self.dims)}
+        keys, counts, vocabularies, positions = dedupe(
             [block.lists for block in blocks],
             [[salt_of(name) for name in some] for some in names],
             [block.table.samples_per_row() for block in blocks],
+            [numbers[name] for some in names for name in some],
         )
-        numbers = {name: number for number, name in enumerate(self.dims)}
-        vocabularies = tf.gather([numbers[name] for some in names for name in some], features)
         located = [
             dataclasses.replace(block, lists=block.lists._replace(values=index), keys=keys)
             for block, index in zip(blocks, positions, strict=True)

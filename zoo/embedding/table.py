@@ -22,6 +22,7 @@ HOST = "/device:CPU:0"
 PARTITIONS = 32
 VOCABULARY, COUNT, LAST_STEP = range(3)  # The integers that start a row.
 HEADER_WORDS = 3
+_CACHE_SHARE = 1 / 8  # Of the free memory. TFRA's caches hold all the rows, if they fit in that.
 _WRITE_ROWS = 1 << 16
 
 
@@ -126,11 +127,12 @@ class Table:
         if self.store == "flat":  # It needs no room to be right, so it takes none that is scarce.
             rows = min(rows, available_bytes() // 4 // (4 * self.words))
         each = max(rows, 0) // self.partitions
+        sizes = each, _room_for(each), int(_CACHE_SHARE * available_bytes()) // self.partitions
 
         def in_one(partition: int) -> None:
             with tf.device(self.device):
                 made = [self._new_hash_table(each)] if self.store == "tfra" else []
-                kernels().zoo_reserve(self.handle, partition, each, _room_for(each), made)
+                kernels().zoo_reserve(self.handle, partition, *sizes, made)
 
         with without_native_logs(), ThreadPoolExecutor(compute_threads()) as threads:
             list(threads.map(in_one, range(self.partitions)))

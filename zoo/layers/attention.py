@@ -56,11 +56,15 @@ class LocalActivation(keras.layers.Layer):
         self.head = self.add_weight("head", [self.units[-1], 1])
         self.head_bias = self.add_weight("head_bias", [], initializer="zeros")
 
-    def call(self, query: tf.Tensor, history: History) -> tuple[tf.Tensor, tf.RaggedTensor]:
+    def call(
+        self, query: tf.Tensor, history: History, training: bool | None = None
+    ) -> tuple[tf.Tensor, tf.RaggedTensor]:
         of_query, of_key, of_product = tf.split(self.kernels[0], 3)
         kernels = [of_key, *self.kernels[1:]]
         layers = list(map(UnitLayer, kernels, self.biases, self.slopes))
         head = self.head[:, 0], self.head_bias
         unit = Unit(layers, of_query, of_product, *head, self.prelu, self.softmax)
-        pooled, weights = attend(query, history.keys, history.offsets, history.row_of, unit)
+        pooled, weights = attend(
+            query, history.keys, history.offsets, history.row_of, unit, training=bool(training)
+        )
         return pooled, tf.RaggedTensor.from_row_lengths(weights, history.lengths, validate=False)

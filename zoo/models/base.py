@@ -45,7 +45,8 @@ from zoo.models.arguments import Labelled, open_labelled, with_validation
 from zoo.models.devices import find_device
 from zoo.models.epochs import choose_epochs
 from zoo.models.evaluation import Evaluation
-from zoo.models.explaining import scored_columns
+from zoo.models.explaining import explained
+from zoo.models.exporting import contents_of
 from zoo.models.importance import importance
 from zoo.models.keras_3 import refuse_keras_3, refuse_keras_3_layers
 from zoo.models.pretrained import add_vectors, start_vocabularies, used_in, with_vector_widths
@@ -53,7 +54,6 @@ from zoo.models.rows import RowModel
 from zoo.models.training import Callbacks, Training, callback_list, prepare_optimizer
 from zoo.models.unseen import WatchedReader
 from zoo.models.warm_start import warm_start
-from zoo.models.weights import named_weights
 from zoo.ops.library import stock_ops
 from zoo.solvers.batches import BatchSolver, Samples
 from zoo.solvers.compiled import Custom
@@ -503,13 +503,7 @@ class Model(RowModel):
             x: The data. It needs no labels.
             top: How many items to show, as `attended_1` with its weight `attention_1`, and so on.
         """
-        batches = map(pd.DataFrame, scored_columns(self, x, None, (), top))
-        text = pd.concat(batches, ignore_index=True).map(
-            lambda cell: cell.decode(errors="replace") or None
-        )
-        return text.astype(
-            {name: float for name in text if name.startswith(("score", "attention"))}
-        )
+        return explained(self, x, top)
 
     def importance(
         self, x: object, metric: str | None = None, samples: int = 100_000
@@ -589,20 +583,7 @@ class Model(RowModel):
         )
 
     def _contents(self, precision: str, drop_below: int) -> Contents:
-        self.build_weights()
-        self.flush()
-        made_by = self.settings.to_dict(defaults=False) | {"store": None, "": type(self).__name__}
-        # Exports from before these settings still take deltas.
-        made_by = {n: one for n, one in made_by.items() if FIRST_DEFAULTS.get(n, ()) != one}
-        rockets = (one for one in all_layers(self) if isinstance(one, Rocket))
-        unserved = {id(weight) for one in rockets for weight in one.unserved_weights}
-        served = [one for one in named_weights(self).values() if id(one) not in unserved]
-        least = drop_below + max(drop_below - 1, 0) * self.repeats  # A row counts every epoch's.
-        contents = Contents(
-            self.schema, self.embedder, served, made_by, precision, least, self.vector_nets
-        )
-        contents.shared_folder = self.executor.cluster.folder if self.executor.cluster else None
-        return contents
+        return contents_of(self, precision, drop_below)
 
     def warm_start(self, filepath: PathLike, data: object = None) -> None:
         """Like `load_weights`, but features may have been added or removed.

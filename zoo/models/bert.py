@@ -4,7 +4,6 @@
 ids and numbers ───────────────────────────────────────────────────┴─ tower ─┘
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -47,7 +46,6 @@ class Bert(EncoderModel):
 
     Settings, task_class = BertSettings, _FineTuned
     label_counts = range(1, 100)
-    usual_epochs: Mapping[int, int] = {3000: 6, 30_000: 3}  # A small set needs steps too.
 
     def __init__(self, schema: Schema, *, device: str = "auto", **settings: Any) -> None:
         stored = settings.pop("_pretrained", None)
@@ -85,6 +83,10 @@ class Bert(EncoderModel):
 
     def output_biases(self) -> list[tf.Variable]:
         return [self.head.bias]
+
+    def usual_epochs(self, samples: int | None) -> int:
+        """A small set needs enough steps too."""
+        return 6 if samples and samples < 3000 else super().usual_epochs(samples)
 
     def call(self, features: Features) -> tf.Tensor:
         pieces = features.pieces_of_text

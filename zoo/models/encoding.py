@@ -26,7 +26,6 @@ class EncoderModel(Model):
 
     Settings: type[EncoderSettings]
     reads_text = True
-    usual_epochs: Mapping[int, int] = {30_000: 3}  # As FineTuning takes them.
     pretrained: Pretrained | None = None  # A tagger may have none.
     encoder: Any  # With a value here, Keras would not track its weights.
     tokenizer: Tokenizer
@@ -54,6 +53,9 @@ class EncoderModel(Model):
         if (self.settings.max_length or 0) > (longest := self.encoder.longest):
             raise InputError(f"max_length: this encoder reads at most {longest} pieces at once")
         return self.settings.max_length or longest
+
+    def usual_epochs(self, samples: int | None) -> int:
+        return 3 if (samples or 0) < 30_000 else 1
 
     def make_solver(self) -> BatchSolver:
         if not self.pretrained:

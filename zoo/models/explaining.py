@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from zoo.core.errors import InputError
@@ -49,6 +50,14 @@ def scored_columns(
             spelling = _spelling(batch, model.schema, history) if spelled else {}
             columns += _top_items(outputs["attended"], outputs["attention"], top, spelling)
         yield dict(zip(names, columns, strict=True))
+
+
+def explained(model: Predicting, data: object, top: int) -> pd.DataFrame:
+    batches = map(pd.DataFrame, scored_columns(model, data, None, (), top))
+    text = pd.concat(batches, ignore_index=True).map(
+        lambda cell: cell.decode(errors="replace") or None
+    )
+    return text.astype({name: float for name in text if name.startswith(("score", "attention"))})
 
 
 def _spelling(batch: Batch, schema: Schema, history: str) -> dict[int, bytes]:

@@ -50,7 +50,7 @@ class T5(EncoderModel):
         model.predict(["Shares ___ on Monday."])
     """
 
-    Settings, usual_epochs = T5Settings, {}
+    Settings = T5Settings
     pretrained: Pretrained
     tokenizer: BlankFiller
 
@@ -69,6 +69,9 @@ class T5(EncoderModel):
     @classmethod
     def checked_schema(cls, schema: Schema, settings: CoreSettings, tasks: Tasks = None) -> Schema:
         return schema
+
+    def usual_epochs(self, samples: int | None) -> int:
+        return 1
 
     def make_task(self) -> MaskedSpans:
         return MaskedSpans(self.schema, self.encoder, self.tokenizer, self.open_corpus)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from zoo.ops.library import kernels, using_twins
 
 _LANES = 8  # The kernel works on widths that are multiples of this.
+_MOST_KEPT = 1 << 26  # Activations. Of more, the gradient works them out again.
 
 
 class UnitLayer(NamedTuple):
@@ -33,12 +34,18 @@ class Unit(NamedTuple):
 
 
 def attend(
-    queries: tf.Tensor, keys: tf.Tensor, offsets: tf.Tensor, row_of: tf.Tensor, unit: Unit
+    queries: tf.Tensor,
+    keys: tf.Tensor,
+    offsets: tf.Tensor,
+    row_of: tf.Tensor,
+    unit: Unit,
+    *,
+    training: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Sample s has the query `queries[s]` and, with r = row_of[s], keys[offsets[r]:offsets[r + 1]].
 
     Returns each sample's weighted sum of keys, [samples, dim], and all the weights in one vector,
-    sample by sample. No gradient flows back from the weights.
+    sample by sample. No gradient flows back from the weights. `training` makes the gradient faster.
     """
     if using_twins():
         return _attend_twin(queries, keys, offsets, row_of, unit)
@@ -47,7 +54,8 @@ def attend(
     first = unit.layers[0]._replace(bias=_query_terms(queries, unit))
     for kernel, bias, slopes in (first, *unit.layers[1:]):
         floats += [_padded(kernel, 0, 1), _padded(bias, bias.shape.rank - 1), _padded(slopes, 0)]
-    pooled, weights = kernels().zoo_attend(floats, offsets, row_of, unit.prelu, unit.softmax)
+    options = unit.prelu, unit.softmax, _MOST_KEPT * training
+    pooled, weights, _ = kernels().zoo_attend(floats, offsets, row_of, *options)
     pooled.set_shape(floats[0].shape)
     weights.set_shape([None])
     return pooled[:, : queries.shape[1]], tf.stop_gradient(weights)
@@ -63,10 +71,14 @@ def _padded(values: tf.Tensor, *axes: int) -> tf.Tensor:
 
 
 @tf.RegisterGradient("ZooAttend")
-def _attend_gradient(op: tf.Operation, gradient: tf.Tensor, _: tf.Tensor) -> list[tf.Tensor | None]:
+def _attend_gradient(
+    op: tf.Operation, gradient: tf.Tensor, *_: tf.Tensor
+) -> list[tf.Tensor | None]:
     *floats, offsets, row_of = op.inputs
     options = op.get_attr("prelu"), op.get_attr("softmax")
-    gradients = kernels().zoo_attend_grad(floats, offsets, row_of, gradient, *options)
+    gradients = kernels().zoo_attend_grad(
+        floats, offsets, row_of, op.outputs[2], gradient, *options
+    )
     for one, of in zip(gradients, floats, strict=True):
         one.set_shape(of.shape)
     return [*gradients, None, None]

@@ -12,19 +12,27 @@ from zoo.ops.lists import IdLists
 class Deduped(NamedTuple):
     keys: tf.Tensor  # id ^ salt; the twin may give them in another order
     counts: tf.Tensor  # how often each occurs among the samples
-    features: tf.Tensor  # where each first appeared, counting on through all the lists
+    features: tf.Tensor  # the label of the feature in which each first appeared
     positions: list[tf.Tensor]  # for each IdLists, where its values stand in `keys`
 
 
 def dedupe(
-    lists: Sequence[IdLists], salts: Sequence[Sequence[int]], repeats: Sequence[tf.Tensor]
+    lists: Sequence[IdLists],
+    salts: Sequence[Sequence[int]],
+    repeats: Sequence[tf.Tensor],
+    labels: Sequence[int] | None = None,
 ) -> Deduped:
-    """Each IdLists comes with a salt per feature, and with the number of samples per row."""
+    """Each IdLists comes with a salt per feature, and with the number of samples per row.
+
+    The `labels` are of all the lists' features in turn, and by default count them.
+    """
+    labels = list(range(sum(map(len, salts))) if labels is None else labels)
     salt_tensors = [tf.constant(some, tf.int64) for some in salts]
     if using_twins():
-        return _dedupe_twin(lists, salt_tensors, repeats)
+        found = _dedupe_twin(lists, salt_tensors, repeats)
+        return found._replace(features=tf.gather(labels, found.features))
     values, offsets, _ = zip(*lists, strict=True)
-    deduped = Deduped(*kernels().zoo_dedupe(values, offsets, salt_tensors, repeats))
+    deduped = Deduped(*kernels().zoo_dedupe(values, offsets, salt_tensors, repeats, labels))
     for tensor in tf.nest.flatten(deduped):
         tensor.set_shape([None])
     return deduped

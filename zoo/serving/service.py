@@ -15,6 +15,7 @@ import prometheus_client as prometheus
 import tensorflow as tf
 
 from zoo.artifacts.export import NO_ITEM
+from zoo.artifacts.variables import OverwrittenError
 from zoo.core.errors import InputError, listed, unknown
 from zoo.core.files import place_of
 from zoo.core.runtime import compute_threads
@@ -238,6 +239,8 @@ def _as_refusal(error: Exception) -> Refusal:
         return error
     if isinstance(error, InputError):
         return Refusal(400, error)
+    if isinstance(error, OverwrittenError):
+        return Refusal(503, "this version's files are being written over")
     if isinstance(error, tf.errors.InvalidArgumentError | tf.errors.DataLossError):
         lines = [line for line in error.message.splitlines() if line.strip()]
         causes = [

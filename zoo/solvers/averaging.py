@@ -3,7 +3,10 @@
 The last few batches leave their noise in those, and so in every score. Their average has less.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+import tensorflow as tf
 
 from zoo.data.batch import Batch
 from zoo.embedding.table import Uses
@@ -31,9 +34,9 @@ class WeightAverage:
             is_common = counts >= max(_COMMON * len(batch.weights), 2)
             self.state[f"ids_{dim}"] = np.stack([keys, vocabularies])[:, is_common]
 
-    def add(self) -> None:
-        weights = self._model.trainable_weights
-        now = {f"dense_{number}": weight.numpy() for number, weight in enumerate(weights)}
+    def add(self, weights: Sequence[tf.Variable]) -> None:
+        """`weights` are the trainable ones, which Keras is slow to list."""
+        now = {f"dense_{number}": weight.value().numpy() for number, weight in enumerate(weights)}
         for dim, (keys, _) in self._ids().items():
             now[f"rows_{dim}"] = self._model.embedder.tables[dim].pull_state(keys).numpy()
         for name, value in now.items():

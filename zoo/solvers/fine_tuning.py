@@ -1,7 +1,7 @@
 """Gradient steps on a large Transformer: AdamW on a plan, small batches, and mixed precision."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 import tf_keras as keras
@@ -23,10 +23,10 @@ class FineTuning(GradientSolver):
         self,
         model: Network,
         new_weights: Callable[[], Sequence[tf.Variable]],
-        epochs: Mapping[int, int],
+        epochs: Callable[[int | None], int],
     ) -> None:
-        """`new_weights` gives those that stand beside a pretrained network. `epochs` are by the
-        number of samples that a set stays under; a larger one gets one."""
+        """`new_weights` gives those that stand beside a pretrained network. `epochs` gives the
+        default for a number of samples."""
         super().__init__(model)
         self._new_weights, self._epochs = new_weights, epochs
 
@@ -49,8 +49,7 @@ class FineTuning(GradientSolver):
         return 16 if (samples or math.inf) < 5000 else 32
 
     def default_epochs(self, samples: int | None) -> int:
-        size = samples or max(self._epochs, default=1) - 1
-        return max((count for bound, count in self._epochs.items() if size < bound), default=1)
+        return self._epochs(samples)
 
     def _note_data(self) -> None:
         """It neither forgets nor repeats."""

@@ -92,14 +92,14 @@ class GradientSolver(BatchSolver):
         steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
         may_average = self._is_usual and model.settings.is_adaptive and not self.upkeep
         stride = WeightAverage.stride(steps) if may_average else 0
-        numbers = itertools.count(model.steps + 1)
+        numbers, weights = itertools.count(model.steps + 1), model.trainable_weights
 
         def step_and_average(batch: Batch) -> StepResult:
             result = step(batch)
             if next(numbers) % stride == 0:
                 if not self._average.state:
                     self._average.choose_ids(batch)
-                self._average.add()
+                self._average.add(weights)
             return result
 
         return step_and_average if stride and model.trainable else step

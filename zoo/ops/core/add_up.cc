@@ -87,8 +87,7 @@ void AddUp::Backward(const float* of_sums, const float* of_squares, float* of_ta
   const std::vector<Reach> groups = Disjoint(reaches_);
   if (groups.empty()) std::fill_n(of_table, table_rows_ * dim_, 0.f);
   parallel(groups.size(), [&](size_t task) {
-    const int64_t begin = task ? groups[task].first : 0,
-                  end = task + 1 < groups.size() ? groups[task + 1].first : table_rows_;
+    const auto [begin, end] = RowsAround(groups, task, table_rows_);
     std::fill(of_table + begin * dim_, of_table + end * dim_, 0.f);
     WithVectors(dim_, [&](auto each) {
       for (int number : groups[task].features) {

@@ -35,24 +35,33 @@ float* Room(Buffer& buffer, int64_t size) {
 // Scores one sample's history at a time, in buffers that stay in the CPU's cache.
 class Attention::Worker {
  public:
-  explicit Worker(const Attention& unit)
+  Worker(const Attention& unit, float* kept)
       : unit(unit),
         in(unit.in_),
         widths(unit.widths_),
         depth(in.layers.size()),
         dim(widths[0]),
+        kept(kept),
         sums(depth),
         outputs(depth),
         first_kernel(in.product_kernel.size()) {}
 
-  // Fills `weights`, and the members below that describe the sample.
-  template <int kWide>
-  void Score(int64_t sample) {
+  // Points the members below at a sample. For PReLU its sums are kept, and else its outputs.
+  void MoveTo(int64_t sample) {
     const int32_t* offset = &unit.offsets_[unit.row_of_[sample]];
     length = offset[1] - offset[0];
     keys = in.keys.data() + offset[0] * dim;
     query = in.queries.data() + sample * dim;
-    if (length == 0) return;
+    const int64_t size = length * unit.kept_width_;
+    float* own = kept ? kept + unit.pair_starts_[sample] * unit.kept_width_ : Room(own_, size);
+    float* activated = unit.options_.prelu ? Room(activated_, size) : own;
+    for (int64_t l = 0, at = 0; l < depth; at += length * widths[++l]) {
+      sums[l] = own + at, outputs[l] = activated + at;
+    }
+  }
+
+  template <int kWide>
+  void RunLayers(int64_t sample) {
     // k Wk + (q * k) Wp = k (Wk + diag(q) Wp): one product serves both terms.
     for (int64_t d = 0; d < dim; ++d) {
       const int64_t row = d * widths[1];
@@ -65,40 +74,22 @@ class Attention::Worker {
       const int64_t units = widths[l + 1];
       const float* kernel = l ? in.layers[l].kernel.data() : first_kernel.data();
       const float* bias = in.layers[l].bias.data() + (l ? 0 : sample * units);
-      float* result = Room(unit.options_.prelu ? sums[l] : outputs[l], length * units);
-      Product{{Inputs(l), widths[l], 1}, kernel, result, length, widths[l], units, bias, 0}
+      Product{{Inputs(l), widths[l], 1}, kernel, sums[l], length, widths[l], units, bias, 0}
           .Run<kWide>();
-      Activate<kWide>(l, result, Room(outputs[l], length * units));
+      Activate<kWide>(l);
     }
-    weights.resize(length + kLanes, 0.f);
-    simd::Dots(Inputs(depth), length, in.head.data(), widths[depth], weights.data());
-    for (int64_t i = 0; i < length; ++i) weights[i] += unit.head_bias_;
-    if (unit.options_.softmax) Softmax();
   }
 
-  const float* Inputs(int layer) const { return layer ? outputs[layer - 1].data() : keys; }
-
-  const Attention& unit;
-  const AttentionTensors<const float>& in;
-  const std::vector<int64_t>& widths;
-  const int depth;
-  const int64_t dim;
-
-  int64_t length = 0;
-  const float *keys = nullptr, *query = nullptr;
-  std::vector<Buffer> sums, outputs;  // Of each layer, before and after its activation.
-  Buffer first_kernel, weights;
-
- private:
   template <int kWide>
-  void Activate(int layer, const float* from, float* to) const {
+  void Activate(int layer) const {
     const int64_t units = widths[layer + 1], size = length * units;
+    const float *from = sums[layer], *slopes = in.layers[layer].slopes.data();
+    float* to = outputs[layer];
     if (!unit.options_.prelu) {
       ForVectors<kWide>(
           size, [=](int64_t i, auto n) { At<n>(to + i) = simd::Sigmoid<n>(At<n>(from + i)); });
       return;
     }
-    const float* slopes = in.layers[layer].slopes.data();
     for (int64_t row = 0; row < size; row += units) {
       ForVectors<kWide>(units, [=](int64_t i, auto n) {
         const auto x = At<n>(from + row + i);
@@ -107,6 +98,28 @@ class Attention::Worker {
     }
   }
 
+  void Weigh() {
+    weights.resize(length + kLanes, 0.f);
+    simd::Dots(Inputs(depth), length, in.head.data(), widths[depth], weights.data());
+    for (int64_t i = 0; i < length; ++i) weights[i] += unit.head_bias_;
+    if (unit.options_.softmax) Softmax();
+  }
+
+  const float* Inputs(int layer) const { return layer ? outputs[layer - 1] : keys; }
+
+  const Attention& unit;
+  const AttentionTensors<const float>& in;
+  const std::vector<int64_t>& widths;
+  const int depth;
+  const int64_t dim;
+  float* const kept;
+
+  int64_t length = 0;
+  const float *keys = nullptr, *query = nullptr;
+  std::vector<float*> sums, outputs;  // Of each layer, before and after its activation.
+  Buffer first_kernel, weights;
+
+ private:
   void Softmax() {
     float* own = weights.data();
     const float largest = *std::max_element(own, own + length);
@@ -114,19 +127,32 @@ class Attention::Worker {
     const float total = std::accumulate(own, own + length, 0.f);
     for (int64_t i = 0; i < length; ++i) own[i] /= total;
   }
+
+  Buffer own_, activated_;
+};
+
+struct Attention::Transposes {
+  explicit Transposes(const Attention& unit)
+      : product(Transposed(unit.in_.product_kernel, unit.widths_[0])) {
+    for (const auto& layer : unit.in_.layers)
+      layers.push_back(Transposed(layer.kernel, unit.widths_[layers.size()]));
+  }
+
+  Buffer product;
+  std::vector<Buffer> layers;
 };
 
 // Writes its samples' and histories' gradients in place, and sums those of the unit's weights.
 class Attention::GradientWorker : Worker {
  public:
-  GradientWorker(const Attention& unit, const AttentionTensors<float>& gradients)
-      : Worker(unit),
+  GradientWorker(const Attention& unit, const float* kept, const Transposes& transposes,
+                 const AttentionTensors<float>& gradients)
+      : Worker(unit, const_cast<float*>(kept)),
         out_(gradients),
-        product_transposed_(Transposed(in.product_kernel, dim)),
+        transposed_(transposes),
         product_sum_(in.product_kernel.size(), 0.f),
         head_sum_(in.head.size(), 0.f) {
     for (int l = 0; l < depth; ++l) {
-      transposed_.push_back(Transposed(in.layers[l].kernel, widths[l]));
       kernel_sums_.emplace_back(in.layers[l].kernel.size(), 0.f);
       bias_sums_.emplace_back(widths[l + 1], 0.f);
       slope_sums_.emplace_back(widths[l + 1], 0.f);
@@ -135,17 +161,20 @@ class Attention::GradientWorker : Worker {
 
   template <int kWide>
   void Add(int64_t sample, const float* upstream) {
-    Score<kWide>(sample);
+    MoveTo(sample);
     if (length == 0) return;
+    kept ? Prefetch(sums[0], length * unit.kept_width_) : RunLayers<kWide>(sample);
+    for (int l = 0; l < depth && kept && unit.options_.prelu; ++l) Activate<kWide>(l);
+    Weigh();
     float* key_gradient = out_.keys.data() + (keys - in.keys.data());
     ThroughWeights<kWide>(upstream, key_gradient);
     for (int l = depth - 1; l > 0; --l) {
       const int64_t inputs = widths[l], units = widths[l + 1];
       ThroughActivation<kWide>(l, bias_sums_[l].data());
       float *sum = kernel_sums_[l].data(), *below = Room(below_, length * inputs);
-      Product{{Inputs(l), 1, inputs}, flow_.data(), sum, inputs, length, units, sum, units}
+      Product{{flow_.data(), 1, units}, Inputs(l), sum, units, length, inputs, sum, inputs}
           .Run<kWide>();
-      Product{{flow_.data(), units, 1}, transposed_[l].data(), below, length, units, inputs}
+      Product{{flow_.data(), units, 1}, transposed_.layers[l].data(), below, length, units, inputs}
           .Run<kWide>();
       std::swap(flow_, below_);
     }
@@ -153,14 +182,28 @@ class Attention::GradientWorker : Worker {
     ThroughFirstKernel<kWide>(out_.queries.data() + sample * dim, key_gradient);
   }
 
-  float Commit() const {
-    const auto add = [](Span<float> to, const Buffer& from) {
-      AddScaled(to.data(), from.data(), 1, from.size());
+  template <int kWide>
+  void Absorb(const GradientWorker& other) {
+    const auto add = [](Buffer& to, const Buffer& from) {
+      AddScaled<kWide>(to.data(), from.data(), 1, from.size());
     };
-    add(out_.product_kernel, product_sum_), add(out_.head, head_sum_);
+    add(product_sum_, other.product_sum_), add(head_sum_, other.head_sum_);
     for (int l = 0; l < depth; ++l) {
-      add(out_.layers[l].kernel, kernel_sums_[l]), add(out_.layers[l].slopes, slope_sums_[l]);
-      if (l) add(out_.layers[l].bias, bias_sums_[l]);
+      add(kernel_sums_[l], other.kernel_sums_[l]), add(bias_sums_[l], other.bias_sums_[l]);
+      add(slope_sums_[l], other.slope_sums_[l]);
+    }
+    head_bias_sum_ += other.head_bias_sum_;
+  }
+
+  float Commit() const {
+    const auto copy = [](const Buffer& from, Span<float> to) {
+      std::copy(from.begin(), from.end(), to.begin());
+    };
+    copy(product_sum_, out_.product_kernel), copy(head_sum_, out_.head);
+    for (int l = 0; l < depth; ++l) {
+      copy(l ? Transposed(kernel_sums_[l], widths[l + 1]) : kernel_sums_[l], out_.layers[l].kernel);
+      copy(slope_sums_[l], out_.layers[l].slopes);
+      if (l) copy(bias_sums_[l], out_.layers[l].bias);
     }
     return head_bias_sum_;
   }
@@ -196,13 +239,13 @@ class Attention::GradientWorker : Worker {
   void ThroughActivation(int layer, float* bias_sum) {
     const int64_t units = widths[layer + 1], size = length * units;
     const bool prelu = unit.options_.prelu;
-    const float* kept = (prelu ? sums : outputs)[layer].data();
+    const float* values = sums[layer];
     float* flow = flow_.data();
     ForVectors<kWide>(units, [&](int64_t j, auto n) {
       const auto slope = At<n>(&in.layers[layer].slopes[j]);
       typename simd::Of<n>::Floats of_bias = {}, of_slope = {};
       for (int64_t i = j; i < size; i += units) {
-        const auto x = At<n>(kept + i), gradient = At<n>(flow + i);
+        const auto x = At<n>(values + i), gradient = At<n>(flow + i);
         if (prelu) of_slope += x > 0 ? 0 : x * gradient;
         of_bias += At<n>(flow + i) =
             prelu ? (x > 0 ? gradient : gradient * slope) : gradient * x * (1 - x);
@@ -223,7 +266,7 @@ class Attention::GradientWorker : Worker {
       AddScaled<kWide>(&product_sum_[d * units], matrix + d * units, query[d], units);
     }
     for (int64_t row = 0; row < units * dim; row += dim) {
-      const float *of_key = &transposed_[0][row], *of_product = &product_transposed_[row];
+      const float *of_key = &transposed_.layers[0][row], *of_product = &transposed_.product[row];
       ForVectors<kWide>(dim, [=, q = query](int64_t d, auto n) {
         At<n>(matrix + row + d) = At<n>(of_key + d) + At<n>(q + d) * At<n>(of_product + d);
       });
@@ -233,8 +276,9 @@ class Attention::GradientWorker : Worker {
   }
 
   const AttentionTensors<float>& out_;
-  Buffer product_transposed_, product_sum_, head_sum_;
-  std::vector<Buffer> transposed_, kernel_sums_, bias_sums_, slope_sums_;
+  const Transposes& transposed_;
+  Buffer product_sum_, head_sum_;
+  std::vector<Buffer> kernel_sums_, bias_sums_, slope_sums_;  // Later kernels' are transposed.
   float head_bias_sum_ = 0;
   Buffer flow_, below_;  // The gradient at the current layer, and room for the next one's.
 };
@@ -253,7 +297,7 @@ Attention::Attention(AttentionTensors<const float> inputs, int64_t dim, const Li
   for (const auto& layer : in_.layers) {
     const int64_t units = layer.slopes.size(), biases = widths_.size() == 1 ? row_of.size() : 1;
     fits &= layer.kernel.size() == widths_.back() * units && layer.bias.size() == biases * units;
-    widths_.push_back(units);
+    widths_.push_back(units), kept_width_ += units;
   }
   for (int64_t width : widths_) fits &= width > 0 && width % kLanes == 0;
   Require(fits && in_.head.size() == widths_.back(), "the attention's tensors do not fit together");
@@ -282,14 +326,16 @@ std::vector<std::vector<int32_t>> Attention::Tasks(bool whole_rows) const {
   return tasks;
 }
 
-void Attention::Forward(float* pooled, float* weights, const ParallelFor& parallel) const {
+void Attention::Forward(float* pooled, float* weights, float* kept,
+                        const ParallelFor& parallel) const {
   const auto tasks = Tasks(false);
   const int64_t dim = widths_[0];
   parallel(tasks.size(), [&](int64_t task) {
-    Worker worker(*this);
+    Worker worker(*this, kept);
     simd::Widest([&](auto lanes) {
       for (int32_t sample : tasks[task]) {
-        worker.Score<lanes>(sample);
+        worker.MoveTo(sample);
+        if (worker.length) worker.RunLayers<lanes>(sample), worker.Weigh();
         std::fill_n(pooled + sample * dim, dim, 0.f);
         for (int64_t i = 0; i < worker.length; ++i) {
           AddScaled<lanes>(pooled + sample * dim, worker.keys + i * dim, worker.weights[i], dim);
@@ -300,23 +346,25 @@ void Attention::Forward(float* pooled, float* weights, const ParallelFor& parall
   });
 }
 
-float Attention::Backward(const float* pooled_gradient, const AttentionTensors<float>& gradients,
+float Attention::Backward(const float* kept, const float* pooled_gradient,
+                          const AttentionTensors<float>& gradients,
                           const ParallelFor& parallel) const {
-  const auto clear = [](auto... spans) { (std::fill(spans.begin(), spans.end(), 0.f), ...); };
-  clear(gradients.queries, gradients.keys, gradients.product_kernel, gradients.head);
-  for (const auto& layer : gradients.layers) clear(layer.kernel, layer.bias, layer.slopes);
+  for (const Span<float> one : {gradients.queries, gradients.keys, gradients.layers[0].bias})
+    std::fill(one.begin(), one.end(), 0.f);
   const auto tasks = Tasks(true);
+  const Transposes transposes(*this);
   std::vector<std::unique_ptr<GradientWorker>> workers(tasks.size());
   parallel(tasks.size(), [&](int64_t task) {
-    workers[task] = std::make_unique<GradientWorker>(*this, gradients);
+    workers[task] = std::make_unique<GradientWorker>(*this, kept, transposes, gradients);
     simd::Widest([&](auto lanes) {
       for (int32_t sample : tasks[task])
         workers[task]->Add<lanes>(sample, pooled_gradient + sample * widths_[0]);
     });
   });
-  float head_bias = 0;
-  for (const auto& worker : workers) head_bias += worker->Commit();
-  return head_bias;
+  simd::Widest([&](auto lanes) {
+    for (size_t i = 1; i < workers.size(); ++i) workers[0]->Absorb<lanes>(*workers[i]);
+  });
+  return workers[0]->Commit();
 }
 
 }  // namespace zoo

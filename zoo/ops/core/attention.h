@@ -36,22 +36,27 @@ class Attention {
   // Of a sample and an item in its history.
   int64_t pairs() const { return pair_starts_.back(); }
 
-  // `pooled` is [samples, dim], and `weights` [pairs].
-  void Forward(float* pooled, float* weights, const ParallelFor& parallel) const;
-  // Works the activations out again, so that none is kept for a whole batch. Returns the gradient
-  // of the head's bias. The sums do not depend on the number of threads.
-  float Backward(const float* pooled_gradient, const AttentionTensors<float>& gradients,
-                 const ParallelFor& parallel) const;
+  // Floats that Forward can keep for Backward: every layer's activations.
+  int64_t kept_size() const { return pairs() * kept_width_; }
+
+  // `pooled` is [samples, dim], and `weights` [pairs]. `kept` may be null.
+  void Forward(float* pooled, float* weights, float* kept, const ParallelFor& parallel) const;
+  // Without `kept`, it works the activations out again. Returns the gradient of the head's bias.
+  // The sums do not depend on the number of threads.
+  float Backward(const float* kept, const float* pooled_gradient,
+                 const AttentionTensors<float>& gradients, const ParallelFor& parallel) const;
 
  private:
   class Worker;
   class GradientWorker;
+  struct Transposes;
 
   // Samples in lists of about equal work. With `whole_rows`, no two lists share a history.
   std::vector<std::vector<int32_t>> Tasks(bool whole_rows) const;
 
   AttentionTensors<const float> in_;
   std::vector<int64_t> widths_;  // The keys', then each layer's.
+  int64_t kept_width_ = 0;       // For each pair.
   Span<const int32_t> offsets_, row_of_;
   float head_bias_;
   Options options_;

@@ -61,13 +61,17 @@ TEST(Attention, GradientsEqualDifferences) {
     return Attention(Views<const float>(inputs), 8, Lists(offsets, 1, 3, 9), row_of, 0.1f,
                      {false, false});
   };
+  Buffer kept(unit().kept_size());
   const auto loss = [&] {
     Buffer pooled(32), weights(unit().pairs());
-    unit().Forward(pooled.data(), weights.data(), SerialFor);
+    unit().Forward(pooled.data(), weights.data(), kept.data(), SerialFor);
     return std::inner_product(pooled.begin(), pooled.end(), upstream.begin(), 0.0);
   };
-  std::vector<Buffer> gradients = inputs;
-  unit().Backward(upstream.data(), Views<float>(gradients), SerialFor);
+  std::vector<Buffer> gradients = inputs, without_keeping = inputs;
+  loss();
+  unit().Backward(kept.data(), upstream.data(), Views<float>(gradients), SerialFor);
+  unit().Backward(nullptr, upstream.data(), Views<float>(without_keeping), SerialFor);
+  EXPECT_EQ(gradients, without_keeping);
   for (size_t tensor = 0; tensor < inputs.size(); ++tensor) {
     for (size_t i = 0; i < inputs[tensor].size(); i += 3) {
       const float value = inputs[tensor][i], step = 0.02f;

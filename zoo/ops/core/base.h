@@ -77,6 +77,12 @@ inline void AddFloats(const float* __restrict from, int count, float* __restrict
   count == 16 ? add(16) : add(count);
 }
 
+inline void Prefetch(const float* start, int64_t count) {
+  constexpr int kFloatsPerLine = 16;
+  for (int64_t i = 0; i < count; i += kFloatsPerLine) __builtin_prefetch(start + i);
+  __builtin_prefetch(start + count - 1);
+}
+
 // The splitmix64 finaliser: a bijection that spreads neighbouring integers far apart.
 inline uint64_t Mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
@@ -97,13 +103,15 @@ __attribute__((target("avx2,fma"), flatten)) void RunWithAvx2(const Loop& loop) 
 }
 
 inline bool UseAvx512() {
-  static const bool use =
-      UseAvx2() && __builtin_cpu_supports("avx512f") && std::getenv("ZOO_NO_AVX512") == nullptr;
+  static const bool use = UseAvx2() && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512vl") &&
+                          std::getenv("ZOO_NO_AVX512") == nullptr;
   return use;
 }
 
 template <class Loop>
-__attribute__((target("avx512f,avx2,fma"), flatten)) void RunWithAvx512(const Loop& loop) {
+__attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma"), flatten)) void RunWithAvx512(
+    const Loop& loop) {
   loop();
 }
 #endif

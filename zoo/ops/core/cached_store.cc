@@ -10,8 +10,9 @@ int64_t CachedStore::CapacityFor(int64_t wanted) const {
   return std::max({kCacheBytes / bytes, kFewestRows, std::min(wanted, kMostCacheBytes / bytes)});
 }
 
-Span<char> CachedStore::Reserve(int64_t rows) {
-  capacity_ = CapacityFor(rows + rows / 4);
+Span<char> CachedStore::Reserve(int64_t rows, int64_t most_bytes) {
+  const int64_t wanted = rows + rows / 4, bytes = rows * cache_.stride() * sizeof(float);
+  capacity_ = std::max(CapacityFor(wanted), bytes <= most_bytes ? wanted : 0);
   written_ = KeyFilter(rows);
   return cache_.Reserve(std::min(rows, capacity_));
 }
@@ -46,10 +47,10 @@ void CachedStore::Read(const std::vector<float*>& rows) {
   std::vector<int64_t> keys;
   std::vector<float*> written;
   for (size_t i = 0; i < rows.size(); ++i) {
-    written_.Prefetch(FlatStore::KeyOf(rows[std::min(i + 16, rows.size() - 1)]));
+    if (!is_whole_) written_.Prefetch(FlatStore::KeyOf(rows[std::min(i + 16, rows.size() - 1)]));
     const int64_t key = FlatStore::KeyOf(rows[i]);
     UseOf(rows[i]).absent = true;
-    if (written_.MayHold(key)) keys.push_back(key), written.push_back(rows[i]);
+    if (!is_whole_ && written_.MayHold(key)) keys.push_back(key), written.push_back(rows[i]);
   }
   if (keys.empty()) return;
   for (float* row : written) UseOf(row) = {};  // In case reading fails.
@@ -59,6 +60,7 @@ void CachedStore::Read(const std::vector<float*>& rows) {
 
 // Keeps the rows that were found again, the longest-standing first, in at most half of the cache.
 void CachedStore::Evict() {
+  is_whole_ = false;
   int64_t room = capacity_ / 2;
   WriteBack([&](Use& use) { return !(use.again = use.again && room-- > 0); });
   cache_.KeepOnly([&](float* row) { return std::exchange(UseOf(row).again, false); });
@@ -114,7 +116,7 @@ void CachedStore::Clear() {
   table_->Clear();
   written_ = KeyFilter();
   cache_.Clear();
-  stored_ = unwritten_ = 0;
+  stored_ = unwritten_ = 0, is_whole_ = true;
 }
 
 }  // namespace zoo

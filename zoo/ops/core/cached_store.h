@@ -28,7 +28,6 @@ class CachedStore : public Store {
  public:
   static constexpr int64_t kCacheBytes = 2 << 20, kFewestRows = 2048;
   // From there the cache grows with the table, up to a quarter of its rows or this size.
-  // If it is told how many rows will come, it starts with room for them, up to that size too.
   static constexpr int64_t kShareOfTable = 4, kMostCacheBytes = 16 << 20;
 
   CachedStore(std::unique_ptr<HashTable> table, int words);
@@ -39,8 +38,16 @@ class CachedStore : public Store {
   void Clear() override;
   int64_t size() const override { return stored_ + unwritten_; }
 
-  // The memory that the cache will take while the table grows to so many rows.
-  Span<char> Reserve(int64_t rows);
+  // Makes room for so many rows: for all if they fit in `most_bytes`, and else up to the usual
+  // size. Returns the memory that the cache will take.
+  Span<char> Reserve(int64_t rows, int64_t most_bytes);
+
+  // The cache, if it holds every row and has room for more; else null. Whoever opens rows in it
+  // must call NoteChange for each, and before that NoteNew for a blank one.
+  FlatStore* Whole() { return is_whole_ && cache_.size() < capacity_ ? &cache_ : nullptr; }
+  void NoteNew(float* row) { UseOf(row) = {true, true}, ++unwritten_; }
+  void NoteChange(float* row) const { UseOf(row).changed = true; }
+
   // The hash table, brought up to date.
   HashTable& Flushed();
   // Takes all of its keys, to rid the filter of the erased ones once those are many.
@@ -72,6 +79,7 @@ class CachedStore : public Store {
   FlatStore cache_;
   int64_t stored_ = 0;  // Asking the hash table is slow.
   int64_t unwritten_ = 0, erased_ = 0;
+  bool is_whole_ = true;  // Until the first eviction.
 };
 
 }  // namespace zoo

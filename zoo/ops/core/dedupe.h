@@ -11,39 +11,42 @@ namespace zoo {
 // Each salt's keys are found by themselves: on any thread, and in an index that fits its cache.
 class Deduper {
  public:
-  // Adds the ids of one sample table. A key is id ^ salts[feature]. `repeats` says how many samples
-  // use each row. Run writes to `index` where each id's key stands.
-  void Add(const Lists& lists, const int64_t* ids, const int64_t* salts, const int32_t* repeats,
-           int32_t* index);
-  void Run(const ParallelFor& parallel);
-
   // By salt, and within a salt, in order of first appearance.
-  std::vector<int64_t> keys;
-  // How often each key occurs among the samples.
-  std::vector<int32_t> counts;
-  // The feature in which each key first appeared, counting on through all calls of Add.
-  std::vector<int32_t> features;
+  struct Distinct {
+    int64_t* keys;
+    int32_t* counts;  // How often each key occurs among the samples.
+    int32_t* labels;  // That of the feature in which it first appeared.
+  };
+
+  // Adds the ids of one sample table. A key is id ^ salts[feature]. `repeats` says how many samples
+  // use each row. `index` gets where each id's key stands.
+  void Add(const Lists& lists, const int64_t* ids, const int64_t* salts, const int32_t* labels,
+           const int32_t* repeats, int32_t* index);
+  // Returns how many keys there are to Write.
+  int64_t Find(const ParallelFor& parallel);
+  void Write(const Distinct& to, const ParallelFor& parallel) const;
 
  private:
   struct Feature {
-    int32_t number;
+    int32_t label;
     int64_t rows;
     const int32_t *offsets, *repeats;
     const int64_t* ids;
     int32_t* index;
+    int32_t keys_so_far = 0;
   };
   struct Vocabulary {
     void Find();
+    void Write(const Distinct& to) const;
 
     int64_t salt;
     std::vector<Feature> members;
-    std::vector<int64_t> keys;
-    std::vector<int32_t> counts, features;
+    KeyIndex found;
+    int64_t first = 0;  // Its keys' place among all.
   };
 
   KeyIndex salts_;
   std::vector<Vocabulary> vocabularies_;
-  int32_t added_ = 0;
 };
 
 }  // namespace zoo

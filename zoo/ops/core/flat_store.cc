@@ -3,7 +3,7 @@
 namespace zoo {
 
 void FlatStore::Find(Span<const int64_t> keys, const float** rows) {
-  recent_.resize(keys.size());
+  recent_.resize(keys.size()), recent_keys_.assign(keys.begin(), keys.end());
   const auto self = [this](int64_t) { return this; };
   Look<false>(keys, self,
               [&](int64_t i, auto&, uint32_t number) { rows[i] = Row(recent_[i] = number); });
@@ -11,13 +11,16 @@ void FlatStore::Find(Span<const int64_t> keys, const float** rows) {
 
 void FlatStore::Open(Span<const int64_t> keys, float** rows) {
   MakeRoom(keys.size());
-  if (int64_t(recent_.size()) != keys.size()) recent_.assign(keys.size(), FlatIndex::kNone);
+  if (recent_.size() != recent_keys_.size() ||
+      !std::equal(keys.begin(), keys.end(), recent_keys_.begin(), recent_keys_.end())) {
+    recent_.assign(keys.size(), FlatIndex::kNone), recent_keys_.assign(keys.begin(), keys.end());
+  }
   std::vector<int64_t> others(keys.size());
   std::vector<int32_t> places(keys.size());
   int64_t count = 0;
   for (int64_t i = 0; i < keys.size(); ++i) {
     others[count] = keys[i], places[count] = i, rows[i] = Row(recent_[i]);
-    count += (recent_[i] == FlatIndex::kNone) | (KeyOf(rows[i]) != keys[i]);
+    count += recent_[i] == FlatIndex::kNone;
   }
   const auto self = [this](int64_t) { return this; };
   Look<true>({others.data(), count}, self, [&](int64_t i, auto&, uint32_t number) {

@@ -89,7 +89,9 @@ class FlatStore final : public Store {
   FlatIndex index_;
   int64_t used_ = 0;
   std::vector<uint32_t> free_;
-  std::vector<uint32_t> recent_;  // What the last call found. A push follows a pull of its keys.
+  // What the last call found, and for which keys. A push follows a pull of its keys.
+  std::vector<uint32_t> recent_;
+  std::vector<int64_t> recent_keys_;
 };
 
 template <class Keeps>

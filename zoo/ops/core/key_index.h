@@ -29,9 +29,40 @@ class KeyIndex {
     return number;
   }
 
+  // Intern for ids[i] ^ salt. Whether a key is new is a coin toss, so it costs no branch here.
+  void InternAll(Span<const int64_t> ids, int64_t salt, int32_t* numbers) {
+    constexpr int64_t kAtOnce = 256;
+    for (int64_t start = 0; start < ids.size(); start += kAtOnce) {
+      const int64_t count = std::min(kAtOnce, ids.size() - start), *own = &ids[start];
+      while ((keys_.size() + count) * 3 > slots_.size()) Grow();
+      uint32_t homes[kAtOnce];
+      const int shift = 64 - bits_;
+      for (int64_t i = 0; i < count; ++i) homes[i] = Mix(own[i] ^ salt) >> shift;
+      int32_t *slots = slots_.data(), next = size();
+      for (int64_t i = 0; i < count && bits_ > 15; ++i) __builtin_prefetch(slots + homes[i]);
+      keys_.resize(next + count);
+      int64_t* keys = keys_.data();
+      const size_t mask = slots_.size() - 1;
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t key = keys[next] = own[i] ^ salt;
+        size_t slot = homes[i];
+        // kAbsent is the greatest without a sign, so an empty slot leads to the key just written.
+        const auto number_at = [&] { return std::min<uint32_t>(slots[slot], next); };
+        while (keys[number_at()] != key) slot = (slot + 1) & mask;
+        const int32_t number = number_at();
+        numbers[start + i] = slots[slot] = number;
+        next += number == next;
+      }
+      keys_.resize(next);
+    }
+  }
+
   int32_t Find(int64_t key) { return SlotOf(key); }
 
   void Prefetch(int64_t key) const { __builtin_prefetch(&slots_[Home(key)]); }
+
+  // Then only `keys` and `size` are of use. The next index can take the memory while it is cached.
+  void DropSlots() { std::vector<int32_t>().swap(slots_); }
 
   void Clear() {
     keys_.clear();

@@ -30,12 +30,15 @@ TEST(Lists, TakesRows) {
 TEST(Deduper, KeepsVocabulariesApart) {
   Deduper deduper;
   const int64_t salts[] = {0, 16};
-  const int32_t repeats[] = {2, 1};
-  std::vector<int32_t> index(4);
-  deduper.Add(Lists(kOffsets, 2, 2, 4), kIds.data(), salts, repeats, index.data());
-  deduper.Run(SerialFor);
-  EXPECT_THAT(deduper.keys, ElementsAre(7, 9, 23, 17));
-  EXPECT_THAT(deduper.counts, ElementsAre(2, 1, 2, 2));
+  const int32_t labels[] = {5, 3}, repeats[] = {2, 1};
+  std::vector<int32_t> index(4), counts(4), found(4);
+  std::vector<int64_t> keys(4);
+  deduper.Add(Lists(kOffsets, 2, 2, 4), kIds.data(), salts, labels, repeats, index.data());
+  ASSERT_EQ(deduper.Find(SerialFor), 4);
+  deduper.Write({keys.data(), counts.data(), found.data()}, SerialFor);
+  EXPECT_THAT(keys, ElementsAre(7, 9, 23, 17));
+  EXPECT_THAT(counts, ElementsAre(2, 1, 2, 2));
+  EXPECT_THAT(found, ElementsAre(5, 5, 3, 3));
 }
 
 TEST(DistinctRows, SharesOnlyEqualRows) {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "zoo/ops/core/flat_store.h"
+#include "zoo/ops/core/cached_store.h"
 #include "zoo/ops/core/shares.h"
 
 namespace zoo {
@@ -59,14 +59,21 @@ class ByPartition : public OpenRows {
   std::vector<float> spare_;
 };
 
-// The flat store: the keys are taken as they come, and a row is updated while it is in the cache.
-// The prefetcher pays for the other cache miss, in the index. It touches no row, as handing rows
-// from one core to another costs as much as finding them, and nothing ever waits for it.
+// Flat stores, or caches that hold all their rows. The keys are taken as they come, and a row is
+// updated while it is in the cache. The prefetcher pays for the other cache miss, in the index. It
+// touches no row, as handing rows from one core to another costs as much as finding them, and
+// nothing ever waits for it.
 class Flat : public OpenRows {
  public:
+  static FlatStore* FlatOf(Store* store) {
+    auto* cached = dynamic_cast<CachedStore*>(store);
+    return cached ? cached->Whole() : dynamic_cast<FlatStore*>(store);
+  }
+
   Flat(Table::Locked table, int64_t terms, int64_t step) : table_(std::move(table)), step_(step) {
     for (Store* some : table_.stores) {
-      FlatStore& store = *stores_.emplace_back(static_cast<FlatStore*>(some));
+      FlatStore& store = *stores_.emplace_back(FlatOf(some));
+      if (&store != some) cached_.push_back(static_cast<CachedStore*>(some));
       store.MakeRoom(terms);
       if (terms < kWorthPrefetching) continue;
       views_.emplace_back(store.index(), terms);
@@ -78,7 +85,9 @@ class Flat : public OpenRows {
   int64_t stretch() const override { return 1000; }
 
   void Open(const Terms& terms, std::vector<float*>& states) override {
+    const CachedStore* any_cached = cached_.empty() ? nullptr : cached_[0];
     const auto use = [&](int64_t term, float* row) {
+      if (any_cached) any_cached->NoteChange(row);
       CountUse(row, terms.vocabularies[term], 1, step_);
       states[term] = row + kHeaderWords;
     };
@@ -96,7 +105,9 @@ class Flat : public OpenRows {
     }
     const auto store_of = [&](int64_t key) { return stores_[PartitionOf(key, stores_.size())]; };
     FlatStore::Look<true>(keys_, store_of, [&](int64_t i, const FlatStore& store, uint32_t number) {
-      use(places_[i], store.Row(number));
+      float* row = store.Row(number);
+      if (any_cached && IsBlank(row)) cached_[PartitionOf(keys_[i], cached_.size())]->NoteNew(row);
+      use(places_[i], row);
     });
   }
 
@@ -129,12 +140,13 @@ class Flat : public OpenRows {
   const Table::Locked table_;
   const int64_t step_;
   std::vector<FlatStore*> stores_;
+  std::vector<CachedStore*> cached_;    // Whose caches those are, if any.
   std::vector<int64_t> keys_, places_;  // Of the terms that the prefetcher has not found.
   // The prefetcher's own, apart from what Open writes to.
   alignas(64) std::deque<FlatIndex::View> views_;
   std::vector<float*> blanks_;
   std::vector<Span<char>> next_pages_;
-  const int64_t stride_ = static_cast<FlatStore*>(table_.stores[0])->stride();
+  const int64_t stride_ = FlatOf(table_.stores[0])->stride();
 };
 
 }  // namespace
@@ -142,7 +154,7 @@ class Flat : public OpenRows {
 std::unique_ptr<OpenRows> OpenRows::Of(Table& table, int64_t terms, int64_t step,
                                        const ParallelFor& parallel) {
   Table::Locked locked = table.Lock();
-  if (!table.admission() && dynamic_cast<FlatStore*>(locked.stores[0])) {
+  if (!table.admission() && std::all_of(locked.stores.begin(), locked.stores.end(), Flat::FlatOf)) {
     return std::make_unique<Flat>(std::move(locked), terms, step);
   }
   return std::make_unique<ByPartition>(std::move(locked), table.admission(),

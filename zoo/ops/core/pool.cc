@@ -112,9 +112,11 @@ void Pooler::Forward(const float* table, float* pooled, const ParallelFor& paral
 void Pooler::Backward(const float* pooled_gradient, float* table_gradient,
                       const ParallelFor& parallel) const {
   constexpr int64_t kLookAhead = 12;  // A feature's gradients lie a whole output row apart.
-  std::fill_n(table_gradient, table_rows_ * dim_, 0.f);
   const std::vector<Reach> groups = Disjoint(reaches_);
-  parallel(groups.size(), [&](int64_t group) {
+  if (groups.empty()) std::fill_n(table_gradient, table_rows_ * dim_, 0.f);
+  parallel(groups.size(), [&](size_t group) {
+    const auto [begin, end] = RowsAround(groups, group, table_rows_);
+    std::fill(table_gradient + begin * dim_, table_gradient + end * dim_, 0.f);
     WithDim(dim_, [&](auto dim) {
       for (int feature : groups[group].features) {
         for (int64_t row = 0; row < lists_.rows; ++row) {

@@ -28,4 +28,11 @@ inline std::vector<Reach> Disjoint(std::vector<Reach> reaches) {
   return merged;
 }
 
+// One group's rows, and the unused ones up to the next group's. So each row belongs to one.
+inline std::pair<int64_t, int64_t> RowsAround(const std::vector<Reach>& groups, size_t group,
+                                              int64_t rows) {
+  return {group ? groups[group].first : 0,
+          group + 1 < groups.size() ? groups[group + 1].first : rows};
+}
+
 }  // namespace zoo

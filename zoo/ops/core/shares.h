@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "zoo/ops/core/base.h"
+#include "zoo/ops/core/simd.h"
 
 namespace zoo {
 
@@ -20,9 +20,10 @@ struct Shares {
       : starts(partitions + 1), positions(given.size()), keys(given.size()) {
     Require(given.size() <= std::numeric_limits<int32_t>::max(), "too many keys at once");
     std::vector<uint32_t> homes(given.size());
-    for (int64_t i = 0; i < given.size(); ++i) {
-      ++starts[(homes[i] = PartitionOf(given[i], partitions)) + 1];
-    }
+    simd::Widest([given, partitions, to = homes.data()](auto) {
+      for (int64_t i = 0; i < given.size(); ++i) to[i] = PartitionOf(given[i], partitions);
+    });
+    for (uint32_t home : homes) ++starts[home + 1];
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::vector<int32_t> next = starts;
     for (int64_t i = 0; i < given.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "zoo/ops/core/shares.h"
+#include "zoo/ops/core/simd.h"
 
 namespace zoo {
 namespace {
@@ -13,12 +14,6 @@ constexpr int kMaxWidth = 1 << 16;
 constexpr int64_t kLookAhead = 8;
 constexpr int64_t kKeysAtOnce = 2048;  // Their rows stay in the CPU's cache.
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-
-inline void Prefetch(const float* start, int count) {
-  constexpr int kFloatsPerLine = 16;
-  for (int i = 0; i < count; i += kFloatsPerLine) __builtin_prefetch(start + i);
-  __builtin_prefetch(start + count - 1);
-}
 
 }  // namespace
 
@@ -36,7 +31,7 @@ RowLayout::RowLayout(std::vector<RowPart> parts, uint64_t seed, std::vector<int>
 void RowLayout::Initialize(int64_t key, int part, float* weights) const {
   const uint64_t stream = Mix(key ^ seed_) + uint64_t(part) * kMaxWidth * kGoldenRatio;
   const float scale = parts_[part].init_scale * 0x1p-31f;
-  for (int i = 0; i < parts_[part].width; ++i) {
+  for (int i = 0, width = parts_[part].width; i < width; ++i) {
     weights[i] = scale * static_cast<int32_t>(Mix(stream + i * kGoldenRatio));
   }
 }
@@ -72,14 +67,14 @@ void Table::Pull(Span<const int64_t> keys, bool training, const std::vector<floa
   ForEachShare(keys, parallel, [&](int, Store& store, auto share, const int32_t* positions) {
     std::vector<const float*> rows(share.size());
     store.Find(share, rows.data());
-    Vectorized([&] {
-      for (size_t part = 0; part < parts.size(); ++part) {
-        const int64_t width = layout_.parts()[part].width, step = stride ? stride : width;
-        for (int64_t i = 0; i < share.size(); ++i) {
-          if (i + kLookAhead < share.size()) {
-            Prefetch(rows[i + kLookAhead], layout_.start(part) + width);
-            Prefetch(parts[part] + positions[i + kLookAhead] * step, width);
-          }
+    simd::Widest([&](auto) {
+      const int64_t size = share.size(), last = parts.size() - 1;
+      for (int64_t i = 0; i < size; ++i) {
+        const int64_t ahead = std::min(i + kLookAhead, size - 1);
+        for (int64_t part = 0; part <= last; ++part) {
+          const int64_t width = layout_.parts()[part].width, step = stride ? stride : width;
+          Prefetch(rows[ahead] + layout_.start(part), width);
+          Prefetch(parts[part] + positions[ahead] * step, width);
           float* weights = parts[part] + positions[i] * step;
           if (training && IsBlank(rows[i])) {
             layout_.Initialize(share[i], part, weights);
@@ -95,6 +90,9 @@ void Table::Pull(Span<const int64_t> keys, bool training, const std::vector<floa
 double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
   Require(gradients.step > 0, "steps count from 1, not from ", gradients.step);
   std::vector<double> moved(partitions());
+  std::vector<float> rates;
+  for (const RowPart& part : layout_.parts())
+    rates.push_back(part.optimizer.RateAt(gradients.learning_rates[rates.size()], gradients.step));
   const auto push = [&](int partition, Store& store, auto share, const int32_t* positions) {
     Selection admitted;
     if (admission_) {
@@ -104,35 +102,32 @@ double Table::Push(const Gradients& gradients, const ParallelFor& parallel) {
     }
     std::vector<float*> rows(share.size());
     store.Open(share, rows.data());
-    Vectorized([&] {
+    simd::Widest([&](auto) {
       float distance = 0;
-      for (size_t index = 0; index < gradients.parts.size(); ++index) {
-        const RowPart part = layout_.parts()[index];
-        const float rate = part.optimizer.RateAt(gradients.learning_rates[index], gradients.step);
-        const auto gradient_of = [&](int64_t i) {
-          return gradients.parts[index] + int64_t{positions[i]} * part.width;
-        };
-        for (int64_t i = 0; i < share.size(); ++i) {
-          if (i + kLookAhead < share.size()) {
-            Prefetch(gradient_of(i + kLookAhead), part.width);
-            if (index == 0) Prefetch(rows[i + kLookAhead], layout_.words());
-          }
+      for (int64_t i = 0, size = share.size(); i < size; ++i) {
+        const int64_t at = positions[i], ahead = std::min(i + kLookAhead, size - 1);
+        const int32_t vocabulary = gradients.vocabularies[at], uses = gradients.counts[at];
+        const float count = HeaderOf(rows[i]).count + std::max<float>(uses, 1);
+        const bool is_new = IsBlank(rows[i]);
+        Prefetch(rows[ahead], layout_.words());
+        for (size_t index = 0; index < rates.size(); ++index) {
+          const RowPart& part = layout_.parts()[index];
+          const float* of_part = gradients.parts[index];
+          Prefetch(of_part + int64_t{positions[ahead]} * part.width, part.width);
           float* weights = rows[i] + layout_.start(index);
-          if (IsBlank(rows[i])) layout_.Initialize(share[i], index, weights);
-          if (layout_.IsFrozen(gradients.vocabularies[positions[i]], index)) continue;
+          if (is_new) layout_.Initialize(share[i], index, weights);
+          if (layout_.IsFrozen(vocabulary, index)) continue;
           const float before = weights[0];
-          const float count =
-              HeaderOf(rows[i]).count + std::max<float>(gradients.counts[positions[i]], 1);
-          part.optimizer.Apply(weights, gradient_of(i), part.width, rate, count);
+          const auto apply = [&](int width) {
+            part.optimizer.Apply(weights, of_part + at * width, width, rates[index], count);
+          };
+          part.width == 16 ? apply(16) : part.width == 1 ? apply(1) : apply(part.width);
           distance += std::abs(weights[0] - before);
         }
+        CountUse(rows[i], vocabulary, uses, gradients.step);
       }
       moved[partition] += distance;
     });
-    for (int64_t i = 0; i < share.size(); ++i) {
-      CountUse(rows[i], gradients.vocabularies[positions[i]], gradients.counts[positions[i]],
-               gradients.step);
-    }
   };
   ForEachShare(gradients.keys, parallel, push);
   return std::accumulate(moved.begin(), moved.end(), 0.0);

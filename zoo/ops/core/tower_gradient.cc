@@ -124,24 +124,31 @@ class Tower::BackwardPass {
     const int last = tower_.depth() - 1;
     const int64_t outputs = tower_.layers_[last].kernel.width;
     std::vector<LayerSums> sums(last + 1);
-    Buffer flow = simd::PaddedRows(upstream + first * outputs, outputs, samples), below;
+    Buffer rooms[2];
+    const auto room_for = [&](int l) {
+      if (l == 0) return &first_flow_[first * units_];
+      rooms[l % 2].resize(samples * tower_.Units(l));
+      return rooms[l % 2].data();
+    };
+    float* flow = room_for(last);
+    for (int64_t i = 0; i < samples; ++i)
+      simd::CopyPadded(upstream + (first + i) * outputs, outputs, flow + i * tower_.Units(last));
     for (int l = last;; --l) {
       const int64_t units = tower_.Units(l);
-      ThroughOutputs<kWide>(l, first, samples, flow.data());
+      ThroughOutputs<kWide>(l, first, samples, flow);
       sums[l].bias.resize(units);
-      const auto row = [&](int64_t i) { return flow.data() + i * units; };
+      const auto row = [&](int64_t i) { return flow + i * units; };
       simd::SumRows<kWide>(samples, row, units, sums[l].bias.data());
       if (l == 0) break;
       const int64_t inputs = tower_.Units(l - 1), own = tower_.layers_[l].kernel.width;
       const float* layer_inputs = kept_ + tower_.KeptAt(l - 1, first);
-      sums[l].kernel.resize(inputs * units), below.resize(samples * inputs);
-      Product{{layer_inputs, 1, inputs}, flow.data(), sums[l].kernel.data(), inputs, samples, units}
+      sums[l].kernel.resize(inputs * units);
+      float* below = room_for(l - 1);
+      Product{{layer_inputs, 1, inputs}, flow, sums[l].kernel.data(), inputs, samples, units}
           .Run<kWide>();
-      Product{{flow.data(), units, 1}, transposed_[l].data(), below.data(), samples, own, inputs}
-          .Run<kWide>();
-      std::swap(flow, below);
+      Product{{flow, units, 1}, transposed_[l].data(), below, samples, own, inputs}.Run<kWide>();
+      flow = below;
     }
-    std::copy_n(flow.data(), samples * units_, &first_flow_[first * units_]);
     return sums;
   }
 

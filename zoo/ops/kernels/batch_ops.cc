@@ -69,25 +69,30 @@ ZOO_OP(DistinctRows)
     .Output("row_of: int32");
 
 struct Dedupe {
-  Dedupe(tf::OpKernelConstruction* setup) : tables(Attr<int>(setup, "N")) {}
+  Dedupe(tf::OpKernelConstruction* setup)
+      : tables(Attr<int>(setup, "N")), labels(Attr<std::vector<int32_t>>(setup, "labels")) {}
 
   void Run(const Call& call) const {
     Deduper deduper;
+    size_t first = 0;
     for (int table = 0; table < tables; ++table) {
       const auto ids = call.In<int64_t>(table);
       const auto salts = call.In<int64_t>(2 * tables + table);
       const auto repeats = call.In<int32_t>(3 * tables + table);
       const Lists lists(call.In<int32_t>(tables + table), salts.size(), repeats.size(), ids.size());
-      deduper.Add(lists, ids.data(), salts.data(), repeats.data(),
+      Require(first + salts.size() <= labels.size(), "each feature needs a label");
+      deduper.Add(lists, ids.data(), salts.data(), labels.data() + first, repeats.data(),
                   call.Out<int32_t>(3 + table, {ids.size()}).data());
+      first += salts.size();
     }
-    deduper.Run(call.parallel());
-    call.Out(0, deduper.keys);
-    call.Out(1, deduper.counts);
-    call.Out(2, deduper.features);
+    const int64_t keys = deduper.Find(call.parallel());
+    deduper.Write({call.Out<int64_t>(0, {keys}).data(), call.Out<int32_t>(1, {keys}).data(),
+                   call.Out<int32_t>(2, {keys}).data()},
+                  call.parallel());
   }
 
   int tables;
+  std::vector<int32_t> labels;
 };
 
 ZOO_OP(Dedupe)
@@ -96,6 +101,7 @@ ZOO_OP(Dedupe)
     .Input("salts: N * int64")
     .Input("repeats: N * int32")
     .Attr("N: int >= 1")
+    .Attr("labels: list(int)")
     .Output("keys: int64")
     .Output("counts: int32")
     .Output("features: int32")

@@ -1,21 +1,17 @@
 // Lets an op be a plain function: tensors become Spans, and exceptions a Status.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <memory>
-#include <mutex>
-#include <thread>
 #include <vector>
 
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/resource_mgr.h"
+#include "tensorflow/core/platform/denormal.h"
 #include "tensorflow/core/util/work_sharder.h"
-#include "zoo/ops/core/base.h"
+#include "zoo/ops/core/team.h"
 
 namespace zoo {
 
@@ -94,16 +90,16 @@ class Call {
     Out<tf::ResourceHandle>(output, {})[0] = handle;
   }
 
-  // Runs tasks on this thread and on TensorFlow's pool.
+  // Runs tasks on as many threads as TensorFlow has for an op.
   ParallelFor parallel() const {
     return [context = context_](int64_t count, const Task& task) {
-      const auto* workers = context->device()->tensorflow_cpu_worker_threads();
-      const auto queue = std::make_shared<TaskQueue>(context, count, task);
-      for (int64_t i = 1; i < std::min<int64_t>(count, workers->num_threads); ++i) {
-        workers->workers->Schedule([queue] { queue->Work(); });
-      }
-      queue->Work();
-      queue->Wait();
+      const int threads = context->device()->tensorflow_cpu_worker_threads()->num_threads;
+      RunInTeam(threads, count, [&](int64_t i) {
+        const tf::ScopedPerThreadMaxParallelism no_nested_threads(1);
+        const tf::port::ScopedFlushDenormal as_in_tensorflow;
+        Current() = context;
+        task(i);
+      });
     };
   }
 
@@ -114,49 +110,6 @@ class Call {
     Check(context_->allocate_output(output, shape, &tensor));
     return {tensor->flat<T>().data(), tensor->NumElements()};
   }
-
-  // The caller waits for tasks, not for helpers, so a busy pool cannot hold it up.
-  class TaskQueue {
-   public:
-    TaskQueue(tf::OpKernelContext* context, int64_t count, const Task& task)
-        : context_(context), count_(count), task_(task) {}
-
-    void Work() {
-      tf::ScopedPerThreadMaxParallelism no_nested_threads(1);
-      for (int64_t i; (i = next_++) < count_;) {
-        Current() = context_;
-        std::exception_ptr error;
-        try {
-          task_(i);
-        } catch (...) {
-          error = std::current_exception();
-        }
-        std::lock_guard<std::mutex> hold(lock_);
-        if (error && (!error_ || i < failed_)) error_ = error, failed_ = i;
-        if (++finished_ == count_) all_finished_.notify_one();
-      }
-    }
-
-    void Wait() {
-      // The last tasks are about to end, and waking a thread that sleeps would take longer.
-      const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
-      while (finished_ < count_ && std::chrono::steady_clock::now() < patience)
-        std::this_thread::yield();
-      std::unique_lock<std::mutex> hold(lock_);
-      all_finished_.wait(hold, [&] { return finished_ == count_; });
-      if (error_) std::rethrow_exception(error_);
-    }
-
-   private:
-    tf::OpKernelContext* context_;
-    const int64_t count_;
-    const Task& task_;
-    std::atomic<int64_t> next_{0}, finished_{0};
-    std::mutex lock_;
-    std::condition_variable all_finished_;
-    int64_t failed_ = 0;
-    std::exception_ptr error_;
-  };
 
   tf::OpKernelContext* context_;
 };

@@ -1,4 +1,5 @@
 // The fused layers, and their gradients.
+#include <mutex>
 #include <optional>
 
 #include "zoo/ops/core/attention.h"
@@ -135,6 +136,25 @@ ZOO_TOWERING_OP(RunTowerGrad)
     .Output("of_kernels: L * float")
     .Output("of_biases: L * float");
 
+// A large vector of floats that an op gives in every step. Fresh pages cost more than filling them,
+// so the memory is used again once nothing else holds it.
+class RecycledOutput {
+ public:
+  Span<float> Out(const Call& call, int output, int64_t size) {
+    const std::lock_guard<std::mutex> hold(lock_);
+    if (!whole_.RefCountIsOne() || whole_.NumElements() < size) {
+      whole_ = tf::Tensor(tf::DT_FLOAT, {size + size / 4});
+      if (!whole_.IsInitialized()) throw std::bad_alloc();
+    }
+    call.context()->set_output(output, whole_.Slice(0, size));
+    return {whole_.flat<float>().data(), size};
+  }
+
+ private:
+  std::mutex lock_;
+  tf::Tensor whole_;
+};
+
 // The attention and its gradient share their inputs, which start with the differentiable ones.
 struct Attending {
   Attending(tf::OpKernelConstruction* setup)
@@ -177,30 +197,46 @@ struct Attending {
       .Attr("softmax: bool")
 
 struct Attend : Attending {
+  Attend(tf::OpKernelConstruction* setup)
+      : Attending(setup), most_kept(Attr<int64_t>(setup, "most_kept")) {}
+
   void Run(const Call& call) const {
     const Attention attention = AttentionFor(call);
     const auto pooled = call.OutLike<float>(0, call.tensor(0));
+    const int64_t size = attention.kept_size();
+    const auto kept = room.Out(call, 2, size <= most_kept ? size : 0);
     attention.Forward(pooled.data(), call.Out<float>(1, {attention.pairs()}).data(),
-                      call.parallel());
+                      kept.empty() ? nullptr : kept.data(), call.parallel());
   }
+
+  int64_t most_kept;
+  mutable RecycledOutput room;
 };
 
-ZOO_ATTENDING_OP(Attend).Output("pooled: float").Output("weights: float");
+ZOO_ATTENDING_OP(Attend)
+    .Attr("most_kept: int")
+    .Output("pooled: float")
+    .Output("weights: float")
+    .Output("kept: float");
 
 struct AttendGrad : Attending {
   void Run(const Call& call) const {
     const Attention attention = AttentionFor(call);
-    const auto upstream = call.In<float>(floats + 2, 2);
+    const auto kept = call.In<float>(floats + 2), upstream = call.In<float>(floats + 3, 2);
+    Require(kept.empty() || kept.size() == attention.kept_size(), "the activations do not fit");
     Require(upstream.size() == call.tensor(0).NumElements(),
             "the gradient must be like the queries");
     const auto gradients =
         Gather<float>([&](int i) { return call.OutLike<float>(i, call.tensor(i)); });
-    call.Out<float>(kHeadBias, {})[0] =
-        attention.Backward(upstream.data(), gradients, call.parallel());
+    call.Out<float>(kHeadBias, {})[0] = attention.Backward(
+        kept.empty() ? nullptr : kept.data(), upstream.data(), gradients, call.parallel());
   }
 };
 
-ZOO_ATTENDING_OP(AttendGrad).Input("gradient: float").Output("gradients: N * float");
+ZOO_ATTENDING_OP(AttendGrad)
+    .Input("kept: float")
+    .Input("gradient: float")
+    .Output("gradients: N * float");
 
 // Dice and its gradient share their first two inputs.
 struct Dicing {

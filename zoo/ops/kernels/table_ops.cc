@@ -89,9 +89,9 @@ struct Reserve : NoAttrs {
     const int64_t rows = call.Scalar<int64_t>(2);
     Span<char> memory;
     std::unique_ptr<CachedStore> roomy;
-    if (call.context()->num_inputs() > 4) {
-      roomy = StoreOn(call, 4, table->layout().words(), call.Scalar<int64_t>(3));
-      memory = roomy->Reserve(rows);
+    if (call.context()->num_inputs() > 5) {
+      roomy = StoreOn(call, 5, table->layout().words(), call.Scalar<int64_t>(3));
+      memory = roomy->Reserve(rows, call.Scalar<int64_t>(4));
     }
     table->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
       if (!roomy) {
@@ -110,6 +110,7 @@ ZOO_OP(Reserve)
     .Input("partition: int32")
     .Input("rows: int64")
     .Input("room: int64")
+    .Input("most_cache_bytes: int64")
     .Input("hash_table: N * resource")
     .Attr("N: int >= 0");
 

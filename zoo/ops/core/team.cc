@@ -1,0 +1,138 @@
+#include "zoo/ops/core/team.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace zoo {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr std::chrono::microseconds kPatience(2500);  // Longer than Python takes between steps.
+constexpr int kLongWaits = 3;  // After so many in a row, as on a quiet server, spinning is waste.
+
+// Returns whether `is_over` came true in time.
+template <class IsOver>
+bool Spin(const IsOver& is_over) {
+  for (const auto end = Clock::now() + kPatience; !is_over(); std::this_thread::yield()) {
+    if (Clock::now() >= end) return false;
+  }
+  return true;
+}
+
+class Job {
+ public:
+  Job(int64_t count, const Task& task, int seats) : seats(seats), count_(count), task_(task) {}
+
+  bool IsOpen() const { return seats > 0 && next_ < count_; }
+
+  void Work() {
+    int64_t done = 0;
+    for (int64_t i; (i = next_++) < count_; ++done) {
+      try {
+        task_(i);
+      } catch (...) {
+        const std::lock_guard<std::mutex> hold(lock_);
+        if (!error_ || i < failed_) error_ = std::current_exception(), failed_ = i;
+      }
+    }
+    if (done == 0 || (finished_ += done) < count_) return;
+    const std::lock_guard<std::mutex> hold(lock_);
+    all_finished_.notify_one();
+  }
+
+  void Wait() {
+    const auto is_over = [&] { return finished_ == count_; };
+    if (!Spin(is_over)) {
+      std::unique_lock<std::mutex> hold(lock_);
+      all_finished_.wait(hold, is_over);
+    }
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+  int seats;  // For more helpers. The Team's lock guards it.
+
+ private:
+  const int64_t count_;
+  const Task& task_;
+  std::atomic<int64_t> next_{0}, finished_{0};
+  std::mutex lock_;
+  std::condition_variable all_finished_;
+  int64_t failed_ = 0;
+  std::exception_ptr error_;
+};
+
+class Team {
+ public:
+  void Run(int threads, int64_t count, const Task& task) {
+    const int seats = std::min<int64_t>(count, threads) - 1;
+    const auto job = std::make_shared<Job>(count, task, seats);
+    std::unique_lock<std::mutex> hold(lock_);
+    // One more than a job can use, so that a reader's long job leaves one for the step.
+    for (; helpers_ < threads; ++helpers_) std::thread([this] { Help(); }).detach();
+    jobs_.push_back(job);
+    const int missing = seats - spinning_;
+    hold.unlock();
+    ++posted_;
+    for (int i = 0; i < missing; ++i) wake_.notify_one();
+    job->Work();
+    hold.lock();
+    jobs_.erase(std::find(jobs_.begin(), jobs_.end(), job));
+    hold.unlock();
+    job->Wait();
+  }
+
+ private:
+  void Help() {
+    pthread_setname_np(pthread_self(), "zoo_helper");
+    for (int long_waits = 0;;) {
+      const auto start = Clock::now();
+      const std::shared_ptr<Job> job = Next(long_waits < kLongWaits);
+      long_waits = Clock::now() - start < kPatience ? 0 : std::min(long_waits + 1, kLongWaits);
+      job->Work();
+    }
+  }
+
+  std::shared_ptr<Job> Next(bool is_patient) {
+    std::unique_lock<std::mutex> hold(lock_);
+    for (;;) {
+      for (const auto& job : jobs_) {
+        if (job->IsOpen()) return --job->seats, job;
+      }
+      if (!is_patient || spinning_ + 1 >= helpers_) {
+        wake_.wait(hold);
+        continue;
+      }
+      const int64_t seen = posted_;
+      ++spinning_;
+      hold.unlock();
+      is_patient = Spin([&] { return posted_ != seen; });
+      while (!hold.try_lock()) std::this_thread::yield();  // Waiting for it would be a sleep too.
+      --spinning_;
+    }
+  }
+
+  std::mutex lock_;
+  std::condition_variable wake_;
+  std::vector<std::shared_ptr<Job>> jobs_;
+  int helpers_ = 0, spinning_ = 0;
+  alignas(64) std::atomic<int64_t> posted_{0};
+};
+
+}  // namespace
+
+void RunInTeam(int threads, int64_t count, const Task& task) {
+  if (threads <= 1 || count <= 1) return SerialFor(count, task);
+  static Team& team = *new Team;  // Its threads outlive the statics.
+  team.Run(threads, count, task);
+}
+
+}  // namespace zoo
