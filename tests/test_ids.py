@@ -30,6 +30,15 @@ def test_the_op_and_the_twin_that_an_export_holds(twin):
         assert text_to_ids(tf.constant(list(CASES))).numpy().tolist() == list(CASES.values())
 
 
+def test_the_twin_agrees_at_the_edges_of_its_quick_way():
+    edges = [10**18, 9 * 10**18, 92 * 10**17, 2**63, 10**19, 2**64]
+    text = [f"{sign}{edge + step}" for edge in edges for step in (-1, 0) for sign in ("", "-")]
+    for some in (text, text[:4], ["-0", "a"]):
+        with stock_ops():
+            twin = text_to_ids(tf.constant(some)).numpy().tolist()
+        assert twin == text_to_ids(tf.constant(some)).numpy().tolist()
+
+
 def test_csv_dataframe_and_dataset(tmp_path):
     columns = {"id": [*CASES, ""], "y": [0] * (len(CASES) + 1)}
     pd.DataFrame(columns).to_csv(tmp_path / "ids.csv", index=False)

@@ -11,7 +11,7 @@ from zoo.layers.dense import SharedDense
 from zoo.layers.features import Features
 from zoo.ops.library import using_twins
 from zoo.ops.lists import IdLists
-from zoo.ops.pool import Combiner, pool
+from zoo.ops.pool import Combiner, each_row, pool
 
 
 class Recent(NamedTuple):
@@ -80,7 +80,4 @@ class ItemTower(keras.layers.Layer):
 
 def take_rows(matrix: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """`tf.gather`, whose gradient would be a sparse one, and slow."""
-    if using_twins():
-        return tf.gather(matrix, rows)
-    count = tf.size(rows)
-    return pool(matrix, IdLists(rows, tf.range(count + 1), tf.zeros([0])), [Combiner("sum")], count)
+    return each_row(matrix, IdLists(rows, None, tf.zeros([0])), tf.size(rows))

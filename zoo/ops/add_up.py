@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo.ops.library import kernels, using_twins
 from zoo.ops.lists import IdLists
-from zoo.ops.pool import Combiner, pool
+from zoo.ops.pool import each_row
 
 
 def add_up(
@@ -22,10 +22,7 @@ def add_up(
     `features` says how many each IdLists has. The results are [num_rows, dim].
     """
     if using_twins():
-        tables = [(table, lists)]
-        if squares:
-            tables += [(table**2, [one._replace(weights=one.weights**2) for one in lists])]
-        return [_sum_twin(*pair, features, num_rows) for pair in tables]
+        return _add_up_twin(table, lists, num_rows, squares)
     found = kernels().zoo_sum_rows(
         table, *zip(*lists, strict=True), num_rows, features, 1 + squares
     )
@@ -41,11 +38,12 @@ def _gradient(op: tf.Operation, *gradients: tf.Tensor) -> list[tf.Tensor | None]
     return [found, *[None] * (len(rest) + 1)]
 
 
-def _sum_twin(
-    table: tf.Tensor, lists: Sequence[IdLists], features: Sequence[int], num_rows: tf.Tensor
-) -> tf.Tensor:
+def _add_up_twin(
+    table: tf.Tensor, lists: Sequence[IdLists], num_rows: tf.Tensor, squares: bool
+) -> list[tf.Tensor]:
     sums = []
-    for some, count in zip(lists, features, strict=True):
-        by_feature = pool(table, some, [Combiner("sum")] * count, num_rows)
-        sums.append(tf.reduce_sum(tf.reshape(by_feature, [-1, count, table.shape[1]]), axis=1))
-    return tf.add_n(sums)
+    for some in lists:
+        terms, (_, row) = each_row(table, some, tf.size(some.values)), some.places(num_rows)
+        powers = [terms, tf.square(terms)] if squares else [terms]
+        sums.append([tf.math.unsorted_segment_sum(one, row, num_rows) for one in powers])
+    return [tf.add_n(each) for each in zip(*sums, strict=True)]

@@ -25,6 +25,7 @@ _RESPELLINGS = {
     r" 00:00$": "",
 }
 _HALF = 10**10
+_FITS_INT64 = r"-?(0|[1-9]\d{0,17}|[1-8]\d{18}|9[01]\d{17})"  # Nearly all that do.
 
 
 def text_to_ids(text: tf.Tensor, rule: int = ID_RULE) -> tf.Tensor:
@@ -34,7 +35,7 @@ def text_to_ids(text: tf.Tensor, rule: int = ID_RULE) -> tf.Tensor:
     and times first get one spelling, as core/spelling.h shows. Takes and returns a vector.
     """
     if using_twins():
-        ids = _text_to_ids_twin(_plainly_spelled(text) if rule > 1 else text)
+        ids = _text_to_ids_twin(text, rule)
     else:
         ids = kernels().zoo_text_to_ids(text, rule)
     ids.set_shape([None])
@@ -69,7 +70,25 @@ def _without_exponents(text: tf.Tensor) -> tf.Tensor:
     return tf.where(has_exponent, tf.strings.join([without(r"\d.*"), whole, ".", fraction]), text)
 
 
-def _text_to_ids_twin(text: tf.Tensor) -> tf.Tensor:
+def _text_to_ids_twin(text: tf.Tensor, rule: int) -> tf.Tensor:
+    """Most ids are plain integers or plain text. Only the others go the long way."""
+    is_plain = tf.strings.regex_full_match(text, _FITS_INT64)
+    numbers = tf.strings.to_number(tf.where(is_plain, text, "0"), tf.int64)
+    ids = tf.where(is_plain, numbers, tf.bitcast(tf.fingerprint(text), tf.int64))
+    rest = tf.where(~is_plain)
+    is_odd = tf.strings.regex_full_match(
+        tf.gather_nd(text, rest), f"{INTEGER_PATTERN}|{_RESPELLED}"
+    )
+
+    def with_the_odd() -> tf.Tensor:
+        odd = tf.gather_nd(text, at := tf.boolean_mask(rest, is_odd))
+        found = _parsed_or_hashed(_plainly_spelled(odd) if rule > 1 else odd)
+        return tf.tensor_scatter_nd_update(ids, at, found)
+
+    return tf.cond(tf.reduce_any(is_odd), with_the_odd, lambda: ids)
+
+
+def _parsed_or_hashed(text: tf.Tensor) -> tf.Tensor:
     fingerprints = tf.bitcast(tf.fingerprint(text), tf.int64)
     at = tf.where(tf.strings.regex_full_match(text, INTEGER_PATTERN))
     integers = tf.gather_nd(text, at)

@@ -48,24 +48,41 @@ def _pool_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | No
 def _pool_twin(
     table: tf.Tensor, lists: IdLists, combiners: Sequence[Combiner], num_rows: tf.Tensor
 ) -> tf.Tensor:
-    owner = lists.list_of_value()
+    """An export's latency is mostly its number of ops, so it has only those that it needs."""
+    owner, names = lists.list_of_value(), {combiner.name for combiner in combiners}
     feature, row = lists.places(num_rows)
     weights = lists.weights if lists.weighted else tf.ones_like(owner, tf.float32)
 
-    def uses(name: str) -> tf.Tensor:
-        return tf.gather([combiner.name == name for combiner in combiners], feature)
+    def where_it_is(name: str, values: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
+        if names == {name}:
+            return values
+        uses = tf.gather([combiner.name == name for combiner in combiners], feature)
+        return tf.where(uses, values, otherwise)
 
     def list_total(terms: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.math.unsorted_segment_sum(terms, owner, tf.size(lists.offsets)), owner)
 
-    divisor = tf.where(uses("mean"), list_total(weights), 1.0)
-    divisor = tf.where(uses("sqrtn"), tf.sqrt(list_total(tf.square(weights))), divisor)
-    terms = tf.gather(table, lists.values) * tf.math.divide_no_nan(weights, divisor)[:, None]
+    terms, divisor = tf.gather(table, lists.values), 1.0
+    if "mean" in names:
+        divisor = where_it_is("mean", list_total(weights), divisor)
+    if "sqrtn" in names:
+        divisor = where_it_is("sqrtn", tf.sqrt(list_total(tf.square(weights))), divisor)
+    if lists.weighted or names & {"mean", "sqrtn"}:
+        terms *= tf.math.divide_no_nan(weights, divisor)[:, None]
 
     lengths = [combiner.length for combiner in combiners]
     *starts, slots = itertools.accumulate(lengths, initial=0)
-    place = tf.where(uses("concat"), tf.range(tf.size(owner)) - tf.gather(lists.offsets, owner), 0)
-    slot = row * slots + tf.gather(starts, feature) + place
-    slot = tf.where(place < tf.gather(lengths, feature), slot, -1)  # -1 drops the term.
+    slot = row * slots + tf.gather(starts, feature)
+    if "concat" in names:
+        place = where_it_is("concat", tf.range(tf.size(owner)) - tf.gather(lists.offsets, owner), 0)
+        slot = tf.where(place < tf.gather(lengths, feature), slot + place, -1)  # -1 drops the term.
     pooled = tf.math.unsorted_segment_sum(terms, slot, num_rows * slots)
     return tf.reshape(pooled, [num_rows, slots * table.shape[1]])
+
+
+def each_row(table: tf.Tensor, lists: IdLists, count: tf.Tensor) -> tf.Tensor:
+    """[count, dim]: the row of each of the lists' `count` values, times its weight."""
+    if not using_twins():
+        return pool(table, lists._replace(offsets=tf.range(count + 1)), [Combiner("sum")], count)
+    rows = tf.gather(table, lists.values[:count])
+    return rows * lists.weights[:, None] if lists.weighted else rows
