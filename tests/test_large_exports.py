@@ -15,6 +15,7 @@ from zoo.artifacts.contents import Snapshot
 from zoo.artifacts.export import Export
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.publishing import Publisher
+from zoo.embedding.blocks import salt_of
 from zoo.embedding.frozen import LAST_KEY, RowFormat
 from zoo.embedding.sharding import on_servers
 from zoo.engine.executors import Executor
@@ -74,6 +75,21 @@ def test_slices_hold_what_a_whole_table_does_and_serve_from_disk(
     assert model.publish(served, delta=True, **options).suffix == ".npz"
     (delta,) = Export(first).deltas()
     assert len(delta.rows[4][0]) == 2
+
+    ends = np.array([-LAST_KEY - 1, LAST_KEY]) ^ salt_of("id")  # Beyond every slice's keys.
+    for is_restarted, gone in ((False, 7), (True, 5)):
+        model.train_on_batch({"id": [*ends, *ends, 100_000], "y": [0, 1, 1, 0, 1]})
+        model.tables[0].erase(np.array([gone]) ^ salt_of("id"))
+        model._publisher = None if is_restarted else model._publisher
+        model.publish(served, delta=True, **options)
+        keys, weights = list(Export(first).deltas())[-1].rows[4]
+        found = dict(zip(keys ^ salt_of("id"), weights.any(axis=1), strict=True))
+        assert found == dict.fromkeys([*ends, 100_000], True) | {gone: False}
+    assert bool(list(tmp_path.glob(".runs-*/*.npz"))) == on_cluster
+    model.export(tmp_path / "whole", **options)
+    delta, ids = Export(first).combined_deltas(), np.append(ids, ends)
+    expected = scores(LoadedExport(tmp_path / "whole"), ids)
+    np.testing.assert_allclose(scores(mapped.with_delta(delta), ids), expected, 1e-6)
     folded = LoadedExport(Publisher(served).fold(), mapped=True)
     assert folded.export.is_sliced(4)
     np.testing.assert_allclose(scores(folded, ids), scores(mapped.with_delta(delta), ids), 1e-6)

@@ -77,14 +77,17 @@ class Contents:
     def rows_or_runs(self, dim: int, folder: Path) -> Iterator[Rows] | SortedRuns:
         if dim not in self.large:
             return self.rows(dim)
-        return self._runs_of_servers(dim) or SortedRuns(folder, self.formats[dim]).add(
-            self.rows(dim)
-        )
+        if dim in self.on_servers:
+            return self.runs_of_servers(dim)
+        return SortedRuns(folder, self.formats[dim]).add(self.rows(dim))
 
-    def _runs_of_servers(self, dim: int) -> SortedRuns | None:
-        """Only the chief can project vectors."""
-        if not self.shared_folder or dim not in self.large or self.embedder.projected:
-            return None
+    @property
+    def on_servers(self) -> list[int]:
+        """The tables that a cluster's servers write. Only the chief can project vectors."""
+        return self.large if self.shared_folder and not self.embedder.projected else []
+
+    def runs_of_servers(self, dim: int) -> SortedRuns:
+        assert self.shared_folder
         runs = SortedRuns(self.shared_folder, self.formats[dim])
         return runs.add_from_servers(self.embedder.tables[dim], self.least_counts)
 
@@ -124,8 +127,8 @@ class Snapshot(Contents):
     def __init__(self, live: Contents) -> None:
         vars(self).update(vars(live))
         self.variables = [tf.constant(one.numpy()) for one in live.variables]
-        self._runs = {dim: live._runs_of_servers(dim) for dim in live.formats}
-        self._chunks = {dim: list[ScratchFile]() for dim in live.formats if not self._runs[dim]}
+        self._runs = {dim: live.runs_of_servers(dim) for dim in live.on_servers}
+        self._chunks = {dim: list[ScratchFile]() for dim in live.formats if dim not in self._runs}
         for dim, chunks in self._chunks.items():
             for rows in live.rows(dim):
                 chunks.append(file := ScratchFile())
@@ -133,12 +136,10 @@ class Snapshot(Contents):
                     for array in rows:
                         np.save(stream, array)
 
-    def _runs_of_servers(self, dim: int) -> SortedRuns | None:
+    def runs_of_servers(self, dim: int) -> SortedRuns:
         return self._runs[dim]
 
     def rows(self, dim: int) -> Iterator[Rows]:
-        if runs := self._runs[dim]:
-            yield from runs.chunks()
-        for file in self._chunks.get(dim, ()):
+        for file in self._chunks[dim]:
             with file.path.open("rb") as stream:
                 yield np.load(stream), np.load(stream)

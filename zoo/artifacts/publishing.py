@@ -4,14 +4,13 @@ import gc
 import logging
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from zoo.artifacts.contents import Contents
-from zoo.artifacts.export import ITEM_VECTORS, MANIFEST, Delta, Export, find_sorted, merged
+from zoo.artifacts.export import ITEM_VECTORS, MANIFEST, Delta, Export
+from zoo.artifacts.published_rows import PublishedOnDisk, PublishedRows
 from zoo.artifacts.rollout import Rollout
 from zoo.artifacts.versions import GRAPH, newest, versions
 from zoo.core.errors import InputError
@@ -21,14 +20,48 @@ from zoo.embedding.frozen import Rows
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class _Head:
-    """What a server now has: for each table, its sorted keys and a hash of each row."""
+    """What a server now has of an export and its deltas."""
 
-    export: Export
-    id: str
-    files: list[object]  # The identities of its deltas.
-    hashes: dict[int, Rows]
+    def __init__(self, export: Export, contents: Contents) -> None:
+        self.export, self._files = export, _delta_files(export)
+        delta = export.combined_deltas()
+        self._id: str = delta.id if delta else export.about["id"]
+        self._in_memory, self._on_disk = dict[int, PublishedRows](), dict[int, PublishedOnDisk]()
+        for dim, format in export.formats.items():
+            rows = format, export.base_chunks(dim), delta.rows[dim] if delta else None
+            if contents.shared_folder and dim in contents.on_servers:
+                self._on_disk[dim] = PublishedOnDisk(*rows, contents.shared_folder)
+            else:
+                self._in_memory[dim] = PublishedRows.of(*rows)
+
+    def is_of(self, export: Export, contents: Contents) -> bool:
+        now = export.about, _delta_files(export), {*contents.on_servers}
+        return now == (self.export.about, self._files, {*self._on_disk})
+
+    def write_delta(self, contents: Contents) -> Path:
+        """If it fails, this head is of no more use."""
+        rows = {dim: self._changed_rows(contents, dim) for dim in contents.formats}
+        if ITEM_VECTORS in rows and (gone := np.sum(~rows[ITEM_VECTORS][1].any(axis=1))):
+            log.warning(
+                "warning: this delta removes %s of the served items, as the model lacks them. "
+                "--items must have all those that were added since training",
+                f"{gone:,}",
+            )
+        dense = [np.asarray(one) for one in contents.variables]
+        delta = Delta(len(self._files) + 1, uuid.uuid4().hex, self._id, rows, dense)
+        path = self.export.write_delta(delta)
+        self._id, self._files = delta.id, _delta_files(self.export)
+        return path
+
+    def _changed_rows(self, contents: Contents, dim: int) -> Rows:
+        if dim in self._in_memory:
+            return self._in_memory[dim].advance(contents.rows(dim))
+        runs = contents.runs_of_servers(dim)
+        try:
+            return self._on_disk[dim].advance(runs)
+        finally:
+            runs.remove()
 
 
 class Publisher:
@@ -51,7 +84,7 @@ class Publisher:
                 remove_leftovers(deltas)
             if contents and (head := self._head_for(contents)):
                 self._head = None  # Until the delta is written.
-                path = _write_delta(head, contents)
+                path = head.write_delta(contents)
                 self._head = head
                 return path
             taken = [int(one.name) for one in self.folder.iterdir() if one.name.isdecimal()]
@@ -93,9 +126,7 @@ class Publisher:
                 raise InputError(
                     f"{export.path} has another schema, other settings or other side tables"
                 )
-            if head and (head.export.about, head.files) == (export.about, _delta_files(export)):
-                return head
-            return _read_head(export)
+            return head if head and head.is_of(export, contents) else _Head(export, contents)
         except InputError as error:
             log.warning("warning: %s; publishing a full version instead of a delta", error)
             return None
@@ -103,60 +134,3 @@ class Publisher:
 
 def _delta_files(export: Export) -> list[object]:
     return [identity(export.delta_path(number + 1)) for number in range(export.last_delta())]
-
-
-def _hashed(weights: np.ndarray) -> np.ndarray:
-    """A row of zeros, like an absent one, gets 0."""
-    factors: Any = np.random.RandomState(0).randint(2**63, size=weights.shape[1], dtype=np.uint64)
-    bits = (weights + 0).view(f"u{weights.itemsize}")  # -0 becomes 0.
-    return np.einsum("ij,j->i", bits, 2 * factors + 1, dtype=np.uint64)
-
-
-def _advance(head: _Head, delta: Delta) -> None:
-    for dim, (keys, weights) in delta.rows.items():
-        keys, hashes = merged(head.hashes[dim], (keys, _hashed(weights)))
-        head.hashes[dim] = keys[hashes != 0], hashes[hashes != 0]
-    head.id, head.files = delta.id, _delta_files(head.export)
-
-
-def _read_head(export: Export) -> _Head:
-    head = _Head(export, export.about["id"], [], {})
-    for dim in export.formats:
-        chunks = [(keys, _hashed(weights)) for keys, weights in export.base_chunks(dim)]
-        keys, hashes = map(np.concatenate, zip(*chunks, strict=True))
-        head.hashes[dim] = keys, hashes
-    if delta := export.combined_deltas():
-        _advance(head, delta)
-    return head
-
-
-def _write_delta(head: _Head, contents: Contents) -> Path:
-    rows = {dim: _changed_rows(head.hashes[dim], contents, dim) for dim in contents.formats}
-    if ITEM_VECTORS in rows and (gone := np.sum(~rows[ITEM_VECTORS][1].any(axis=1))):
-        log.warning(
-            "warning: this delta removes %s of the served items, as the model lacks them. "
-            "--items must have all those that were added since training",
-            f"{gone:,}",
-        )
-    dense = [np.asarray(one) for one in contents.variables]
-    delta = Delta(len(head.files) + 1, uuid.uuid4().hex, head.id, rows, dense)
-    path = head.export.write_delta(delta)
-    _advance(head, delta)
-    return path
-
-
-def _changed_rows(published: Rows, contents: Contents, dim: int) -> Rows:
-    (old_keys, old_hashes), format = published, contents.formats[dim]
-    is_gone, changed = np.ones(len(old_keys), bool), []
-    for keys, weights in contents.rows(dim):
-        weights, order = format.unpack(format.pack(weights)), np.argsort(keys)
-        at, known = find_sorted(old_keys, keys[order])
-        is_gone[at[known]] = False
-        before = np.zeros(len(keys), np.uint64)
-        before[order[known]] = old_hashes[at[known]]
-        differs = _hashed(weights) != before
-        changed.append((keys[differs], weights[differs]))
-    changed.append((old_keys[is_gone], np.zeros([is_gone.sum(), sum(format.widths)], format.dtype)))
-    keys, weights = map(np.concatenate, zip(*changed, strict=True))
-    order = np.argsort(keys)
-    return keys[order], weights[order]

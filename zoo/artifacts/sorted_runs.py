@@ -7,7 +7,7 @@ of its own. On a cluster the servers do both, in a folder that they share with t
 import json
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,16 @@ _SLICE_BYTES = 64 << 20
 _STRIDE = 1024  # Every such key of a run goes to the chief, which plans the slices by them.
 
 
+def scratch_folder(parent: Path) -> "tempfile.TemporaryDirectory[str]":
+    """If a kill leaves it in a `model_dir`, the next command there removes it."""
+    return tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent.absolute())
+
+
 class SortedRuns:
     """Its files are removed with it, at the latest."""
 
     def __init__(self, folder: Path, format: RowFormat) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix=PREFIX, dir=folder.absolute())
+        self._folder = scratch_folder(folder)
         self._format, self._devices = format, [HOST]
         self._runs: list[str] = []
         self._marks: list[np.ndarray] = []
@@ -73,10 +78,6 @@ class SortedRuns:
             self._note(*run)
         return self
 
-    def chunks(self) -> Iterator[Rows]:
-        for run in self._runs:
-            yield np.load(f"{run}-keys.npy"), np.load(f"{run}-weights.npy")
-
     def write_slices(self, names: dict[str, str]) -> tuple[int, list[dict[str, str]]]:
         """Of the variables with these `names`. Returns a slice's rows, and each one's bundles."""
         last = self._new_path()
@@ -98,13 +99,18 @@ class SortedRuns:
                 "bundles": {array: self._new_path() for array in names},
             }
 
-        def write(server: int) -> None:
-            for asked in plans[server :: len(self._devices)]:
-                _call(_merge_slice, self._devices[server], asked)
-
         plans = [plan(start) for start in range(0, total, size)]
-        at_once(write, range(len(self._devices)))
+        self.share_out(_merge_slice, plans)
         return size, [asked["bundles"] for asked in plans]
+
+    def share_out(self, function: Callable[..., Any], plans: Sequence[Json]) -> None:
+        """Has the servers call an offered function on each plan, which also gets the `runs`."""
+
+        def work(server: int) -> None:
+            for asked in plans[server :: len(self._devices)]:
+                _call(function, self._devices[server], {"runs": self._runs} | asked)
+
+        at_once(work, range(len(self._devices)))
 
 
 def _write_run(
@@ -123,13 +129,20 @@ def _sort_partition(asked: Json, keys: np.ndarray, rows: np.ndarray) -> Sequence
     return _write_run(asked["run"], keys, weights, is_common & weights.any(axis=1))
 
 
-def _merge_slice(asked: Json) -> Sequence[np.ndarray]:
-    (start, end, total), below, found = asked["rows"], 0, []
-    for run in asked["runs"]:
+def rows_between(runs: Sequence[str], low: int, high: int) -> tuple[int, list[Rows]]:
+    """How many rows have a lower key, and each run's rows from `low` to `high`, inclusive."""
+    below, found = 0, []
+    for run in runs:
         keys, weights = (np.load(f"{run}-{name}.npy", "r") for name in ("keys", "weights"))
-        some = slice(keys.searchsorted(asked["low"]), keys.searchsorted(asked["high"], "right"))
+        some = slice(keys.searchsorted(low), keys.searchsorted(high, "right"))
         below += some.start
         found.append((np.array(keys[some]), np.array(weights[some])))
+    return below, found
+
+
+def _merge_slice(asked: Json) -> Sequence[np.ndarray]:
+    start, end, total = asked["rows"]
+    below, found = rows_between(asked["runs"], asked["low"], asked["high"])
     keys, weights = map(np.concatenate, zip(*found, strict=True))
     del found
     order = np.argsort(keys, kind="stable")[start - below : end - below]
@@ -161,9 +174,10 @@ def _call(
         return [one.numpy() for one in results]
 
 
-def _offer(function: Callable[..., Any]) -> None:
+def offer(function: Callable[..., Any]) -> None:
+    """So that another process can have this one call it."""
     register_py_func(function.__name__, lambda asked, *rest: function(json.loads(asked), *rest))
 
 
-_offer(_sort_partition)
-_offer(_merge_slice)
+offer(_sort_partition)
+offer(_merge_slice)

@@ -34,10 +34,7 @@ def text_to_ids(text: tf.Tensor, rule: int = ID_RULE) -> tf.Tensor:
     All other text, `007` and `1e3` included, is Fingerprint64. From rule 2 on, booleans, decimals
     and times first get one spelling, as core/spelling.h shows. Takes and returns a vector.
     """
-    if using_twins():
-        ids = _text_to_ids_twin(text, rule)
-    else:
-        ids = kernels().zoo_text_to_ids(text, rule)
+    ids = _text_to_ids_twin(text, rule) if using_twins() else kernels().zoo_text_to_ids(text, rule)
     ids.set_shape([None])
     return ids
 

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import tensorflow as tf
 
-from zoo.artifacts import sorted_runs
+from zoo.artifacts import published_rows, sorted_runs  # noqa: F401 (a server runs their functions)
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import InputError, TrainingError
 from zoo.core.internals import register_py_func
@@ -59,7 +59,7 @@ def serve(role: Role, run: ModelDir | None = None) -> NoReturn:
     idle_since, dismissed = record().get("idle_since"), threading.Event()
     register_py_func(_DISMISS, dismiss)
     _prepare()
-    offer_windows()  # The functions of `sorted_runs` offer themselves.
+    offer_windows()
     try:
         server = tf.distribute.Server(role.addresses, role.job, role.task, "grpc")
     except tf.errors.OpError:
