@@ -24,12 +24,14 @@ from zoo.core.settings import Settings, setting
 RATE, L2 = 0.1, 20  # Chosen on samples of another seed; both sides use them.
 VW_BITS = 26  # The smallest table, and so the fastest, whose loss is within 0.001 of VW's best.
 _TEST_SAMPLES = 300_000
+_PEERS = ("vw", "liblinear")
 
 
 @dataclass(frozen=True)
 class Options(Settings):
     samples: int = setting(10_000_000, "For FTRL; OWL-QN gets a fifth of them.", minimum=1000)
     rounds: int = setting(3, "Runs of each contender; TFRA's store has a third of them.", minimum=1)
+    peers: tuple[str, ...] = setting(_PEERS, "Which to compare with.", choices=_PEERS)
 
 
 def run_ftrl(folder: Path, samples: int, store: str) -> Figures:
@@ -88,24 +90,34 @@ def _compare(ours: Any, peer: Any, name: str, rounds: int) -> dict[str, Any]:
     }
 
 
-def run(options: Options) -> dict[str, Any]:
-    if not (importlib.util.find_spec("vowpalwabbit") and shutil.which("liblinear-train")):
-        sys.exit(f"error: a peer is missing. {__doc__.splitlines()[-1]}")
-    with tempfile.TemporaryDirectory() as name:
-        folder, samples = Path(name), options.samples
-        write_text(folder / "train.vw", chunks(samples, 1), "vw")
-        write_text(folder / "test.vw", chunks(_TEST_SAMPLES, 2), "vw")
-        jobs = [functools.partial(job, folder, samples) for job in (run_ftrl, run_vw)]
-        figures = _compare(jobs[0], jobs[1], "vw", options.rounds)
-        (folder / "train.vw").unlink()
+def _against_vw(folder: Path, options: Options) -> dict[str, Any]:
+    write_text(folder / "train.vw", chunks(options.samples, 1), "vw")
+    write_text(folder / "test.vw", chunks(_TEST_SAMPLES, 2), "vw")
+    jobs = [functools.partial(job, folder, options.samples) for job in (run_ftrl, run_vw)]
+    figures = _compare(jobs[0], jobs[1], "vw", options.rounds)
+    losses = figures["loss_vs_vw"]
+    return figures | {"loss_no_worse": losses["flat"] <= losses["vw"]}
 
-        samples //= 5
-        write_text(folder / "train.svm", chunks(samples, 1), "libsvm")
-        write_renumbered(folder / "renumbered.svm", samples)
-        jobs = [functools.partial(job, folder, samples) for job in (run_owlqn, run_liblinear)]
-        figures |= _compare(jobs[0], jobs[1], "liblinear", options.rounds)
-    losses, objectives = figures["loss_vs_vw"], figures["loss_vs_liblinear"]
-    return figures | {
-        "loss_no_worse": losses["flat"] <= losses["vw"],
-        "objective_within_0.1%": objectives["flat"] <= 1.001 * objectives["liblinear"],
+
+def _against_liblinear(folder: Path, options: Options) -> dict[str, Any]:
+    samples = options.samples // 5
+    write_text(folder / "train.svm", chunks(samples, 1), "libsvm")
+    write_renumbered(folder / "renumbered.svm", samples)
+    jobs = [functools.partial(job, folder, samples) for job in (run_owlqn, run_liblinear)]
+    figures = _compare(jobs[0], jobs[1], "liblinear", options.rounds)
+    reached = figures["loss_vs_liblinear"]
+    return figures | {"objective_within_0.1%": reached["flat"] <= 1.001 * reached["liblinear"]}
+
+
+def run(options: Options) -> dict[str, Any]:
+    found = {
+        "vw": importlib.util.find_spec("vowpalwabbit"),
+        "liblinear": shutil.which("liblinear-train"),
     }
+    if not all(found[peer] for peer in options.peers):
+        sys.exit(f"error: a peer is missing. {__doc__.splitlines()[-1]}")
+    figures: dict[str, Any] = {}
+    for peer in options.peers:
+        with tempfile.TemporaryDirectory() as folder:
+            figures |= (_against_vw if peer == "vw" else _against_liblinear)(Path(folder), options)
+    return figures

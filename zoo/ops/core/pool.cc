@@ -6,7 +6,7 @@
 namespace zoo {
 namespace {
 
-constexpr int64_t kRowsPerTask = 128;
+constexpr int64_t kRowsPerTask = 128, kIdsPerTask = 4096;  // At most, and about.
 
 // Calls loop(dim) with a compile-time constant for the usual widths, which unrolls AddScaled.
 template <class Loop>
@@ -93,8 +93,10 @@ inline void Pooler::ForEachTerm(int feature, int64_t row, const Visit& visit) co
 }
 
 void Pooler::Forward(const float* table, float* pooled, const ParallelFor& parallel) const {
-  parallel(CeilDiv(lists_.rows, kRowsPerTask), [&](int64_t task) {
-    const int64_t begin = task * kRowsPerTask, end = std::min(begin + kRowsPerTask, lists_.rows);
+  const int64_t step =
+      std::clamp<int64_t>(kIdsPerTask * lists_.rows / (lists_.values + 1), 1, kRowsPerTask);
+  parallel(CeilDiv(lists_.rows, step), [&](int64_t task) {
+    const int64_t begin = task * step, end = std::min(begin + step, lists_.rows);
     std::fill(pooled + begin * width(), pooled + end * width(), 0.f);
     WithDim(dim_, [&](auto dim) {
       for (int feature = 0; feature < lists_.features; ++feature) {
