@@ -121,6 +121,7 @@ def test_mapped_rows_that_are_written_over_give_no_scores(monkeypatch, tmp_path)
         sorted(export.glob("variables/*.data-*")),
     )
     before = scores(served, ids)
+    (tmp_path / "backup").hardlink_to(file)
     replaced.unlink()
     replaced.write_bytes(b"The mapped file lives on.")
     np.testing.assert_equal(scores(served, ids), before)

@@ -89,7 +89,8 @@ def _compare_range(asked: Json) -> Sequence[np.ndarray]:
     stem = asked["stem"]
     with np.load(f"{stem}.npz") as stored:
         published = PublishedRows(RowFormat(*asked["format"]), stored["keys"], stored["hashes"])
-    _, found = rows_between(asked["runs"], asked["low"], asked["high"])
+    # A run at a time: a table that has grown since its version may have most rows in one range.
+    found = (rows_between(run, asked["low"], asked["high"])[1] for run in asked["runs"])
     keys, weights = published.advance(found)
     np.save(f"{stem}-keys.npy", keys)
     np.save(f"{stem}-weights.npy", weights)

@@ -129,21 +129,18 @@ def _sort_partition(asked: Json, keys: np.ndarray, rows: np.ndarray) -> Sequence
     return _write_run(asked["run"], keys, weights, is_common & weights.any(axis=1))
 
 
-def rows_between(runs: Sequence[str], low: int, high: int) -> tuple[int, list[Rows]]:
-    """How many rows have a lower key, and each run's rows from `low` to `high`, inclusive."""
-    below, found = 0, []
-    for run in runs:
-        keys, weights = (np.load(f"{run}-{name}.npy", "r") for name in ("keys", "weights"))
-        some = slice(keys.searchsorted(low), keys.searchsorted(high, "right"))
-        below += some.start
-        found.append((np.array(keys[some]), np.array(weights[some])))
-    return below, found
+def rows_between(run: str, low: int, high: int) -> tuple[int, Rows]:
+    """How many of its rows have a lower key, and those from `low` to `high`, inclusive."""
+    keys, weights = (np.load(f"{run}-{name}.npy", "r") for name in ("keys", "weights"))
+    some = slice(keys.searchsorted(low), keys.searchsorted(high, "right"))
+    return some.start, (np.array(keys[some]), np.array(weights[some]))
 
 
 def _merge_slice(asked: Json) -> Sequence[np.ndarray]:
     start, end, total = asked["rows"]
-    below, found = rows_between(asked["runs"], asked["low"], asked["high"])
-    keys, weights = map(np.concatenate, zip(*found, strict=True))
+    found = [rows_between(run, asked["low"], asked["high"]) for run in asked["runs"]]
+    below = sum(count for count, _ in found)
+    keys, weights = map(np.concatenate, zip(*(rows for _, rows in found), strict=True))
     del found
     order = np.argsort(keys, kind="stable")[start - below : end - below]
     assert below <= start and len(order) == end - start

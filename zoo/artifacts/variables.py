@@ -20,7 +20,6 @@ import tensorflow as tf
 
 from zoo.artifacts.sorted_runs import SortedRuns, slice_spec
 from zoo.core.errors import DamagedError, InputError
-from zoo.core.files import identity
 from zoo.core.settings import Count, Json
 
 FOLDER = "variables"
@@ -43,7 +42,7 @@ class Variables:
     def __init__(self, export: Path, slices: Mapping[str, Json] | None = None) -> None:
         self._export, self._prefix = export, str(export / FOLDER / "variables")
         self.slices = msgspec.convert(slices or {}, dict[str, Slices])
-        self._mapped: dict[Path, tuple[int, int, int] | None] = {}  # With their identities.
+        self._mapped: dict[Path, os.stat_result] = {}  # As they were.
         self._checked_at = 0.0
 
     @contextmanager
@@ -131,7 +130,7 @@ class Variables:
         for at, (number, rows) in enumerate(zip(numbers, self.read_slices(name), strict=True)):
             own = array[at * size :][:size]
             if files[number].stat().st_size == own.nbytes:
-                self._mapped[files[number]] = identity(files[number])
+                self._mapped[files[number]] = files[number].stat()
                 _map_over(own, files[number])
             if not np.array_equal(own[[0, -1]], rows[[0, -1]], equal_nan=True):
                 raise DamagedError(f"{files[number]} is not the slice that the manifest says")
@@ -142,9 +141,19 @@ class Variables:
         if (now := time.monotonic()) < self._checked_at + _CHECK_SECONDS:
             return
         for file, then in self._mapped.items():
-            if (found := identity(file)) and then and found[0] == then[0] and found != then:
+            if _was_written(file, then):
                 raise OverwrittenError(f"{file} was written over while its rows were mapped")
         self._checked_at = now
+
+
+def _was_written(file: Path, then: os.stat_result) -> bool:
+    """Not by the ctime, which a new link or owner changes too."""
+    try:
+        now = file.stat()
+    except OSError:
+        return False
+    is_same = (now.st_mtime_ns, now.st_size) == (then.st_mtime_ns, then.st_size)
+    return os.path.samestat(now, then) and not is_same
 
 
 def _shard_number(file: Path) -> int:

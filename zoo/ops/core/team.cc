@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -76,8 +77,7 @@ class Team {
     const int seats = std::min<int64_t>(count, threads) - 1;
     const auto job = std::make_shared<Job>(count, task, seats);
     std::unique_lock<std::mutex> hold(lock_);
-    // One more than a job can use, so that a reader's long job leaves one for the step.
-    for (; helpers_ < threads; ++helpers_) std::thread([this] { Help(); }).detach();
+    Hire(threads);  // One more than a job can use, so that a reader's long job leaves one over.
     jobs_.push_back(job);
     const int missing = seats - spinning_;
     hold.unlock();
@@ -91,6 +91,13 @@ class Team {
   }
 
  private:
+  void Hire(int wanted) {
+    try {
+      for (; helpers_ < wanted; ++helpers_) std::thread([this] { Help(); }).detach();
+    } catch (const std::system_error&) {  // The process is at a limit. Fewer are only slower.
+    }
+  }
+
   void Help() {
     pthread_setname_np(pthread_self(), "zoo_helper");
     for (int long_waits = 0;;) {
