@@ -7,6 +7,7 @@ from zoo.core.memory import available_bytes
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.embedding.embedder import Embedder
+from zoo.embedding.table import CACHE_SHARE
 
 _SAMPLES, _IDS = 1 << 17, 1 << 22  # It looks at no more than these.
 _FEWEST_SAMPLES = 200_000  # Below that, a table grows in no time.
@@ -52,5 +53,6 @@ def make_room(embedder: Embedder, rows: dict[int, int]) -> None:
     """An estimate may be far too high, so it gets only a share of the free memory."""
     size = sum(count * 4 * (embedder.tables[dim].words + 2) for dim, count in rows.items())
     share = min(_SHARE_OF_MEMORY * available_bytes() / max(_MOST_ROOM * size, 1), 1)
+    may_cache_all = size <= CACHE_SHARE * available_bytes()
     for dim, count in rows.items():
-        embedder.tables[dim].reserve(int(share * count))
+        embedder.tables[dim].reserve(int(share * count), may_cache_all)

@@ -22,7 +22,7 @@ HOST = "/device:CPU:0"
 PARTITIONS = 32
 VOCABULARY, COUNT, LAST_STEP = range(3)  # The integers that start a row.
 HEADER_WORDS = 3
-_CACHE_SHARE = 1 / 8  # Of the free memory. TFRA's caches hold all the rows, if they fit in that.
+CACHE_SHARE = 1 / 8  # Of the free memory. TFRA's caches hold all the rows, if they fit in that.
 _WRITE_ROWS = 1 << 16
 
 
@@ -122,12 +122,16 @@ class Table:
             if expected_rows:
                 self.reserve(expected_rows)
 
-    def reserve(self, rows: int) -> None:
+    def reserve(self, rows: int, may_cache_all: bool = True) -> None:
         """Makes room in a table that is still empty, so that no step stalls while it grows."""
         if self.store == "flat":  # It needs no room to be right, so it takes none that is scarce.
             rows = min(rows, available_bytes() // 4 // (4 * self.words))
         each = max(rows, 0) // self.partitions
-        sizes = each, _room_for(each), int(_CACHE_SHARE * available_bytes()) // self.partitions
+        sizes = (
+            each,
+            _room_for(each),
+            int(may_cache_all * CACHE_SHARE * available_bytes()) // self.partitions,
+        )
 
         def in_one(partition: int) -> None:
             with tf.device(self.device):

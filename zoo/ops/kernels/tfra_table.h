@@ -25,7 +25,8 @@ class TfraTable : public HashTable {
     ForChunks(keys, [&](const tf::Tensor& some, tf::Tensor& values, const int32_t* places) {
       Check(table_->Find(Call::Current(), some, &values, blank_));
       const float* found = values.flat<float>().data();
-      for (int64_t i = 0; i < some.NumElements(); ++i) {
+      for (int64_t i = 0, size = some.NumElements(); i < size; ++i) {
+        Prefetch(rows[places[std::min(i + 2, size - 1)]], words_);
         CopyFloats(found + i * words_, words_, rows[places[i]]);
       }
     });
@@ -61,13 +62,17 @@ class TfraTable : public HashTable {
  private:
   // TFRA finds a key's bucket, of four rows, by the low bits of MurmurHash3's finaliser. In that
   // order, its buckets and locks are visited from front to back, which spares most TLB misses.
-  // Were it to hash otherwise, only the speed would suffer.
+  // Were it to hash otherwise, only the speed would suffer. Wider rows than a bucket holds lie on
+  // the heap as they arrived, so those keep their order.
   std::vector<int32_t> InBucketOrder(Span<const int64_t> keys) const {
+    constexpr int64_t kWidestInBucket = 100;
+    std::vector<int32_t> order(keys.size());
+    if (words_ > kWidestInBucket) return std::iota(order.begin(), order.end(), 0), order;
     const auto bits_for = [](int64_t count) {
       return 64 - __builtin_clzll(std::max<int64_t>(count - 1, 1));
     };
     const int bits = bits_for(room_ / 4), kept = std::min({bits, bits_for(keys.size()), 14});
-    std::vector<int32_t> bins(keys.size()), order(keys.size()), starts((1 << kept) + 1);
+    std::vector<int32_t> bins(keys.size()), starts((1 << kept) + 1);
     for (int64_t i = 0; i < keys.size(); ++i) {
       uint64_t hash = keys[i];
       for (uint64_t factor : {0xff51afd7ed558ccd, 0xc4ceb9fe1a85ec53})
@@ -82,10 +87,10 @@ class TfraTable : public HashTable {
   // Calls use(keys, room for their rows, their places), on chunks that stay in the CPU's cache.
   template <class Use>
   void ForChunks(Span<const int64_t> keys, const Use& use) const {
-    constexpr int64_t kChunk = 512;
+    const int64_t chunk = std::clamp<int64_t>((1 << 15) / words_, 16, 512);
     const std::vector<int32_t> order = InBucketOrder(keys);
-    for (int64_t start = 0; start < keys.size(); start += kChunk) {
-      const int64_t size = std::min(kChunk, keys.size() - start);
+    for (int64_t start = 0; start < keys.size(); start += chunk) {
+      const int64_t size = std::min(chunk, keys.size() - start);
       tf::Tensor some = Allocate(tf::DT_INT64, {size}),
                  values = Allocate(tf::DT_FLOAT, {size, words_});
       int64_t* chosen = some.flat<int64_t>().data();

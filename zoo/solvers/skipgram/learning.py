@@ -19,6 +19,7 @@ from zoo.solvers.skipgram.windows import Windows
 
 TOKEN = "token"
 _LAST_RATE = 0.004  # Of the first.
+_WORTH_RESERVING = 50_000  # Tokens. Fewer fit in the smallest caches.
 _ROWS_AT_ONCE = 1 << 15
 
 
@@ -61,6 +62,9 @@ class Learner:
         far too high. Negative sampling does not use it, and there it holds the log of the noise.
         `share` is this corpus's, of all the text so far.
         """
+        table = self._table
+        if len(is_new) >= _WORTH_RESERVING and not (table.is_sharded or len(table)):
+            table.reserve(len(is_new))
         tokens = np.flatnonzero(is_new | (not self._is_nce))
         shares = self._sampling.frequency if self._is_nce else self._sampling.noise
         for start in range(0, len(tokens), _ROWS_AT_ONCE):
