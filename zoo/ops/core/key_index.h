@@ -36,8 +36,7 @@ class KeyIndex {
       const int64_t count = std::min(kAtOnce, ids.size() - start), *own = &ids[start];
       while ((keys_.size() + count) * 3 > slots_.size()) Grow();
       uint32_t homes[kAtOnce];
-      const int shift = 64 - bits_;
-      for (int64_t i = 0; i < count; ++i) homes[i] = Mix(own[i] ^ salt) >> shift;
+      for (int64_t i = 0; i < count; ++i) homes[i] = Home(own[i] ^ salt);
       int32_t *slots = slots_.data(), next = size();
       for (int64_t i = 0; i < count && bits_ > 15; ++i) __builtin_prefetch(slots + homes[i]);
       keys_.resize(next + count);
@@ -58,8 +57,6 @@ class KeyIndex {
   }
 
   int32_t Find(int64_t key) { return SlotOf(key); }
-
-  void Prefetch(int64_t key) const { __builtin_prefetch(&slots_[Home(key)]); }
 
   // Then only `keys` and `size` are of use. The next index can take the memory while it is cached.
   void DropSlots() { std::vector<int32_t>().swap(slots_); }

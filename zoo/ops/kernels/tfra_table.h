@@ -36,8 +36,7 @@ class TfraTable : public HashTable {
     ForChunks(keys, [&](const tf::Tensor& some, tf::Tensor& values, const int32_t* places) {
       float* given = values.flat<float>().data();
       for (int64_t i = 0, size = some.NumElements(); i < size; ++i) {
-        const float* ahead = rows[places[std::min(i + 8, size - 1)]];
-        for (int64_t word = 0; word < words_; word += 16) __builtin_prefetch(ahead + word);
+        Prefetch(rows[places[std::min(i + 8, size - 1)]], words_);
         CopyFloats(rows[places[i]], words_, given + i * words_);
       }
       Check(table_->Insert(Call::Current(), some, values));
