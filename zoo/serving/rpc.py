@@ -76,7 +76,7 @@ class _Methods(
     @_with_status
     def Predict(self, request: Message) -> Message:
         with self._service.counted("grpc"):
-            return self._service.in_turn(self._answer, request).result()
+            return self._service.waiting_for_turn(self._answer, request)
 
     def _answer(self, request: Message) -> Message:
         served = self._service.find(*_choice(request.model_spec), draws=True)

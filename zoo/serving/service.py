@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import prometheus_client as prometheus
@@ -27,7 +27,6 @@ from zoo.serving.requests import (
     SLICE_WORK,
     Work,
     joined,
-    list_syntaxes,
     measure,
     sliced,
     split_rows,
@@ -37,6 +36,7 @@ from zoo.serving.unseen import UnseenIds
 from zoo.serving.watcher import Served, Watcher
 
 log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 DEFAULT_SIGNATURE = "serving_default"
 _SECONDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
 
@@ -58,6 +58,7 @@ class Service:
         self.capacity = self.threads + settings.max_waiting
         self._places = threading.Semaphore(self.capacity)
         self._scorers = ThreadPoolExecutor(self.threads)
+        self._turns = threading.Semaphore(self.threads)
         self._max_work = settings.max_request_work
 
         at = self.registry = prometheus.CollectorRegistry()
@@ -106,13 +107,28 @@ class Service:
         finally:
             self._requests.labels(protocol, status).inc()
 
-    def in_turn(self, answer: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def in_turn(self, answer: Callable[..., _T], *arguments: object) -> Future[_T]:
         """For a request that has arrived whole. One that is still on its way takes no place."""
-        if not self._places.acquire(blocking=False):
-            raise Refusal(503, "the server is at its limit of waiting requests; try again")
-        job = self._scorers.submit(answer, *arguments)
+        self._take_place()
+        job = self._scorers.submit(self._scored, answer, *arguments)
         job.add_done_callback(lambda _: self._places.release())  # Even if the client has gone.
         return job
+
+    def waiting_for_turn(self, answer: Callable[..., _T], *arguments: object) -> _T:
+        """The same on this thread, which saves waking two."""
+        self._take_place()
+        try:
+            return self._scored(answer, *arguments)
+        finally:
+            self._places.release()
+
+    def _take_place(self) -> None:
+        if not self._places.acquire(blocking=False):
+            raise Refusal(503, "the server is at its limit of waiting requests; try again")
+
+    def _scored(self, answer: Callable[..., _T], *arguments: object) -> _T:
+        with self._turns:
+            return answer(*arguments)
 
     def find(
         self, name: str, version: int | None, label: str = "", *, draws: bool = False
@@ -164,14 +180,14 @@ class Service:
 
     def syntaxes(self, served: Served) -> dict[str, ListSyntax]:
         theirs = self._two_stage.syntaxes() if self._two_stage else {}
-        return theirs | list_syntaxes(served.model.schema)
+        return theirs | served.syntaxes
 
     def score(
         self, served: Served, signature: str, inputs: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
         specs = self.specs(served, signature)
         for name, array in inputs.items():
-            if not specs[name].shape.is_compatible_with(array.shape):
+            if not _fits(array.shape, specs[name].shape.as_list()):
                 raise InputError(
                     f"input {name!r} has the shape {list(array.shape)}, and must have "
                     f"{specs[name].shape.as_list()}"
@@ -198,7 +214,7 @@ class Service:
     def _with_items_split(self, served: Served, inputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """The graph would split them too, but only after their work has been counted."""
         split = dict(inputs)
-        for name, syntax in list_syntaxes(served.model.schema).items():
+        for name, syntax in served.syntaxes.items():
             if name in inputs and (rows := split_rows(inputs[name], syntax)) is not None:
                 width = max(map(len, rows))
                 self.require_size(name, len(rows) * width)
@@ -221,6 +237,12 @@ class Service:
                 f"a row has {max(work.per_row, work.beside):,} items, which is past the limit for "
                 "one row; shorten it, or raise --max_request_work",
             )
+
+
+def _fits(shape: tuple[int, ...], wanted: list[int | None]) -> bool:
+    """A TensorShape takes ten times as long to tell."""
+    pairs = zip(shape, wanted, strict=False)
+    return len(shape) == len(wanted) and all(other in (size, None) for size, other in pairs)
 
 
 def _places_by_name(settings: ServeSettings) -> dict[str, str]:

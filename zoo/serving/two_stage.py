@@ -16,7 +16,7 @@ from zoo.data.feature import MAIN, ListSyntax
 from zoo.data.inputs import Files
 from zoo.data.kept import read_by_id
 from zoo.data.list_cells import split_texts
-from zoo.serving.requests import Arrays, list_syntaxes
+from zoo.serving.requests import Arrays
 from zoo.serving.settings import ServeSettings
 from zoo.serving.watcher import Served, Watcher
 
@@ -59,7 +59,7 @@ class TwoStage:
         return {name: spec for name, spec in theirs.items() if not self._is_filled(name)} | own
 
     def syntaxes(self) -> dict[str, ListSyntax]:
-        return list_syntaxes(self.ranker.served.model.schema)
+        return self.ranker.served.syntaxes
 
     def answer(
         self, score: Score, retriever: Served, signature: str, inputs: Arrays

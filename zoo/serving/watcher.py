@@ -21,6 +21,8 @@ from zoo.core.files import PathLike, identity, local
 from zoo.core.internals import signature_defs
 from zoo.core.remote import is_remote
 from zoo.core.scratch import with_urls
+from zoo.data.feature import ListSyntax
+from zoo.serving.requests import list_syntaxes
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 60
@@ -30,6 +32,7 @@ class Served(NamedTuple):
     version: int
     model: LoadedExport
     signature_defs: dict[str, Any]
+    syntaxes: dict[str, ListSyntax]  # Of its inputs that are lists.
     identity: object  # Of its files but the deltas, which tells when any is added or replaced.
     last_delta: object = None  # The identity of the last that was applied.
 
@@ -230,7 +233,7 @@ def _load(version: int, path: Path, **how: bool) -> Served:
         if model.tokenizer:  # Its clients see the texts, not the graph's pieces.
             _declare(copies[signature].inputs, specs)
             _declare(copies[signature].outputs, outputs)
-    return Served(version, model, copies, files)
+    return Served(version, model, copies, list_syntaxes(model.schema), files)
 
 
 def _declare(infos: Any, tensors: Mapping[str, Any]) -> None:
