@@ -26,7 +26,7 @@ from zoo.data.source import Source
 from zoo.data.times import parse_times
 from zoo.prepare.columns import PART_NAMES, label_rate, part_of
 from zoo.prepare.plan import Plan
-from zoo.prepare.relate import SideRows, relate
+from zoo.prepare.relate import SideStream, relate
 from zoo.prepare.settings import ConvertSettings
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def _samples(plan: Plan, scratch: Path) -> Iterator[pa.Table]:
     if not (group or plan.sides):
         return _log_rows(plan)
     sides = [
-        SideRows(
+        SideStream(
             side.source.name, side.key, _side_rows(side.source, without(schema, (), [side.key]))
         )
         for side, schema in zip(plan.sides, plan.of_sides, strict=True)

@@ -10,7 +10,7 @@ from zoo.data.events.log import EventLog, find
 _ATTEMPTS, _CHUNK_EVENTS = 50, 1 << 18
 
 
-class Events(NamedTuple):
+class Timeline(NamedTuple):
     """In order of user, then time. Users and items are numbered from 0."""
 
     users: np.ndarray
@@ -18,11 +18,11 @@ class Events(NamedTuple):
     times: np.ndarray
     labels: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Events":
-        return Events(*(column[chosen] for column in self))
+    def take(self, chosen: np.ndarray) -> "Timeline":
+        return Timeline(*(column[chosen] for column in self))
 
 
-def numbered_chunks(log: EventLog, most_events: int) -> Iterator[Events]:
+def numbered_chunks(log: EventLog, most_events: int) -> Iterator[Timeline]:
     """Of whole users."""
     done = 0
     for some in log.chunks(most_events):
@@ -31,7 +31,7 @@ def numbered_chunks(log: EventLog, most_events: int) -> Iterator[Events]:
             np.arange(done, done := done + len(some.users)),
         )
         items = find(log.item_ids, own["item"])
-        yield Events(np.repeat(users, some.of_users.lengths), items, own["time"], own["label"])
+        yield Timeline(np.repeat(users, some.of_users.lengths), items, own["time"], own["label"])
 
 
 class Ages(NamedTuple):
@@ -49,7 +49,9 @@ class Ages(NamedTuple):
         return cls(by_age, first_seen[by_age])
 
 
-def history_bounds(samples: Events, past: Events, longest: int) -> tuple[np.ndarray, np.ndarray]:
+def history_bounds(
+    samples: Timeline, past: Timeline, longest: int
+) -> tuple[np.ndarray, np.ndarray]:
     """For each sample, the stretch of `past` with its user's latest strictly earlier events."""
     times = np.unique(past.times)
     moments = past.users << 32 | np.searchsorted(times, past.times)
@@ -57,7 +59,9 @@ def history_bounds(samples: Events, past: Events, longest: int) -> tuple[np.ndar
     return np.maximum(np.searchsorted(moments, samples.users << 32), ends - longest), ends
 
 
-def with_negatives(events: Events, ages: Ages, each: int, random: np.random.RandomState) -> Events:
+def with_negatives(
+    events: Timeline, ages: Ages, each: int, random: np.random.RandomState
+) -> Timeline:
     """Follows each positive with up to `each` negatives.
 
     One is drawn uniformly from the items that had appeared by then, less those that the user had
@@ -77,4 +81,4 @@ def with_negatives(events: Events, ages: Ages, each: int, random: np.random.Rand
     found = np.setdiff1d(np.arange(len(origins)), left)
     negatives = drawn._replace(labels=np.zeros_like(drawn.labels)).take(found)
     order = np.argsort(np.r_[np.arange(len(events.users)), origins[found]], kind="stable")
-    return Events(*map(np.concatenate, zip(events, negatives, strict=True))).take(order)
+    return Timeline(*map(np.concatenate, zip(events, negatives, strict=True))).take(order)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _CHUNK_BYTES = 32 << 20
 
 
-class SideRows(NamedTuple):
+class SideStream(NamedTuple):
     name: str
     key: str
     tables: Iterable[pa.Table]
@@ -43,7 +43,7 @@ class _Spilled:
 
 def relate(
     samples: Iterable[pa.Table],
-    sides: Sequence[SideRows],
+    sides: Sequence[SideStream],
     group: str | None,
     folder: Path,
     memory_mb: int,

@@ -23,7 +23,7 @@ from zoo.data.label_rules import LabelRule
 from zoo.data.schema import Schema
 from zoo.data.source import require_columns
 from zoo.prepare.columns import PART_NAMES, label_rate, part_of
-from zoo.prepare.histories import Ages, Events, history_bounds, numbered_chunks, with_negatives
+from zoo.prepare.histories import Ages, Timeline, history_bounds, numbered_chunks, with_negatives
 from zoo.prepare.settings import SequenceSettings
 
 log = logging.getLogger(__name__)
@@ -120,7 +120,7 @@ class _Writer:
         features = (Feature(settings.user, table="user"), *map(Feature, by_item), *histories)
         self.schema = Schema(features, (label,), group=settings.user)
 
-    def write(self, samples: Events, past: Events, path: Path) -> None:
+    def write(self, samples: Timeline, past: Timeline, path: Path) -> None:
         begins, ends = history_bounds(samples, past, self._settings.max_history)
         row_groups = np.cumsum(ends - begins + 1) // _ROW_GROUP_IDS
         cuts = np.unique(row_groups, return_index=True)[1][1:]
@@ -136,7 +136,7 @@ class _Writer:
             self._files.popitem()[1].close()
 
     def _table(
-        self, samples: Events, past: Events, begins: np.ndarray, ends: np.ndarray
+        self, samples: Timeline, past: Timeline, begins: np.ndarray, ends: np.ndarray
     ) -> pa.Table:
         stretches = Stretches(begins, ends)
         offsets, seen = stretches.offsets.astype(np.int32), past.items[stretches.places]

@@ -14,7 +14,7 @@ _OUTPUT = "The CSV file to write; standard output by default."
 
 
 @dataclass(frozen=True)
-class LogSettings(DataSettings):
+class EventLogSettings(DataSettings):
     user: str | None = setting(None, "The log's column of the user; later, as in training.")
     item: str | None = setting(None, "That of the item.")
     time: str | None = setting(None, "That of the time: numbers, or ISO dates and times.")
@@ -41,7 +41,7 @@ class LogSettings(DataSettings):
 
 
 @dataclass(frozen=True)
-class EventSettings(LogSettings, RunSettings):
+class EventSettings(EventLogSettings, RunSettings):
     valid: tuple[str, ...] = setting(
         (), "Later events to choose the epoch on. By default each user's last is held back."
     )
@@ -65,7 +65,7 @@ class WhereSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ListSettings(WhereSettings, CatalogueSettings, LogSettings):
+class ListSettings(WhereSettings, CatalogueSettings, EventLogSettings):
     data: tuple[str, ...] = setting((), f"The users' events. {FILES}")
     keep_seen: bool = setting(False, "Let a user's list have items of that user's history.")
 

@@ -22,7 +22,7 @@ MOST_KEPT = 1 << 21
 _FEWEST_GROUPS = 200  # In the share, however large they are.
 
 
-class Head(Protocol):
+class HasMetrics(Protocol):
     _mean_metrics: Mapping[str, int]
     _histogram_metrics: Sequence[str]
 
@@ -49,7 +49,7 @@ class Collected:
 
 
 class _Sums:
-    def __init__(self, head: Head, names: Sequence[str]) -> None:
+    def __init__(self, head: HasMetrics, names: Sequence[str]) -> None:
         self._head, self._weight, self._histogram = head, 0.0, ScoreHistogram()
         self._totals = {name: 0.0 for name in names if name in head._mean_metrics}
         self._rounded = [name for name in names if name in head._histogram_metrics]
@@ -75,7 +75,7 @@ class CollectedScores(Collected):
     """A part has a Scored for each head."""
 
     def __init__(
-        self, heads: Sequence[Head], names: Sequence[str], named: Callable[[list[Logs]], Logs]
+        self, heads: Sequence[HasMetrics], names: Sequence[str], named: Callable[[list[Logs]], Logs]
     ) -> None:
         """`named` makes one set of metrics out of each head's."""
         self._heads, self._names, self._named = heads, names, named

@@ -15,7 +15,7 @@ from zoo.ops.library import kernels, plain_errors
 from zoo.solvers.settings import SkipGramSettings
 from zoo.solvers.skipgram.damping import Pace, damped
 from zoo.solvers.skipgram.noise import Sampling
-from zoo.solvers.skipgram.windows import Windows
+from zoo.solvers.skipgram.windows import BlockWindows
 
 TOKEN = "token"
 _LAST_RATE = 0.004  # Of the first.
@@ -76,7 +76,7 @@ class Learner:
             self._table.push_state(Uses(self.keys[some], zeros, zeros), state, self._steps)
 
     def step(
-        self, block: Windows, learning_rate: tf.Tensor, by_token: Sequence[tf.Tensor] = ()
+        self, block: BlockWindows, learning_rate: tf.Tensor, by_token: Sequence[tf.Tensor] = ()
     ) -> StepResult:
         """A worker passes its own copy of `by_token`."""
         distinct, counts, *windows = block.tensors

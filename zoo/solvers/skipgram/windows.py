@@ -24,7 +24,7 @@ _MOST_CUTS = 10_000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Windows(NamedTuple):
+class BlockWindows(NamedTuple):
     """Of a block."""
 
     tensors: Sequence[tf.Tensor]  # As ops/core/windows.h has them.
@@ -59,8 +59,8 @@ class BlockReader:
     def _sampler(self) -> tf.Tensor:
         return kernels().zoo_create_sampler(*self.sampler_inputs)
 
-    def read(self, order: Order, first: int) -> Iterator[Windows]:
-        def draw(block: int) -> Windows:
+    def read(self, order: Order, first: int) -> Iterator[BlockWindows]:
+        def draw(block: int) -> BlockWindows:
             with plain_errors():
                 return self.draw(self._sampler, self.places(block, order))
 
@@ -74,7 +74,7 @@ class BlockReader:
         seeds = np.array([order.seed, epoch * self.blocks + block])
         return Places(begins, ends, seeds, epoch + np.array([first, end]) / self._pieces)
 
-    def draw(self, sampler: tf.Tensor, places: Places) -> Windows:
+    def draw(self, sampler: tf.Tensor, places: Places) -> BlockWindows:
         windows = kernels().zoo_draw_windows(
             sampler,
             self._elements(places.begins, places.ends),
@@ -85,7 +85,7 @@ class BlockReader:
         )
         for vector in windows:
             vector.set_shape([None])
-        return Windows(windows, tf.reduce_sum(places.ends - places.begins), places.span)
+        return BlockWindows(windows, tf.reduce_sum(places.ends - places.begins), places.span)
 
     def _shuffled(self, places: np.ndarray, seed: int, epoch: int) -> np.ndarray:
         """Steps of the golden ratio spread evenly, and need no list of all the pieces."""
