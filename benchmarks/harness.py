@@ -1,6 +1,7 @@
 """Runs contenders in turn, each in a fresh process, and compares them round by round."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import statistics
@@ -20,6 +21,7 @@ Rounds = dict[str, list[Figures]]
 # than this is repeated with its threads bound to different ones, and the faster of the two counts.
 _PACKED = 1.3
 _spread = False
+UNTIMED_STEPS = 5
 
 
 def real_data() -> Path:
@@ -87,19 +89,23 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
 
     The rows that zoo still holds in its caches at the end are written to TFRA within that time.
     """
-    import tf_keras as keras
+    from zoo.engine.callback import Callback
 
     marks: list[tuple[int, float, float]] = []
 
-    def mark(batch_number: int, logs: Any) -> None:
-        if not marks:
-            _spread_threads()
-        seen = model.fit_state.tally.loss.samples if hasattr(model, "fit_state") else None
-        marks.append((seen or (len(marks) + 1) * batch, time.perf_counter(), time.process_time()))
+    class Mark(Callback):
+        def steps_until_due(self) -> float:
+            return math.inf if marks else UNTIMED_STEPS - self.state.step
 
-    callbacks = [keras.callbacks.LambdaCallback(on_batch_end=mark)]
-    history = model.fit(data, verbose=0, callbacks=callbacks, **{"epochs": 1} | options)
-    samples, seconds, busy = np.subtract(marks[-1], marks[4])
+        def on_train_batch_end(self, step: int, logs: Any = None) -> None:
+            if step + 1 >= UNTIMED_STEPS:
+                if not marks:
+                    _spread_threads()
+                seen = self.state.tally.loss.samples if hasattr(model, "fit_state") else None
+                marks.append((seen or (step + 1) * batch, time.perf_counter(), time.process_time()))
+
+    history = model.fit(data, verbose=0, callbacks=[Mark()], **{"epochs": 1} | options)
+    samples, seconds, busy = np.subtract(marks[-1], marks[0])
     began = time.perf_counter(), time.process_time()
     for table in getattr(model, "tables", ()):
         table.write_back()

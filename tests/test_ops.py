@@ -16,7 +16,7 @@ from zoo.layers import Dice
 from zoo.ops.add_up import add_up
 from zoo.ops.dedupe import dedupe
 from zoo.ops.library import kernels, stock_ops
-from zoo.ops.lists import take_lists
+from zoo.ops.lists import take_columns, take_lists
 from zoo.ops.pool import Combiner, pool
 
 
@@ -199,3 +199,14 @@ def test_bad_input_is_an_error_and_no_crash(change):
     assert kernels().zoo_pool(**good).shape == [2, 1]
     with pytest.raises(tf.errors.InvalidArgumentError):
         kernels().zoo_pool(**good | change)
+
+
+def test_taken_columns_equal_the_twin_and_a_row_must_be_there():
+    random = np.random.RandomState(0)
+    shapes = (3000, 19), (3000,), (3000, 0)
+    columns = [tf.constant(random.normal(size=shape), tf.float32) for shape in shapes]
+    columns.append(tf.constant(random.randint(-(2**63), 2**63, 3000)))
+    for rows in (random.randint(3000, size=2500), []):
+        assert_twins_agree(lambda rows=rows: take_columns(columns, tf.constant(rows, tf.int32)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="row 3000 is not among"):
+        take_columns(columns, tf.constant([0, 3000]))

@@ -1,12 +1,14 @@
 """Tables are sized from the start of the data, and that changes no result."""
 
 import logging
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import zoo
+from tests.support import assert_same_model, small_model
 from zoo.embedding import sizing
 from zoo.embedding.table import Table
 from zoo.ops.library import has_tfra
@@ -65,3 +67,33 @@ def test_it_says_when_the_flat_store_is_much_faster(frame, monkeypatch, caplog, 
     with caplog.at_level(logging.INFO, "zoo"):
         zoo.models.LogisticRegression(SCHEMA, store=store).fit(frame, verbose=0)
     assert ("--store=flat" in caplog.text) == is_said
+
+
+@needs_tfra
+def test_training_does_not_wait_for_the_hash_tables_but_a_scan_does(frame, monkeypatch):
+    model, flat = (zoo.models.LogisticRegression(SCHEMA, store=store) for store in ("tfra", "flat"))
+    may_make, make = threading.Event(), Table._new_hash_table
+    monkeypatch.setattr("zoo.embedding.table.mutes_stderr", lambda: False)
+    monkeypatch.setattr(Table, "_new_hash_table", lambda *given: may_make.wait(60) and make(*given))
+    for one in (model, flat):
+        one.train_on_batch(frame)
+    making = model.tables[0]._making_room
+    assert not making.done()
+    may_make.set()
+    assert_same_model(model, flat)
+    assert making.done()
+
+
+def test_more_threads_get_more_partitions_and_the_same_model(frame, monkeypatch, tmp_path):
+    usual = small_model(SCHEMA)
+    monkeypatch.setattr("zoo.embedding.table.compute_threads", lambda: 32)
+    monkeypatch.setattr("zoo.artifacts.checkpoint._LARGE_ROWS", 1000)
+    wide = small_model(SCHEMA)
+    for model in (usual, wide):
+        model.fit(frame, batch_size=1000, epochs=1, verbose=0)
+    assert wide.tables[0].partitions == 128
+    assert small_model(SCHEMA, admit_count=2).tables[0].partitions == 32
+    wide.save(tmp_path / "saved")
+    assert len([*tmp_path.glob("saved/table-4*.npz")]) == 8
+    monkeypatch.undo()
+    assert_same_model(zoo.load_model(tmp_path / "saved"), usual)

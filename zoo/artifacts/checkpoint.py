@@ -3,6 +3,7 @@
 checkpoint.json   the format's version, what the model is, which files hold what, and a checksum
 dense.npz         named arrays
 table-16.npz      keys_0, rows_0, keys_1, ...: the whole rows of one Table, in chunks
+table-16-N.npz    more of them, as a large Table is written by several threads
 table-16/S-P.*    or, from version 2, its partition P on server S, as server_files.py has it
 """
 
@@ -11,6 +12,7 @@ import json
 import logging
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
@@ -32,6 +34,8 @@ log = logging.getLogger(__name__)
 VERSION = 2
 MANIFEST = "checkpoint.json"
 _DENSE = "dense.npz"
+_LARGE_ROWS = 1 << 20
+_PARTITIONS_PER_FILE = 16  # A file's thread holds a copy of one or two partitions.
 
 
 class _Part(msgspec.Struct):
@@ -91,8 +95,7 @@ def write_checkpoint(
         write_arrays(folder / _DENSE, dense.items())
         listed = {}
         for dim, table in tables.items():
-            name, counts = f"table-{dim}", list[np.ndarray]()
-            vocabularies = len(about["vocabularies"])
+            name, vocabularies = f"table-{dim}", len(about["vocabularies"])
             if table.is_sharded:
                 bundles, counts = _server_files().write_bundles(table, folder, name, vocabularies)
                 stored = {
@@ -101,8 +104,8 @@ def write_checkpoint(
                     "rows_by_server": np.sum(counts, 1).tolist(),
                 }
             else:
-                write_arrays(folder / f"{name}.npz", _chunks(table, counts, vocabularies))
-                stored = {"files": [f"{name}.npz"]}
+                files, counts = _write_table(table, folder, name, vocabularies)
+                stored = {"files": files}
             listed[str(dim)] = {
                 "parts": table.layout(),
                 "rows": len(table),
@@ -122,14 +125,25 @@ def _server_files() -> ModuleType:
     return server_files
 
 
-def _chunks(
-    table: "Table", counts: list[np.ndarray], vocabularies: int
-) -> Iterator[tuple[str, np.ndarray]]:
-    counts.append(np.zeros(vocabularies, np.int64))
-    for number, (keys, rows) in enumerate(chunk for chunk in table.scan() if len(chunk[0])):
-        counts.append(np.bincount(rows[:, 0], minlength=vocabularies))
-        yield f"keys_{number}", keys
-        yield f"rows_{number}", rows
+def _write_table(
+    table: "Table", folder: Path, name: str, vocabularies: int
+) -> tuple[list[str], list[np.ndarray]]:
+    """Returns the files' names, and each chunk's rows by vocabulary."""
+    count = max(table.partitions // _PARTITIONS_PER_FILE, 1) if len(table) >= _LARGE_ROWS else 1
+    files = [f"{name}-{number}.npz" if number else f"{name}.npz" for number in range(count)]
+    counts = [np.zeros(vocabularies, np.int64)]
+
+    def chunks(first: int) -> Iterator[tuple[str, np.ndarray]]:
+        own = map(table.scan_one, range(first, table.partitions, count))
+        for number, (keys, rows) in enumerate(chunk for chunk in own if len(chunk[0])):
+            counts.append(np.bincount(rows[:, 0], minlength=vocabularies))
+            yield f"keys_{number}", keys
+            yield f"rows_{number}", rows
+
+    table.write_back()
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(lambda at: write_arrays(folder / files[at], chunks(at)), range(count)))
+    return files, counts
 
 
 def _checksum(manifest: Mapping[str, Any]) -> int:

@@ -57,6 +57,11 @@ def is_activated(outputs: tf.Tensor) -> bool:
     return hasattr(outputs, "_keras_logits")
 
 
+def has_step_hooks(callback: keras.callbacks.Callback) -> bool:
+    """Whether it does anything at the start or the end of a training step."""
+    return callback._implements_train_batch_hooks()
+
+
 def allow_slow_callbacks(callbacks: keras.callbacks.CallbackList) -> None:
     callbacks._check_timing = False
 

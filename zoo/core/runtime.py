@@ -27,6 +27,11 @@ def leave_out_keras_3() -> None:
         os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 
+def mutes_stderr() -> bool:
+    """Whether `without_native_logs` does, for all threads."""
+    return _came_too_late
+
+
 @contextmanager
 def without_native_logs() -> Iterator[None]:
     """For a moment only, and only if TensorFlow had read its log level before we could set it."""
@@ -54,6 +59,13 @@ def compute_threads() -> int:
     import tensorflow as tf
 
     return tf.config.threading.get_intra_op_parallelism_threads() or len(os.sched_getaffinity(0))
+
+
+def in_background(work: Callable[[], _T]) -> Future[_T]:
+    thread = ThreadPoolExecutor(1)
+    started = thread.submit(work)
+    thread.shutdown(wait=False)
+    return started
 
 
 def one_ahead(make: Callable[[int], _T], numbers: Iterable[int]) -> Iterator[_T]:

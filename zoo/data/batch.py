@@ -9,7 +9,7 @@ import tensorflow as tf
 from zoo.data.feature import MAIN
 from zoo.data.schema import Schema, TableLayout
 from zoo.ops.library import kernels
-from zoo.ops.lists import IdLists, append_rows, take_lists
+from zoo.ops.lists import IdLists, append_rows, take_columns, take_lists
 
 
 class SampleTable(NamedTuple):
@@ -51,7 +51,7 @@ class SampleTable(NamedTuple):
             rows, row_of = tf.unique(tf.gather(self.row_of, samples))
         single = [at for at, feature in enumerate(layout.id_features) if not feature.is_list]
         lists = take_lists(self.lists, rows, len(layout.id_features), self.num_rows, single)
-        return SampleTable(lists, tf.gather(self.numbers, rows), row_of)
+        return SampleTable(lists, take_columns([self.numbers], rows)[0], row_of)
 
     def followed_by(self, other: "SampleTable", layout: TableLayout) -> "SampleTable":
         rows = self.num_rows, other.num_rows
@@ -90,6 +90,15 @@ class Pieces(NamedTuple):
         return Pieces(*(tf.concat(pair, 0) for pair in zip(self, other, strict=True)))
 
 
+class Located(NamedTuple):
+    """The distinct keys that a batch has in one Table."""
+
+    keys: tf.Tensor
+    vocabularies: tf.Tensor
+    counts: tf.Tensor  # Of the samples that hold each.
+    lists: tuple[IdLists, ...]  # Their values are places among the keys.
+
+
 class Batch(NamedTuple):
     """Samples, with what they share stored once. Three samples of two users:
 
@@ -109,6 +118,7 @@ class Batch(NamedTuple):
     times: tf.Tensor | None = None  # [samples], as text: the event times, if rows expire by them
     text: tf.Tensor | None = None  # [samples]: what the task reads as text, such as tags
     pieces: Pieces | None = None  # Of the schema's `texts`.
+    located: tuple[Located, ...] = ()  # By Table, if the reader has found them ahead of the step.
 
     @classmethod
     def of(
@@ -174,8 +184,9 @@ class Batch(NamedTuple):
         """The chosen samples of a window, with just the shared rows that they use."""
         pairs = zip(self.tables, self.layouts(schema), strict=True)
         tables = tuple(table.take(samples, layout) for table, layout in pairs)
-        columns = (tf.gather(column, samples) for column in self[1:5])
-        own = (one if one is None else tf.gather(one, samples) for one in (self.times, self.text))
+        columns = take_columns([self.labels, self.weights, self.groups], samples)
+        texts = self.kept, self.times, self.text
+        own = (one if one is None else tf.gather(one, samples) for one in texts)
         return Batch(tables, *columns, *own)._replace(
             pieces=self.pieces and self.pieces.take(samples)
         )

@@ -15,7 +15,7 @@ from zoo.data.sharing import compress, shuffled_samples
 from zoo.data.source import Source
 from zoo.data.units import Order, Position
 from zoo.data.whole_groups import closed_windows, grouped_samples, own_groups
-from zoo.ops.library import plain_errors
+from zoo.ops.library import plain_errors, working_ahead
 
 _PREFETCHED_BATCHES, _BATCHES_SORTED = 4, 16
 _RUNS_PER_BATCH = 16  # Longer runs are cut, so that one busy user cannot make up a whole step.
@@ -54,6 +54,7 @@ class BatchReader:
         self._asked = len(keep)
         self.position = Position()
         self.spec: Batch | None = None
+        self.finish: Callable[[Batch], Batch] = lambda batch: batch  # The last stage of `read`.
         self._last: tuple[object, tf.data.Dataset] | None = None
 
     def of(self, source: Source) -> "BatchReader":
@@ -65,24 +66,32 @@ class BatchReader:
         self, *, shuffle: bool = False, seed: int = 0, scoring: bool = False
     ) -> Iterator[Batch]:
         """The rest of the epoch. While a batch is in use, `position` is just past it."""
+        epoch = self.position.epoch
+        dataset = self.pipeline(Order(shuffle, seed, epoch, scoring))
+        spec = self.spec
+        assert spec
+        with plain_errors():
+            for unit, *tensors in flat_elements(dataset):
+                self.move_on(int(unit))
+                yield spec.with_tensors(tensors)
+        self.position = Position(epoch + 1)
+
+    def move_on(self, unit: int) -> None:
+        """Past a batch of this unit."""
+        done = self.position.batch if unit == self.position.unit else 0
+        self.position = Position(self.position.epoch, unit, done + 1)
+
+    def pipeline(self, order: Order) -> tf.data.Dataset:
+        """From `position` on: each batch's unit, and then its tensors, which `spec` describes."""
         start = self.position
-        order = Order(shuffle, seed, start.epoch, scoring)
         self.source.check_rows(self.schema, order, self.keep)
         # Building a pipeline takes as long as a pass over a small set, so the same one is kept.
-        varies = shuffle or self.source.varies_by_epoch
+        varies = order.shuffle or self.source.varies_by_epoch
         plan = order if varies else dataclasses.replace(order, epoch=0), start.unit, start.batch
         if not self._last or self._last[0] != plan:
             check_spelling(self.source, self.schema)
             self._last = plan, self._dataset(order, start)
-        dataset = self._last[1]
-        spec = self.spec = dataset.element_spec[1]
-        with plain_errors():
-            for unit_tensor, *tensors in flat_elements(dataset):
-                unit = int(unit_tensor)
-                done = self.position.batch if unit == self.position.unit else 0
-                self.position = Position(start.epoch, unit, done + 1)
-                yield spec.with_tensors(tensors)
-        self.position = Position(start.epoch + 1)
+        return self._last[1]
 
     @tf.autograph.experimental.do_not_convert  # It is slow to start, and nothing here needs it.
     def _dataset(self, order: Order, start: Position) -> tf.data.Dataset:
@@ -95,7 +104,16 @@ class BatchReader:
                 lambda at, cut: (cut[0] != start.unit) | (at >= start.batch)
             )
             cuts = cuts.map(lambda _, cut: cut)
-        return _prefetched(cuts.map(lambda unit, *cut: (unit, self._take(*cut))))
+
+        def finished(unit: tf.Tensor, *cut: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            with working_ahead():
+                batch = self.finish(self._take(*cut))
+            self.spec = batch.with_tensors(
+                [tf.TensorSpec(t.shape, t.dtype) for t in batch.tensors()]
+            )
+            return unit, *batch.tensors()
+
+        return _prefetched(cuts.map(finished))
 
     @tf.autograph.experimental.do_not_convert
     def stretch(
@@ -111,7 +129,8 @@ class BatchReader:
         return self._portable(self._cuts(self._whole_windows(order, first, end), order))
 
     def _portable(self, cuts: tf.data.Dataset) -> tf.data.Dataset:
-        return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
+        with working_ahead():
+            return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
 
     def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
         batch = window if samples is None else window.take(samples, self.schema)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.errors import InputError
-from zoo.data.batch import Batch
+from zoo.data.batch import Batch, Located
 from zoo.data.feature import Feature
 from zoo.data.limits import RowLimits
 from zoo.data.schema import Schema
@@ -99,8 +99,7 @@ class Embedder:
         own = self.dims[vocabulary], self.projected.get(vocabulary)
         return np.any([self.tables[dim].has(ids ^ salt_of(vocabulary)) for dim in own if dim], 0)
 
-    def locate(self, blocks: Sequence[Block]) -> tuple[list[Block], Uses]:
-        """The blocks' distinct keys, and the blocks with positions among those for values."""
+    def locate(self, blocks: Sequence[Block]) -> Located:
         names = [[feature.vocabulary_name for feature in block.features] for block in blocks]
         numbers = {name: number for number, name in enumerate(self.dims)}
         keys, counts, vocabularies, positions = dedupe(
@@ -109,11 +108,16 @@ class Embedder:
             [block.table.samples_per_row() for block in blocks],
             [numbers[name] for some in names for name in some],
         )
-        located = [
-            dataclasses.replace(block, lists=block.lists._replace(values=index), keys=keys)
-            for block, index in zip(blocks, positions, strict=True)
-        ]
-        return located, Uses(keys, vocabularies, counts)
+        pairs = zip(blocks, positions, strict=True)
+        lists = tuple(block.lists._replace(values=index) for block, index in pairs)
+        return Located(keys, vocabularies, counts, lists)
+
+    def with_keys(self, batch: Batch, schema: Schema) -> Batch:
+        """Does the part of a pull that needs no row, so that it can run while another step does."""
+        if STATISTICS in self.tables:  # Those are numbers of the batch, and may have buckets.
+            return batch
+        blocks = self.by_width(self.blocks(batch, schema))
+        return batch._replace(located=tuple(map(self.locate, blocks.values())))
 
     def pull(
         self,
@@ -123,14 +127,16 @@ class Embedder:
         frozen: Mapping[int, FrozenTable] | None = None,
     ) -> Pulled:
         pulled = self.read_statistics(batch, schema, frozen)
-        all_blocks = self.blocks(pulled.batch, pulled.schema)
-        for dim, table in self.tables.items():
-            if dim <= STATISTICS or not (own := self.of_width(all_blocks, dim)):
-                continue
-            blocks, uses = self.locate(own)
+        by_width = self.by_width(self.blocks(pulled.batch, pulled.schema))
+        located = batch.located or map(self.locate, by_width.values())
+        for (dim, blocks), found in zip(by_width.items(), located, strict=True):
+            table, uses = self.tables[dim], Uses(*found[:3])
             rows = (frozen[dim] if frozen else table).pull(uses.keys, training)
             by_part = {part.name: some for part, some in zip(table.parts, rows, strict=True)}
-            pulled.blocks.extend(dataclasses.replace(block, rows=by_part) for block in blocks)
+            pulled.blocks.extend(
+                dataclasses.replace(block, lists=lists, rows=by_part, keys=uses.keys)
+                for block, lists in zip(blocks, found.lists, strict=True)
+            )
             pulled.rows[dim], pulled.uses[dim] = rows, uses
         if frozen:  # An export's rows are projected already.
             return pulled
@@ -153,7 +159,11 @@ class Embedder:
             )
         return Pulled(batch, statistics.with_statistics(schema), reading, [], {}, {}, {})
 
-    def of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
+    def by_width(self, blocks: Sequence[Block]) -> dict[int, list[Block]]:
+        found = {dim: self._of_width(blocks, dim) for dim in self.tables if dim > STATISTICS}
+        return {dim: some for dim, some in found.items() if some}
+
+    def _of_width(self, blocks: Sequence[Block], dim: int) -> list[Block]:
         chosen = [block.select(lambda f: self.dims[f.vocabulary_name] == dim) for block in blocks]
         return [block for block in chosen if block]
 

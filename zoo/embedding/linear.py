@@ -14,7 +14,7 @@ from zoo.embedding.blocks import WIDE, Block, salt_of
 from zoo.embedding.embedder import Embedder
 from zoo.embedding.optimizers import RowOptimizer
 from zoo.embedding.sharding import BlockCopy
-from zoo.embedding.table import HOST, Part
+from zoo.embedding.table import HOST, Part, Uses
 from zoo.ops.ids import text_to_ids
 from zoo.ops.library import kernels
 from zoo.ops.lists import IdLists
@@ -104,7 +104,9 @@ class LinearEmbedder(Embedder):
         pulled, step = self.read_statistics(batch, schema), self.steps.assign_add(1)
         blocks = self.blocks(pulled.batch, pulled.schema)
         copy = (
-            BlockCopy(self.table, self.locate(blocks)[1], step) if self.table.is_sharded else None
+            BlockCopy(self.table, Uses(*self.locate(blocks)[:3]), step)
+            if self.table.is_sharded
+            else None
         )
         learned = kernels().zoo_learn_online(
             **self.sample_inputs(batch, blocks),

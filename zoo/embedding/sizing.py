@@ -7,7 +7,7 @@ from zoo.core.memory import available_bytes
 from zoo.data.schema import Schema
 from zoo.data.source import Source
 from zoo.embedding.embedder import Embedder
-from zoo.embedding.table import CACHE_SHARE
+from zoo.embedding.table import fits_in_caches
 
 _SAMPLES, _IDS = 1 << 17, 1 << 22  # It looks at no more than these.
 _FEWEST_SAMPLES = 200_000  # Below that, a table grows in no time.
@@ -40,10 +40,8 @@ def expected_rows(embedder: Embedder, schema: Schema, source: Source) -> dict[in
         return {}
     blocks = embedder.blocks(window.take(tf.range(size), schema), schema)
     rows = {}
-    for dim in {*embedder.dims.values()}:
-        _, vocabularies, counts = map(
-            np.asarray, embedder.locate(embedder.of_width(blocks, dim))[1]
-        )
+    for dim, own in embedder.by_width(blocks).items():
+        vocabularies, counts = map(np.asarray, embedder.locate(own)[1:3])
         each = (counts[vocabularies == number] for number in np.unique(vocabularies))
         rows[dim] = int(sum(distinct_ids(some, samples / size) for some in each))
     return rows
@@ -51,8 +49,8 @@ def expected_rows(embedder: Embedder, schema: Schema, source: Source) -> dict[in
 
 def make_room(embedder: Embedder, rows: dict[int, int]) -> None:
     """An estimate may be far too high, so it gets only a share of the free memory."""
-    size = sum(count * 4 * (embedder.tables[dim].words + 2) for dim, count in rows.items())
+    size = sum(embedder.tables[dim].bytes_for(count) for dim, count in rows.items())
     share = min(_SHARE_OF_MEMORY * available_bytes() / max(_MOST_ROOM * size, 1), 1)
-    may_cache_all = size <= CACHE_SHARE * available_bytes()
+    caches_all = fits_in_caches(size)
     for dim, count in rows.items():
-        embedder.tables[dim].reserve(int(share * count), may_cache_all)
+        embedder.tables[dim].reserve(int(share * count), caches_all)

@@ -3,7 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,16 +13,22 @@ import tensorflow as tf
 
 from zoo.core.display import table
 from zoo.core.memory import available_bytes
-from zoo.core.runtime import compute_threads, one_ahead, without_native_logs
+from zoo.core.runtime import (
+    compute_threads,
+    in_background,
+    mutes_stderr,
+    one_ahead,
+    without_native_logs,
+)
 from zoo.core.settings import Json
 from zoo.embedding.optimizers import SLOTS, RowOptimizer, scheduled_rate
 from zoo.ops.library import has_tfra, kernels, plain_errors, tfra_kernels
 
 HOST = "/device:CPU:0"
-PARTITIONS = 32
+_FEWEST_PARTITIONS, _MOST_PARTITIONS, _PARTITIONS_PER_THREAD = 32, 256, 4
 VOCABULARY, COUNT, LAST_STEP = range(3)  # The integers that start a row.
 HEADER_WORDS = 3
-CACHE_SHARE = 1 / 8  # Of the free memory. TFRA's caches hold all the rows, if they fit in that.
+_CACHE_SHARE = 1 / 8  # Of the free memory.
 _WRITE_ROWS = 1 << 16
 
 
@@ -69,6 +75,16 @@ class Admission(NamedTuple):
     filter_bytes: int
 
 
+def fits_in_caches(size: int) -> bool:
+    """Whether TFRA's caches may hold so many bytes of rows."""
+    return size <= _CACHE_SHARE * available_bytes()
+
+
+def _partitions_for(threads: int) -> int:
+    """A partition is a thread's task, and with only one each, all would wait for the slowest."""
+    return min(max(_PARTITIONS_PER_THREAD * threads, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
+
+
 def _room_for(rows: int) -> int:
     return max(rows * 5 // 4, 256)
 
@@ -82,12 +98,14 @@ class Table:
     is the default where it is installed, or `flat`. Both give the same numbers.
     """
 
+    _making_room: Future[None] | None = None
+
     def __init__(
         self,
         parts: Sequence[Part],
         seed: int = 0,
         expected_rows: int = 0,
-        partitions: int = PARTITIONS,
+        partitions: int | None = None,
         store: str | None = None,
         frozen: Sequence[int] = (),
         admission: Admission | None = None,
@@ -98,6 +116,10 @@ class Table:
         Without a `device`, it is made anew each time that the function being traced runs.
         """
         self._lay_out(parts, store or ("tfra" if has_tfra() else "flat"), admission)
+        # A stored admission filter is laid out by partition, and a server's threads are unknown.
+        partitions = partitions or _partitions_for(
+            0 if admission or device != HOST else compute_threads()
+        )
         self.partitions, self.device = partitions, device
         flat = partitions if self.store == "flat" else 0
         with (
@@ -122,24 +144,41 @@ class Table:
             if expected_rows:
                 self.reserve(expected_rows)
 
-    def reserve(self, rows: int, may_cache_all: bool = True) -> None:
-        """Makes room in a table that is still empty, so that no step stalls while it grows."""
+    def reserve(self, rows: int, caches_all: bool | None = None) -> None:
+        """Makes room in a table that is still empty, so that no step stalls while it grows.
+
+        With `caches_all`, TFRA's caches get room for every row; by default, if memory allows.
+        """
         if self.store == "flat":  # It needs no room to be right, so it takes none that is scarce.
             rows = min(rows, available_bytes() // 4 // (4 * self.words))
+        caches_all = fits_in_caches(self.bytes_for(rows)) if caches_all is None else caches_all
         each = max(rows, 0) // self.partitions
-        sizes = (
-            each,
-            _room_for(each),
-            int(may_cache_all * CACHE_SHARE * available_bytes()) // self.partitions,
-        )
 
         def in_one(partition: int) -> None:
-            with tf.device(self.device):
-                made = [self._new_hash_table(each)] if self.store == "tfra" else []
-                kernels().zoo_reserve(self.handle, partition, *sizes, made)
+            kernels().zoo_reserve(self.handle, partition, each, caches_all)
 
-        with without_native_logs(), ThreadPoolExecutor(compute_threads()) as threads:
+        def make_hash_tables() -> None:
+            with tf.device(self.device), without_native_logs():
+                for partition in range(self.partitions):
+                    made = self._new_hash_table(each)
+                    kernels().zoo_offer_hash_table(self.handle, partition, made, _room_for(each))
+
+        if self.store == "tfra":  # It is slow, and they cannot be made side by side.
+            self._wait_for_room()
+            self._making_room = in_background(make_hash_tables)
+        with ThreadPoolExecutor(compute_threads()) as threads:
             list(threads.map(in_one, range(self.partitions)))
+        # While the caches hold every row, training does not touch the hash tables.
+        if not caches_all or self.device != HOST or mutes_stderr():
+            self._wait_for_room()
+
+    def _wait_for_room(self) -> None:
+        making, self._making_room = self._making_room, None
+        if making:
+            making.result()
+
+    def bytes_for(self, rows: int) -> int:
+        return rows * 4 * (self.words + 2)
 
     def _lay_out(self, parts: Sequence[Part], store: str, admission: Admission | None) -> None:
         self.parts, self.store = tuple(parts), store
@@ -253,6 +292,7 @@ class Table:
 
     def write_back(self) -> None:
         """Brings TFRA's tables up to date with their caches, on all threads."""
+        self._wait_for_room()
         for shard in self.shards:
             kernels().zoo_write_back(shard.handle)
 
@@ -263,15 +303,14 @@ class Table:
 
     def scan(self, words: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and their rows (uint32), whole or the first `words`, a partition at a time."""
-
-        def read(partition: int) -> tuple[np.ndarray, np.ndarray]:
-            with tf.device(self.device):
-                keys, rows = self.partition(partition)
-                rows = rows[:, :words] if words else rows
-            return self._view(keys), self._view(rows).view(np.uint32)
-
         self.write_back()
-        return one_ahead(read, range(self.partitions))
+        return one_ahead(lambda number: self.scan_one(number, words), range(self.partitions))
+
+    def scan_one(self, partition: int, words: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        with tf.device(self.device):
+            keys, rows = self.partition(partition)
+            rows = rows[:, :words] if words else rows
+        return self._view(keys), self._view(rows).view(np.uint32)
 
     def _view(self, tensor: tf.Tensor) -> np.ndarray:
         """Without a copy, unless it is on another machine."""

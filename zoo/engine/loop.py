@@ -10,15 +10,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import tf_keras as keras
 
 from zoo.core.errors import InputError, TrainingError
 from zoo.data.units import Order, Position
-from zoo.engine.callback import Callback
+from zoo.engine.callback import Callback, steps_until_due
 from zoo.engine.executors import Executor
 from zoo.engine.solver import Solver
 from zoo.engine.state import EpochTally, FitState
-from zoo.engine.step import Step, StepResult, as_logs
+from zoo.engine.step import Burst, Step, StepResult, as_logs
 from zoo.engine.streams import Stream
 from zoo.engine.trainable import Trainable
 from zoo.tasks.scored import Logs
@@ -71,13 +72,15 @@ class Loop:
                 self.stream.end_pass(state, logs)
         return logs
 
-    def _pass(self) -> Iterator[Step]:
+    def _pass(self) -> Iterator[Step | Burst]:
         """The rest of one pass over the data."""
         start = self.state.position
         order, is_empty = Order(self.shuffle, self.model.settings.seed, start.epoch), True
         if start == Position(start.epoch) and not self.steps_per_epoch:
             self.solver.begin_pass()
-        for step in self.executor.steps(self.solver, order, start):
+        may_burst = not (self.steps_per_epoch or self.stream.survives_errors)
+        bursts = self.solver.bursts(order, start) if may_burst else None
+        for step in bursts or self.executor.steps(self.solver, order, start):
             is_empty = False
             yield step
         if is_empty and start == Position(start.epoch):
@@ -85,7 +88,7 @@ class Loop:
         self.solver.end_pass()
         self.state.position = Position(start.epoch + 1)
 
-    def _epoch(self, steps: Iterator[Step]) -> Logs:
+    def _epoch(self, steps: Iterator[Step | Burst]) -> Logs:
         model, state, epoch = self.model, self.state, self.state.epoch
         model.reset_metrics()
         self.callbacks.on_epoch_begin(epoch)
@@ -113,12 +116,15 @@ class Loop:
                 callback.on_usable_epoch(epoch, logs)
         return logs
 
-    def _step(self, step: Step) -> None:
+    def _step(self, step: Step | Burst) -> None:
         state, tally = self.state, self.state.tally
         arrived, before = time.perf_counter(), tally.loss.samples
         self.callbacks.on_train_batch_begin(state.step)
-        self._count(result := step.run())
-        state.position = step.end
+        ran = step.advance(int(min(2**30, *map(steps_until_due, self.callbacks))))
+        for result in ran.results:
+            self._count(result)
+        state.position = ran.end
+        state.waited_in_step = ran.waited
         if self.solver.upkeep:
             self.executor.keep_up(
                 self.solver.upkeep, result, self.model.embedder.steps, self._flush
@@ -126,7 +132,7 @@ class Loop:
         self.callbacks.on_train_batch_end(
             state.step - 1, {"loss": tally.loss.value} | self._metrics
         )
-        tally.time_step(tally.loss.samples - before, arrived)
+        tally.time_step(tally.loss.samples - before, arrived, ran.waited)
 
     def _flush(self) -> None:
         for result in self.executor.flush():
@@ -141,7 +147,7 @@ class Loop:
                 f"Most likely a learning rate is too high{huge * (result.scores is not None)}"
             )
         if result.scores is not None:
-            state.tally.scores.add(result.scores.numpy())
+            state.tally.scores.add(np.asarray(result.scores))
         state.tally.loss.add(loss, int(result.samples))
         state.tally.moved += float(result.moved)
         state.step += int(result.steps)

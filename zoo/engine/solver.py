@@ -12,7 +12,7 @@ from zoo.embedding.upkeep import Upkeep
 from zoo.engine.cluster.coordinator import Cluster
 from zoo.engine.cluster.jobs import Job
 from zoo.engine.progress import Progress
-from zoo.engine.step import Step
+from zoo.engine.step import Burst, Step
 from zoo.tasks.scored import Logs
 
 Data = TypeVar("Data")
@@ -51,8 +51,12 @@ class Solver(abc.ABC, Generic[Data]):
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
         """The rest of a pass over the data, for this process to run."""
 
+    def bursts(self, order: Order, start: Position) -> Iterator[Burst] | None:
+        """The same with less Python, if that pays. After an error, the position is not known."""
+        return None
+
     def jobs(self, cluster: Cluster, order: Order, start: Position) -> Iterator[Job] | None:
-        """The same for a cluster's workers. None if the chief is to run `steps`."""
+        """Those steps for a cluster's workers. None if the chief is to run `steps`."""
         return None
 
     def end_epoch(self, is_last: bool) -> Logs:

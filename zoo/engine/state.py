@@ -37,11 +37,11 @@ class EpochTally:
     _timed_samples: int = 0
     _last_step_ended: float | None = None
 
-    def time_step(self, samples: int, arrived: float) -> None:
+    def time_step(self, samples: int, arrived: float, waited_within: float) -> None:
         """Leaves out an epoch's first step, which pays for tracing and for filling the pipeline."""
         now = time.perf_counter()
         if self._last_step_ended is not None:
-            self.waited += arrived - self._last_step_ended
+            self.waited += arrived - self._last_step_ended + waited_within
             self.seconds += now - self._last_step_ended
             self._timed_samples += samples
         self._last_step_ended = now
@@ -59,6 +59,7 @@ class FitState:
     tally: EpochTally
     position: Position
     step: int = 0  # Steps done in this epoch.
+    waited_in_step: float = 0.0  # Seconds, for input within the last burst of steps.
     # On a cluster, it waits for the running jobs. Only then do the model and `position` agree.
     flush: Callable[[], None] = field(default=lambda: None, repr=False)
 

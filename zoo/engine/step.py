@@ -18,7 +18,7 @@ class StepResult(NamedTuple):
     loss: Scalar  # The mean over the samples.
     samples: Scalar
     moved: Scalar  # How far the rows have moved.
-    scores: tf.Tensor | None = None  # The task's `training_scores`.
+    scores: tf.Tensor | np.ndarray | None = None  # The task's `training_scores`.
     times: tf.Tensor | None = None  # The event times, if rows expire by them.
     metrics: Mapping[str, Scalar] | None = None  # For the logs: their values so far.
     steps: Scalar = 1
@@ -39,11 +39,26 @@ class StepResult(NamedTuple):
         return cls(loss, sum(one.samples for one in parts), moved, scores, times, parts[-1].metrics)
 
 
+class Ran(NamedTuple):
+    results: Sequence[StepResult]
+    end: Position
+    waited: float = 0.0  # Seconds, for input between the steps.
+
+
 class Step(NamedTuple):
     """It is ready, but has not run, so that callbacks can come first."""
 
     run: Callable[[], StepResult]
     end: Position  # In the data, once it has run.
+
+    def advance(self, most: int) -> Ran:
+        return Ran([self.run()], self.end)
+
+
+class Burst(NamedTuple):
+    """Some steps in a row. `advance` runs at least one, and at most as many as it is told."""
+
+    advance: Callable[[int], Ran]
 
 
 def as_logs(metrics: Mapping[str, Scalar] | None) -> Logs:

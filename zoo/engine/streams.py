@@ -20,6 +20,7 @@ class Pass(Generic[Data]):
 
 class Stream(abc.ABC, Generic[Data]):
     epochs = 1  # As Keras's callbacks are told.
+    survives_errors = True  # Whether `reading` may swallow one.
 
     @abc.abstractmethod
     def next_pass(self, state: FitState) -> Pass[Data] | None:
@@ -33,6 +34,8 @@ class Stream(abc.ABC, Generic[Data]):
 
 
 class Epochs(Stream[Data]):
+    survives_errors = False
+
     def __init__(self, data: Data, epochs: int) -> None:
         self.data, self.epochs = data, epochs
 

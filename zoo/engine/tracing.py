@@ -7,11 +7,14 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from zoo.core.internals import call_flat
+from zoo.core.internals import Graph, call_flat
 from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
+from zoo.data.units import Order
+from zoo.engine.bursts import bursts, repeated
 from zoo.engine.cluster.coordinator import Cluster
 from zoo.engine.cluster.scoring import can_spread, spread
+from zoo.engine.step import Burst, StepResult
 from zoo.layers.randomness import seeded
 from zoo.ops.library import plain_errors
 
@@ -23,7 +26,7 @@ class TracedSteps:
 
     def __init__(self, seed: int, run_eagerly: bool = False) -> None:
         self._seed, self._run_eagerly = seed, run_eagerly
-        self.graphs: dict[Hashable, tf.types.experimental.ConcreteFunction] = {}
+        self.graphs: dict[Hashable, Graph] = {}
 
     def get(
         self, step: Callable[[Batch], _Result], key: Hashable, reader: BatchReader
@@ -43,6 +46,19 @@ class TracedSteps:
 
         return run
 
+    def bursts(
+        self, step: Callable[[Batch], StepResult], key: Hashable, reader: BatchReader, order: Order
+    ) -> Iterator[Burst] | None:
+        """Like `get`, for the rest of the reader's epoch."""
+
+        def graph_for(items: tuple[tf.TensorSpec, ...]) -> Graph:
+            assert reader.spec
+            if (burst_key := ("burst", key, *items)) not in self.graphs:
+                self.graphs[burst_key] = repeated(self._traced(step, key, reader.spec), items)
+            return self.graphs[burst_key]
+
+        return None if self._run_eagerly else bursts(reader, order, graph_for)
+
     def scoring(
         self,
         step: Callable[[Batch], _Result],
@@ -61,9 +77,7 @@ class TracedSteps:
                 cluster = None
                 yield batch, functools.partial(run, batch)
 
-    def _traced(
-        self, step: Callable[[Batch], object], key: Hashable, spec: Batch
-    ) -> tf.types.experimental.ConcreteFunction:
+    def _traced(self, step: Callable[[Batch], object], key: Hashable, spec: Batch) -> Graph:
         # Sizes vary from batch to batch; a size of 0 says that there are no id weights.
         specs = [
             tf.TensorSpec([None if one.shape[0] != 0 else 0, *one.shape[1:]], one.dtype)

@@ -18,7 +18,7 @@ from zoo.embedding.blocks import EMBEDDING, Block, salt_of
 from zoo.ops.add_up import add_up
 from zoo.ops.library import using_twins
 from zoo.ops.lists import runs
-from zoo.ops.pool import Combiner, each_row, pool
+from zoo.ops.pool import Combiner, pool, take_rows
 
 
 class Piece(NamedTuple):
@@ -134,8 +134,8 @@ class Features:
         for name, block in zip(names, blocks, strict=True):
             parallel = block.lists.offsets == first.lists.offsets
             cause = f"a list is not as long as that of `{names[0]}`"
-            items = checked(tf.size(block.lists.values), parallel, name, cause)
-            keys.append(each_row(block.rows[EMBEDDING], block.lists, items))
+            items = checked(block.lists.values, parallel, name, cause)
+            keys.append(take_rows(block.rows[EMBEDDING], items, block.lists.weights))
         salt = tf.constant(salt_of(first.features[0].vocabulary_name), tf.int64)
         ids = tf.bitwise.bitwise_xor(tf.gather(first.keys, first.lists.values), salt)
         row_of = tf.range(table.num_rows) if table.row_of is None else table.row_of

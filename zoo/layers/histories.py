@@ -11,7 +11,7 @@ from zoo.layers.dense import SharedDense
 from zoo.layers.features import Features
 from zoo.ops.library import using_twins
 from zoo.ops.lists import IdLists
-from zoo.ops.pool import Combiner, each_row, pool
+from zoo.ops.pool import Combiner, pool
 
 
 class Recent(NamedTuple):
@@ -76,8 +76,3 @@ class ItemTower(keras.layers.Layer):
             return own
         own = self.hide(own, training=True) * (1 - self.id_dropout) if training else own
         return own + self.project(others)
-
-
-def take_rows(matrix: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    """`tf.gather`, whose gradient would be a sparse one, and slow."""
-    return each_row(matrix, IdLists(rows, None, tf.zeros([0])), tf.size(rows))

@@ -3,7 +3,8 @@
 import tensorflow as tf
 import tf_keras as keras
 
-from zoo.layers.histories import Recent, take_rows
+from zoo.layers.histories import Recent
+from zoo.ops.pool import take_rows
 
 _ROUNDS, _AGES = 2, 64
 

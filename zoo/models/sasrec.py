@@ -13,9 +13,10 @@ import tf_keras as keras
 
 from zoo.data.schema import Schema
 from zoo.layers import Transformer
-from zoo.layers.histories import Histories, take_rows
+from zoo.layers.histories import Histories
 from zoo.models.retriever import Retriever
 from zoo.models.settings import SASRecSettings
+from zoo.ops.pool import take_rows
 
 _DECAY, _POOL_WEIGHT = 0.85, 1.5
 

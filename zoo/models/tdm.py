@@ -28,11 +28,12 @@ from zoo.embedding.exchange import Vocabulary
 from zoo.embedding.shelf import Shelf
 from zoo.layers import LocalActivation
 from zoo.layers.features import History
-from zoo.layers.histories import Histories, take_rows
+from zoo.layers.histories import Histories
 from zoo.models.retriever import Frozen
 from zoo.models.settings import TDMSettings
 from zoo.models.twotower import TwoTower
 from zoo.ops.best_products import Best
+from zoo.ops.pool import take_rows
 from zoo.solvers.tree import NODES, TreeSolver, node_ids
 from zoo.tasks.retrieval import Retrieval
 from zoo.vectors.beam import Beam

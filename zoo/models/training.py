@@ -1,5 +1,6 @@
 """Sets up the engine's loop for a model: its callbacks, and where it starts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -111,6 +112,9 @@ class Backup(Callback):
 
     def latest(self) -> Checkpoint | None:
         return open_checkpoint(self._path) if (self._path / MANIFEST).exists() else None
+
+    def steps_until_due(self) -> float:
+        return self._every - self.model.steps % self._every if self._every else math.inf
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         if self._every and self.model.steps % self._every == 0:

@@ -12,10 +12,11 @@ import tf_keras as keras
 
 from zoo.data.schema import Schema
 from zoo.layers import MLP
-from zoo.layers.histories import Histories, take_rows
+from zoo.layers.histories import Histories
 from zoo.layers.interests import Interests
 from zoo.models.retriever import Retriever
 from zoo.models.settings import PoolingSettings, TwoTowerSettings
+from zoo.ops.pool import take_rows
 
 _DECAYS = (1.0, 0.6)  # An item's weight in each pool, against that of the one after it.
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo.ops.library import kernels, using_twins
 from zoo.ops.lists import IdLists
-from zoo.ops.pool import each_row
+from zoo.ops.pool import take_rows
 
 
 def add_up(
@@ -43,7 +43,7 @@ def _add_up_twin(
 ) -> list[tf.Tensor]:
     sums = []
     for some in lists:
-        terms, (_, row) = each_row(table, some, tf.size(some.values)), some.places(num_rows)
+        terms, (_, row) = take_rows(table, some.values, some.weights), some.places(num_rows)
         powers = [terms, tf.square(terms)] if squares else [terms]
         sums.append([tf.math.unsorted_segment_sum(one, row, num_rows) for one in powers])
     return [tf.add_n(each) for each in zip(*sums, strict=True)]

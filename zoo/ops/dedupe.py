@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from zoo.ops.library import kernels, using_twins
+from zoo.ops.library import is_ahead, kernels, using_twins
 from zoo.ops.lists import IdLists
 
 
@@ -32,7 +32,9 @@ def dedupe(
         found = _dedupe_twin(lists, salt_tensors, repeats)
         return found._replace(features=tf.gather(labels, found.features))
     values, offsets, _ = zip(*lists, strict=True)
-    deduped = Deduped(*kernels().zoo_dedupe(values, offsets, salt_tensors, repeats, labels))
+    deduped = Deduped(
+        *kernels().zoo_dedupe(values, offsets, salt_tensors, repeats, labels, ahead=is_ahead())
+    )
     for tensor in tf.nest.flatten(deduped):
         tensor.set_shape([None])
     return deduped

@@ -18,6 +18,7 @@ _LIBRARY = Path(__file__).with_name(f"libzoo_ops-{tf.__version__}.so")
 _TFRAS_TENSORFLOW = "2.16.2"
 _TFRA = "tensorflow_recommenders_addons"
 _use_twins = ContextVar("use_twins", default=False)
+_is_ahead = ContextVar("is_ahead", default=False)
 
 
 def _load(path: Path, remedy: str) -> Any:
@@ -83,6 +84,20 @@ def stock_ops(enabled: bool = True) -> Iterator[None]:
 
 def using_twins() -> bool:
     return _use_twins.get()
+
+
+@contextmanager
+def working_ahead() -> Iterator[None]:
+    """Code traced inside prepares a later batch, so its ops give way to those of the step."""
+    token = _is_ahead.set(True)
+    try:
+        yield
+    finally:
+        _is_ahead.reset(token)
+
+
+def is_ahead() -> bool:
+    return _is_ahead.get()
 
 
 def marked(message: tf.Tensor) -> tf.Tensor:

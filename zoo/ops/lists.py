@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from zoo.ops.library import kernels, using_twins
+from zoo.ops.library import is_ahead, kernels, using_twins
 
 
 class IdLists(NamedTuple):
@@ -114,8 +114,20 @@ def take_lists(
     """The chosen rows of every feature. The `single` features have at most one id in a row."""
     if using_twins():
         return _take_lists_twin(lists, rows, num_features, num_rows)
-    taken = kernels().zoo_take_lists(*lists, num_rows, rows, features=num_features, single=single)
+    taken = kernels().zoo_take_lists(
+        *lists, num_rows, rows, features=num_features, single=single, ahead=is_ahead()
+    )
     return shaped_lists(*taken, weighted=lists.weighted)
+
+
+def take_columns(columns: Sequence[tf.Tensor], rows: tf.Tensor) -> list[tf.Tensor]:
+    """The chosen rows of tensors of numbers."""
+    if using_twins():
+        return [tf.gather(one, rows) for one in columns]
+    taken = kernels().zoo_take_columns(rows, columns, ahead=is_ahead())
+    for one, column in zip(taken, columns, strict=True):
+        one.set_shape([None, *column.shape[1:]])
+    return taken
 
 
 def _take_lists_twin(

@@ -80,9 +80,11 @@ def _pool_twin(
     return tf.reshape(pooled, [num_rows, slots * table.shape[1]])
 
 
-def each_row(table: tf.Tensor, lists: IdLists, count: tf.Tensor) -> tf.Tensor:
-    """[count, dim]: the row of each of the lists' `count` values, times its weight."""
+def take_rows(table: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor = None) -> tf.Tensor:
+    """These rows of the table, each times its weight. `tf.gather` has a slow, sparse gradient."""
+    count = tf.size(rows)
+    lists = IdLists(rows, tf.range(count + 1), tf.zeros([0]) if weights is None else weights)
     if not using_twins():
-        return pool(table, lists._replace(offsets=tf.range(count + 1)), [Combiner("sum")], count)
-    rows = tf.gather(table, lists.values[:count])
-    return rows * lists.weights[:, None] if lists.weighted else rows
+        return pool(table, lists, [Combiner("sum")], count)
+    found = tf.gather(table, rows)
+    return found * lists.weights[:, None] if lists.weighted else found

@@ -92,6 +92,10 @@ class KeepCheckpoints(Callback):
         self._stop_if_past_best(self.state.epoch)
         self._checked_step = self.model.steps
 
+    def steps_until_due(self) -> float:
+        every = self._settings.checkpoint_steps
+        return every - self.model.steps % every
+
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         self.save_if_due()
         if self._is_near_memory_limit():

@@ -59,11 +59,18 @@ class KeepHistory(Callback):
         self._history.save(self._run)
         self._saved_at = time.monotonic()
 
+    def steps_until_due(self) -> float:
+        points = self._history.points
+        return max(points[-1]["step"] + self._stride - self.model.steps, 1) if points else 1
+
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
         if self._calls or self.model.executor.cluster:  # The first step is mostly tracing.
             self._switch(_STEPS)
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        if self._calls and (waited := self.state.waited_in_step):
+            self._history.seconds[_INPUT] = self._history.seconds.get(_INPUT, 0.0) + waited
+            self._since += waited
         self._calls += 1
         self._switch(_STEPS if self.model.executor.cluster else _INPUT)  # A chief waits for steps.
         points = self._history.points

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from pathlib import Path
 
 import tensorflow as tf
@@ -30,6 +31,9 @@ class Profile(Callback):
             )
             self._trace.callback(mirror.push, self._folder, self._folder)
             self._trace.enter_context(tf.profiler.experimental.Profile(str(self._folder)))
+
+    def steps_until_due(self) -> float:
+        return 1 if self._steps <= _STEPS else math.inf
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         self._step.close()

@@ -205,6 +205,10 @@ class _Pruning(Callback):
         self._gap = size / _CHECKS_IN_ONE_PASS if stream.epochs == 1 else math.inf
         self._checks = 0
 
+    def steps_until_due(self) -> float:
+        is_watching = math.isfinite(self._gap) and self._checks < _CHECKS_IN_ONE_PASS // 2
+        return 1 if is_watching else math.inf
+
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         is_due = self.state.tally.loss.samples >= (self._checks + 1) * self._gap
         if is_due and self._checks < _CHECKS_IN_ONE_PASS // 2:

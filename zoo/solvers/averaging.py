@@ -3,57 +3,106 @@
 The last few batches leave their noise in those, and so in every score. Their average has less.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.data.batch import Batch
-from zoo.embedding.table import Uses
+from zoo.embedding.table import HOST, Uses
 from zoo.engine.trainable import Trainable
 
 _SHARE_OF_EPOCH, _LONGEST = 0.15, 400  # How many steps it looks back over.
 _SNAPSHOTS = 8  # In that many steps.
 _COMMON = 0.02  # The share of a batch's samples that hold such an id.
+_BEGUN = "has_begun"
 
 
 class WeightAverage:
+    """It is kept in variables, so that a burst of steps can add to it."""
+
     def __init__(self, model: Trainable) -> None:
-        self._model, self.state = model, dict[str, np.ndarray]()
+        self._model, self._kept = model, dict[str, tf.Variable]()
 
     @staticmethod
     def stride(steps_per_epoch: float) -> int:
         """From one snapshot to the next. It is 0 for an epoch that is too short to average."""
         return round(min(_SHARE_OF_EPOCH * steps_per_epoch, _LONGEST) / _SNAPSHOTS - 0.49)
 
-    def choose_ids(self, batch: Batch) -> None:
-        for dim, uses in self._model.embedder.pull(
-            batch, self._model.schema, training=False
-        ).uses.items():
-            keys, vocabularies, counts = map(np.asarray, uses)
-            is_common = counts >= max(_COMMON * len(batch.weights), 2)
-            self.state[f"ids_{dim}"] = np.stack([keys, vocabularies])[:, is_common]
+    def build(self) -> None:
+        """Before `add` is traced, as a function that makes variables is traced twice."""
+        dense = {f"dense_{at}": one.dtype for at, one in enumerate(self._model.trainable_weights)}
+        rows = {f"rows_{dim}": tf.float32 for dim in self._dims}
+        ids = {f"ids_{dim}": tf.int64 for dim in self._dims}
+        for name, dtype in (dense | rows | ids | {_BEGUN: tf.bool}).items():
+            if name not in self._kept:
+                with tf.device(HOST):
+                    self._kept[name] = tf.Variable(
+                        tf.zeros([], dtype), False, shape=tf.TensorShape(None)
+                    )
 
-    def add(self, weights: Sequence[tf.Variable]) -> None:
-        """`weights` are the trainable ones, which Keras is slow to list."""
-        now = {f"dense_{number}": weight.value().numpy() for number, weight in enumerate(weights)}
-        for dim, (keys, _) in self._ids().items():
-            now[f"rows_{dim}"] = self._model.embedder.tables[dim].pull_state(keys).numpy()
-        for name, value in now.items():
-            mean = self.state.get(name, value)
-            self.state[name] = mean + (value - mean) / _SNAPSHOTS
+    @property
+    def _dims(self) -> list[int]:
+        return sorted({*self._model.embedder.dims.values()})
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._kept and self._kept[_BEGUN].numpy())
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return (
+            {n: one.numpy() for n, one in self._kept.items() if n != _BEGUN}
+            if self.has_begun
+            else {}
+        )
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        if state:
+            self.build()
+        for name, value in {**state, _BEGUN: bool(state)}.items() if self._kept else ():
+            self._kept[name].assign(value)
+
+    def add(self, batch: Batch) -> None:
+        """In the graph, after the step on this batch."""
+        model = self._model
+
+        def start() -> None:
+            least = tf.maximum(
+                tf.constant(_COMMON, tf.float64) * tf.cast(batch.size, tf.float64), 2
+            )
+            for dim, uses in model.embedder.pull(batch, model.schema, training=False).uses.items():
+                ids = tf.stack([uses.keys, tf.cast(uses.vocabularies, tf.int64)])
+                is_common = tf.cast(uses.counts, tf.float64) >= least
+                self._kept[f"ids_{dim}"].assign(tf.gather(ids, tf.where(is_common)[:, 0], axis=1))
+            for mean, value in self._with_values():
+                mean.assign(value)
+            self._kept[_BEGUN].assign(True)
+
+        def go_on() -> None:
+            for mean, value in self._with_values():
+                mean.assign(mean + (value - mean) / _SNAPSHOTS)
+
+        with tf.device(HOST):
+            tf.cond(self._kept[_BEGUN], go_on, start)
 
     def assign(self) -> None:
         """Gives the model its average, and starts afresh."""
-        for number, weight in enumerate(self._model.trainable_weights if self.state else ()):
-            weight.assign(self.state[f"dense_{number}"])
-        for dim, (keys, vocabularies) in self._ids().items():
+        state, embedder = self.state, self._model.embedder
+        for number, weight in enumerate(self._model.trainable_weights if state else ()):
+            weight.assign(state[f"dense_{number}"])
+        for dim in self._dims if state else ():
+            keys, vocabularies = state[f"ids_{dim}"]
             uses = Uses(keys, vocabularies.astype("i4"), np.zeros(len(keys), "i4"))
-            table = self._model.embedder.tables[dim]
-            table.push_state(uses, self.state[f"rows_{dim}"], self._model.embedder.steps)
-        self.state = {}
+            embedder.tables[dim].push_state(uses, state[f"rows_{dim}"], embedder.steps)
+        self.restore({})
 
-    def _ids(self) -> dict[int, np.ndarray]:
-        """By Table: the keys, and their vocabularies."""
-        found = {dim: self.state.get(f"ids_{dim}") for dim in self._model.embedder.tables}
-        return {dim: ids for dim, ids in found.items() if ids is not None}
+    def _with_values(self) -> list[tuple[tf.Variable, tf.Tensor]]:
+        """Each mean, with what it is the mean of."""
+        values = {
+            f"dense_{at}": one.value() for at, one in enumerate(self._model.trainable_weights)
+        }
+        for dim in self._dims:
+            keys = tf.ensure_shape(self._kept[f"ids_{dim}"], [2, None])[0]
+            values[f"rows_{dim}"] = self._model.embedder.tables[dim].pull_state(keys)
+        return [(self._kept[name], value) for name, value in values.items()]

@@ -199,6 +199,12 @@ class BatchSolver(Solver[Samples]):
     def _traced(
         self, learn: Callable[..., StepResult], *arguments: Hashable
     ) -> Callable[[Batch], StepResult]:
+        return self.model.traced.get(*self._keyed(learn, *arguments), self.reader)
+
+    def _keyed(
+        self, learn: Callable[..., StepResult], *arguments: Hashable
+    ) -> tuple[Callable[[Batch], StepResult], Hashable]:
+        """A whole step, and what its graph depends on."""
         model = self.model
 
         def step(batch: Batch) -> StepResult:
@@ -206,7 +212,7 @@ class BatchSolver(Solver[Samples]):
             return learn(self.weighted(batch), *arguments)
 
         constants = model.weight_scale, model.trainable, len(model.trainable_weights), *arguments
-        return model.traced.get(step, ("train", self.data.class_factors, *constants), self.reader)
+        return step, (learn.__name__, self.data.class_factors, *constants)
 
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
         step, self.reader.position = self.traced_step(), start

@@ -19,6 +19,8 @@ _RATE_OF_NEW_WEIGHTS = 1e-3  # At least. A head starts from noise, so it has muc
 
 
 class FineTuning(GradientSolver):
+    bursts_pay_from = math.inf  # A step dwarfs the Python around it.
+
     def __init__(
         self,
         model: Network,

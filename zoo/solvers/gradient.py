@@ -2,21 +2,23 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
 from zoo.data.batch import Batch
+from zoo.data.units import Order, Position
 from zoo.embedding.forgetting import forget_rare_ids
 from zoo.embedding.table import HOST
+from zoo.engine.cluster.coordinator import Cluster
 from zoo.engine.health import HealthCheck
-from zoo.engine.step import StepResult
+from zoo.engine.step import Burst, StepResult
 from zoo.layers.features import Objective
 from zoo.solvers import adapting
 from zoo.solvers.averaging import WeightAverage
-from zoo.solvers.batches import BatchSolver, Network
+from zoo.solvers.batches import BatchSolver, Network, Samples
 from zoo.solvers.compiled import Compiled
 from zoo.solvers.descent import OPTIMIZERS, Gradient, dense_optimizer, descend, differentiate
 
@@ -26,6 +28,7 @@ _MOST_EPOCHS, _MOST_SAMPLES = 20, 20_000_000
 
 class GradientSolver(BatchSolver):
     can_sync = True
+    bursts_pay_from: float = 32  # Steps in a pass. Their graph takes longer to make.
 
     def __init__(self, model: Network) -> None:
         super().__init__(model)
@@ -47,6 +50,15 @@ class GradientSolver(BatchSolver):
         if not (may_repeat and model.trainable and samples and samples <= _LARGE):
             return 0
         return min(_MOST_EPOCHS, _MOST_SAMPLES // samples)
+
+    def begin(self, data: Samples, cluster: Cluster | None) -> None:
+        super().begin(data, cluster)
+        if self._averaging_stride:
+            self._average.build()
+        if not cluster:
+            self.reader.finish = lambda batch: self.model.embedder.with_keys(
+                batch, self.model.schema
+            )
 
     def _note_data(self) -> None:
         model = self.model
@@ -87,26 +99,48 @@ class GradientSolver(BatchSolver):
 
         return step
 
+    @property
+    def _steps_per_pass(self) -> float:
+        return (self.data.source.estimate_samples() or 0) / self.data.batch_size
+
+    @property
+    def _averaging_stride(self) -> int:
+        model = self.model
+        may_average = self._is_usual and model.settings.is_adaptive and model.trainable
+        return WeightAverage.stride(self._steps_per_pass) if may_average and not self.upkeep else 0
+
     def traced_step(self) -> Callable[[Batch], StepResult]:
-        model, step = self.model, self._shared_step()
-        steps = (self.data.source.estimate_samples() or 0) / self.data.batch_size
-        may_average = self._is_usual and model.settings.is_adaptive and not self.upkeep
-        stride = WeightAverage.stride(steps) if may_average else 0
-        numbers, weights = itertools.count(model.steps + 1), model.trainable_weights
+        model, step, stride = self.model, self._shared_step(), self._averaging_stride
+        numbers = itertools.count(model.steps + 1)
+        key = "average", len(model.trainable_weights)
+        average = model.traced.get(self._average.add, key, self.reader)
 
         def step_and_average(batch: Batch) -> StepResult:
             result = step(batch)
             if next(numbers) % stride == 0:
-                if not self._average.state:
-                    self._average.choose_ids(batch)
-                self._average.add(weights)
+                average(batch)
             return result
 
-        return step_and_average if stride and model.trainable else step
+        return step_and_average if stride else step
+
+    def bursts(self, order: Order, start: Position) -> Iterator[Burst] | None:
+        is_plain = not (self.cluster or self.upkeep) and self.model.dense_device == HOST
+        if not is_plain or self._steps_per_pass < self.bursts_pay_from:
+            return None
+        step, key = self._keyed(self._learn_and_average, self._averaging_stride)
+        self.reader.position = start
+        return self.model.traced.bursts(step, key, self.reader, order)
+
+    def _learn_and_average(self, batch: Batch, stride: int) -> StepResult:
+        result = self.learn(batch)
+        if stride:
+            is_due = self.model.embedder.steps % stride == 0
+            tf.cond(is_due, lambda: self._average.add(batch), lambda: None)
+        return result
 
     @property
     def is_averaging(self) -> bool:
-        return bool(self._average.state)
+        return self._average.has_begun
 
     def end_pass(self) -> None:
         self._average.assign()
@@ -114,13 +148,13 @@ class GradientSolver(BatchSolver):
 
     def end(self) -> None:
         super().end()
-        self._average.state = {}
+        self._average.restore({})
 
     def state(self) -> Mapping[str, np.ndarray]:
         return self._average.state
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._average.state = dict(state)
+        self._average.restore(state)
 
     def monitors(self, may_repeat: bool) -> list[keras.callbacks.Callback]:
         return [HealthCheck(lambda: may_repeat or bool(self._forgetting), lambda: self._unscaled)]

@@ -25,9 +25,10 @@ from zoo.engine.cluster.jobs import Job, run_steps
 from zoo.engine.health import HealthCheck
 from zoo.engine.solver import Solver
 from zoo.engine.step import Step, StepResult
-from zoo.layers.histories import Histories, take_rows
+from zoo.layers.histories import Histories
 from zoo.layers.randomness import seed_by_step, seeded
 from zoo.ops.library import plain_errors, stock_ops
+from zoo.ops.pool import take_rows
 from zoo.solvers.descent import Gradient, OnDevice, as_on_workers, descend, differentiate
 from zoo.tasks.retrieval import Retrieval
 

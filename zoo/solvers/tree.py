@@ -12,7 +12,8 @@ from zoo.data.events.log import EventLog, Stretches, find
 from zoo.data.events.windows import Windows
 from zoo.data.units import Position
 from zoo.embedding.embedder import Pulled
-from zoo.layers.histories import Histories, take_rows
+from zoo.layers.histories import Histories
+from zoo.ops.pool import take_rows
 from zoo.solvers.retrieval import Drawn, RetrievalSolver, Retrieving, Stage
 from zoo.vectors.tree import Tree, assigned, halved
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data.events.log import find
-from zoo.layers.histories import take_rows
+from zoo.ops.pool import take_rows
 from zoo.ops.sampled_softmax import sampled_softmax
 from zoo.tasks.base import BaseTask
 from zoo.tasks.scored import Logs

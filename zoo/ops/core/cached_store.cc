@@ -10,9 +10,11 @@ int64_t CachedStore::CapacityFor(int64_t wanted) const {
   return std::max({kCacheBytes / bytes, kFewestRows, std::min(wanted, kMostCacheBytes / bytes)});
 }
 
-Span<char> CachedStore::Reserve(int64_t rows, int64_t most_bytes) {
-  const int64_t wanted = rows + rows / 4, bytes = rows * cache_.stride() * sizeof(float);
-  capacity_ = std::max(CapacityFor(wanted), bytes <= most_bytes ? wanted : 0);
+Span<char> CachedStore::Reserve(int64_t rows, bool all) {
+  if (size() > 0) return {};
+  const int64_t wanted = rows + rows / 4;
+  cache_.Clear(), is_whole_ = true;
+  capacity_ = std::max(CapacityFor(wanted), all ? wanted : 0);
   written_ = KeyFilter(rows);
   return cache_.Reserve(std::min(rows, capacity_));
 }

@@ -38,9 +38,13 @@ class CachedStore : public Store {
   void Clear() override;
   int64_t size() const override { return stored_ + unwritten_; }
 
-  // Makes room for so many rows: for all if they fit in `most_bytes`, and else up to the usual
-  // size. Returns the memory that the cache will take.
-  Span<char> Reserve(int64_t rows, int64_t most_bytes);
+  // Gives an empty store's cache room for so many rows, or without `all` up to the usual size.
+  // Returns the memory that it will take.
+  Span<char> Reserve(int64_t rows, bool all);
+  // Takes an empty hash table in exchange for its own, if that is empty too.
+  void SwapIfUnused(std::unique_ptr<HashTable>& table) {
+    if (stored_ == 0) table_.swap(table);
+  }
 
   // The cache, if it holds every row and has room for more; else null. Whoever opens rows in it
   // must call NoteChange for each, and before that NoteNew for a blank one.

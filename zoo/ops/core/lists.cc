@@ -5,6 +5,11 @@
 #include <numeric>
 
 namespace zoo {
+namespace {
+
+constexpr int kLookAhead = 32;
+
+}  // namespace
 
 Lists::Lists(Span<const int32_t> offsets, int64_t features, int64_t rows, int64_t values)
     : offsets(offsets), features(features), rows(rows), values(values) {
@@ -48,12 +53,29 @@ std::pair<int32_t, int32_t> Bounds(Span<const int32_t> values) {
   return bounds;
 }
 
-TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets,
-                       const std::vector<int>& single)
-    : offsets_(offsets),
-      starts_(new int32_t[offsets.size()]),
-      firsts_(source.features, -1),
-      rising_(rows.size()) {
+void TakeColumns(const std::vector<Column>& columns, Span<const int32_t> rows,
+                 const ParallelFor& parallel) {
+  constexpr int64_t kRowsPerTask = 1024;
+  if (rows.empty()) return;
+  const auto [low, high] = Bounds(rows);
+  for (const Column& one : columns) {
+    Require(low >= 0 && high < one.rows, "row ", low < 0 ? low : high, " is not among the ",
+            one.rows, " rows");
+  }
+  parallel(CeilDiv(rows.size(), kRowsPerTask), [&](int64_t task) {
+    const int64_t end = std::min((task + 1) * kRowsPerTask, rows.size());
+    for (const Column one : columns) {
+      for (int64_t i = task * kRowsPerTask; i < end && one.width; ++i) {
+        Prefetch(one.source + rows[std::min(i + kLookAhead, end - 1)] * one.width, one.width);
+        CopyFloats(one.source + rows[i] * one.width, one.width, one.taken + i * one.width);
+      }
+    }
+  });
+}
+
+TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows,
+                       const std::vector<int>& single, const ParallelFor& parallel)
+    : rising_(rows.size()), features_(source.features) {
   constexpr int kBins = 1024;
   const int shift = 64 - __builtin_clzll(source.rows / kBins | 1);
   int32_t bins[kBins + 1] = {};
@@ -63,28 +85,62 @@ TakenLists::TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32
   }
   std::partial_sum(bins, bins + kBins, bins);
   for (int32_t at = 0; at < rows.size(); ++at) rising_[bins[rows[at] >> shift]++] = {rows[at], at};
-  int64_t total = 0, list = 0;
-  offsets[0] = 0;
+
+  std::vector<int64_t> with_lists;
   for (int64_t feature = 0; feature < source.features; ++feature) {
-    const int32_t* from = source.of(feature);
-    const int64_t first = from[0], last = from[source.rows];
+    const int64_t first = source.of(feature)[0], last = source.of(feature)[source.rows];
     if (first >= 0 && last - first == source.rows && last <= source.values &&
         std::binary_search(single.begin(), single.end(), feature)) {
-      firsts_[feature] = first;
-      for (int64_t i = 1; i <= rows.size(); ++i) offsets[list + i] = total + i;
-      list += rows.size(), total += rows.size();
-      continue;
-    }
-    for (int64_t i = 0; i < rows.size(); ++i) {
-      if (i + kLookAhead < rows.size()) __builtin_prefetch(from + rows[i + kLookAhead]);
-      const int32_t start = from[rows[i]], end = from[rows[i] + 1];
-      Require(0 <= start && start <= end && end <= source.values, "offsets are out of order");
-      total += end - start;
-      starts_[list] = start;
-      offsets[++list] = total;
+      features_[feature].first = first, features_[feature].size = rows.size();
+    } else {
+      with_lists.push_back(feature);
     }
   }
-  Require(total <= std::numeric_limits<int32_t>::max(), "a batch cannot hold ", total, " ids");
+  parallel(with_lists.size(), [&](int64_t task) {
+    const int32_t* from = source.of(with_lists[task]);
+    std::vector<Extent> extents(rows.size());
+    int64_t size = 0;
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      if (i + kLookAhead < rows.size()) __builtin_prefetch(from + rows[i + kLookAhead]);
+      const auto [begin, end] = extents[i] = {from[rows[i]], from[rows[i] + 1]};
+      Require(0 <= begin && begin <= end && end <= source.values, "offsets are out of order");
+      size += end - begin;
+    }
+    features_[with_lists[task]] = {-1, std::move(extents), 0, size};
+  });
+  for (Feature& one : features_) {
+    values_ = (one.start = values_) + one.size;
+    Require(values_ <= std::numeric_limits<int32_t>::max(), "a batch cannot hold ", values_,
+            " ids");
+  }
+}
+
+template <class T>
+void TakenLists::Gather(const Feature& feature, const T* source, T* taken) const {
+  T* to = taken + feature.start;
+  if (feature.first >= 0) {
+    for (const Place one : rising_) to[one.at] = source[feature.first + one.row];
+    return;
+  }
+  const int64_t rows = rising_.size();
+  for (int64_t i = 0; i < rows; ++i) {
+    __builtin_prefetch(source + feature.extents[std::min(i + kLookAhead, rows - 1)].begin);
+    const auto [begin, end] = feature.extents[i];
+    for (int32_t at = begin; at < end; ++at) *to++ = source[at];
+  }
+}
+
+void TakenLists::Write(const int64_t* ids, Span<const float> weights, const Output& to,
+                       const ParallelFor& parallel) const {
+  to.offsets[0] = 0;
+  parallel(features_.size(), [&, rows = int64_t(rising_.size())](int64_t number) {
+    const Feature& feature = features_[number];
+    int32_t *ends = to.offsets + number * rows + 1, end = feature.start;
+    if (feature.first >= 0) std::iota(ends, ends + rows, end + 1);
+    for (const Extent one : feature.extents) *ends++ = end += one.end - one.begin;
+    Gather(feature, ids, to.ids);
+    if (!weights.empty()) Gather(feature, weights.data(), to.weights);
+  });
 }
 
 }  // namespace zoo

@@ -28,44 +28,54 @@ struct Lists {
 // The least and the greatest of some values.
 std::pair<int32_t, int32_t> Bounds(Span<const int32_t> values);
 
+// A matrix of any 4-byte words, and room for some of its rows.
+struct Column {
+  const float* source;
+  int64_t rows, width;
+  float* taken;
+};
+void TakeColumns(const std::vector<Column>& columns, Span<const int32_t> rows,
+                 const ParallelFor& parallel);
+
 // Chosen rows of Lists. It checks only the offsets that it reads, as the source may be far larger.
 class TakenLists {
  public:
-  // Fills `offsets`, which has features * rows.size() + 1 elements. The `single` features have at
-  // most one id in a row; where none is missing, their offsets need not be read.
-  TakenLists(const Lists& source, Span<const int32_t> rows, Span<int32_t> offsets,
-             const std::vector<int>& single = {});
+  struct Output {
+    int64_t* ids;
+    int32_t* offsets;  // features * rows.size() + 1
+    float* weights;
+  };
 
-  int64_t values() const { return offsets_[offsets_.size() - 1]; }
+  // The `single` features have at most one id in a row; where none is missing, their offsets need
+  // not be read.
+  TakenLists(const Lists& source, Span<const int32_t> rows, const std::vector<int>& single,
+             const ParallelFor& parallel);
 
-  template <class T>
-  void Gather(const T* source, T* taken) const {
-    const int64_t rows = rising_.size();
-    for (size_t feature = 0; feature < firsts_.size(); ++feature) {
-      const int32_t *offsets = &offsets_[feature * rows], *starts = &starts_[feature * rows];
-      T* to = taken + offsets[0];
-      if (firsts_[feature] >= 0) {
-        for (const Place one : rising_) to[one.at] = source[firsts_[feature] + one.row];
-        continue;
-      }
-      for (int64_t i = 0; i < rows; ++i) {
-        __builtin_prefetch(source + starts[std::min(i + kLookAhead, rows - 1)]);
-        const T* from = source + starts[i];
-        for (int32_t left = offsets[i + 1] - offsets[i]; left > 0; --left) *to++ = *from++;
-      }
-    }
-  }
+  // How many there are to Write.
+  int64_t values() const { return values_; }
+  // `weights` may be empty.
+  void Write(const int64_t* ids, Span<const float> weights, const Output& to,
+             const ParallelFor& parallel) const;
 
  private:
-  static constexpr int kLookAhead = 32;
   struct Place {
     int32_t row, at;
   };
+  struct Extent {
+    int32_t begin, end;
+  };
+  struct Feature {
+    int64_t first = -1;           // In the source, if it has one id in every row; and else
+    std::vector<Extent> extents;  // each list's place there.
+    int64_t start = 0, size = 0;  // Among the taken values.
+  };
 
-  Span<int32_t> offsets_;
-  std::unique_ptr<int32_t[]> starts_;  // Of each list in the source, or else:
-  std::vector<int64_t> firsts_;        // of a feature with one id in every row; -1 for the others.
-  std::vector<Place> rising_;          // Roughly: in that order, memory is read faster.
+  template <class T>
+  void Gather(const Feature& feature, const T* source, T* taken) const;
+
+  std::vector<Place> rising_;  // Roughly: in that order, memory is read faster.
+  std::vector<Feature> features_;
+  int64_t values_ = 0;
 };
 
 }  // namespace zoo

@@ -20,11 +20,20 @@ TEST(Lists, RefusesOffsetsThatFall) {
 
 TEST(Lists, TakesRows) {
   std::vector<int32_t> rows = {1, 0, 0}, offsets(7);
-  const TakenLists taken(Lists(kOffsets, 2, 2, 4), rows, offsets);
+  const TakenLists taken(Lists(kOffsets, 2, 2, 4), rows, {0}, SerialFor);
   std::vector<int64_t> ids(taken.values());
-  taken.Gather(kIds.data(), ids.data());
+  taken.Write(kIds.data(), {}, {ids.data(), offsets.data(), nullptr}, SerialFor);
   EXPECT_THAT(ids, ElementsAre(9, 7, 7, 7, 1, 7, 1));
   EXPECT_THAT(offsets, ElementsAre(0, 1, 2, 3, 3, 5, 7));
+}
+
+TEST(Columns, AreTakenByRowAndRefuseOneThatIsNotThere) {
+  const std::vector<float> source = {1, 2, 3, 4, 5, 6};
+  std::vector<int32_t> rows = {2, 0};
+  std::vector<float> taken(4);
+  TakeColumns({{source.data(), 3, 2, taken.data()}}, rows, SerialFor);
+  EXPECT_THAT(taken, ElementsAre(5, 6, 1, 2));
+  EXPECT_THROW(TakeColumns({{source.data(), 2, 3, taken.data()}}, rows, SerialFor), Error);
 }
 
 TEST(Deduper, KeepsVocabulariesApart) {

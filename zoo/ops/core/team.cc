@@ -18,6 +18,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kPatience(2500);  // Longer than Python takes between steps.
+constexpr std::chrono::microseconds kQuiet(1000);  // Longer than a step leaves between its loops.
+constexpr std::chrono::milliseconds kLongLoop(
+    20);                       // Beside a longer one, a third thread is no harm.
 constexpr int kLongWaits = 3;  // After so many in a row, as on a quiet server, spinning is waste.
 
 // Returns whether `is_over` came true in time.
@@ -31,13 +34,15 @@ bool Spin(const IsOver& is_over) {
 
 class Job {
  public:
-  Job(int64_t count, const Task& task, int seats) : seats(seats), count_(count), task_(task) {}
+  Job(int64_t count, const Task& task, int seats, bool is_urgent)
+      : seats(seats), is_urgent(is_urgent), count_(count), task_(task) {}
 
-  bool IsOpen() const { return seats > 0 && next_ < count_; }
+  bool HasTasks() const { return next_ < count_; }
+  bool IsOpen() const { return seats > 0 && HasTasks(); }
 
   void Work() {
     int64_t done = 0;
-    for (int64_t i; (i = next_++) < count_; ++done) {
+    for (int64_t i; (is_urgent || done == 0) && (i = next_++) < count_; ++done) {
       try {
         task_(i);
       } catch (...) {
@@ -50,9 +55,14 @@ class Job {
     all_finished_.notify_one();
   }
 
+  void SleepUntil(Clock::time_point end) {
+    std::unique_lock<std::mutex> hold(lock_);
+    all_finished_.wait_until(hold, end, [&] { return finished_ == count_; });
+  }
+
   void Wait() {
     const auto is_over = [&] { return finished_ == count_; };
-    if (!Spin(is_over)) {
+    if (!is_urgent || !Spin(is_over)) {
       std::unique_lock<std::mutex> hold(lock_);
       all_finished_.wait(hold, is_over);
     }
@@ -60,6 +70,7 @@ class Job {
   }
 
   int seats;  // For more helpers. The Team's lock guards it.
+  const bool is_urgent;
 
  private:
   const int64_t count_;
@@ -73,24 +84,35 @@ class Job {
 
 class Team {
  public:
-  void Run(int threads, int64_t count, const Task& task) {
-    const int seats = std::min<int64_t>(count, threads) - 1;
-    const auto job = std::make_shared<Job>(count, task, seats);
+  void Run(int threads, int64_t count, const Task& task, bool is_urgent) {
+    const int seats = std::min<int64_t>(count - is_urgent, threads - 1);
+    const auto job = std::make_shared<Job>(count, task, seats, is_urgent);
     std::unique_lock<std::mutex> hold(lock_);
     Hire(threads);  // One more than a job can use, so that a reader's long job leaves one over.
-    jobs_.push_back(job);
-    const int missing = seats - spinning_;
+    jobs_.insert(is_urgent ? jobs_.begin() : jobs_.end(), job);
+    const int missing = seats - spinning_ - (is_urgent ? sparing_ : urgent_ ? seats : 0);
+    if (is_urgent) ++urgent_, last_urgent_ = Clock::now();
     hold.unlock();
     ++posted_;
     for (int i = 0; i < missing; ++i) wake_.notify_one();
-    job->Work();
+    while (job->HasTasks()) {
+      const auto quiet = is_urgent ? Clock::time_point() : QuietFrom();
+      is_urgent || Clock::now() >= quiet ? job->Work() : job->SleepUntil(quiet);
+    }
     hold.lock();
     jobs_.erase(std::find(jobs_.begin(), jobs_.end(), job));
+    if (is_urgent) --urgent_, last_urgent_ = Clock::now();
     hold.unlock();
     job->Wait();
   }
 
  private:
+  Clock::time_point QuietFrom() {
+    const std::lock_guard<std::mutex> hold(lock_);
+    return urgent_ ? std::min(Clock::now() + kQuiet, last_urgent_ + kLongLoop)
+                   : last_urgent_ + kQuiet;
+  }
+
   void Hire(int wanted) {
     try {
       for (; helpers_ < wanted; ++helpers_) std::thread([this] { Help(); }).detach();
@@ -100,19 +122,21 @@ class Team {
 
   void Help() {
     pthread_setname_np(pthread_self(), "zoo_helper");
+    std::shared_ptr<Job> job;
     for (int long_waits = 0;;) {
       const auto start = Clock::now();
-      const std::shared_ptr<Job> job = Next(long_waits < kLongWaits);
+      job = Next(job.get(), long_waits < kLongWaits);
       long_waits = Clock::now() - start < kPatience ? 0 : std::min(long_waits + 1, kLongWaits);
       job->Work();
     }
   }
 
-  std::shared_ptr<Job> Next(bool is_patient) {
+  std::shared_ptr<Job> Next(Job* last, bool is_patient) {
     std::unique_lock<std::mutex> hold(lock_);
+    if (last && !last->is_urgent) ++last->seats, --sparing_;
     for (;;) {
       for (const auto& job : jobs_) {
-        if (job->IsOpen()) return --job->seats, job;
+        if (job->IsOpen()) return --job->seats, sparing_ += !job->is_urgent, job;
       }
       if (!is_patient || spinning_ + 1 >= helpers_) {
         wake_.wait(hold);
@@ -129,17 +153,28 @@ class Team {
 
   std::mutex lock_;
   std::condition_variable wake_;
-  std::vector<std::shared_ptr<Job>> jobs_;
-  int helpers_ = 0, spinning_ = 0;
+  std::vector<std::shared_ptr<Job>> jobs_;        // The urgent ones first.
+  int helpers_ = 0, spinning_ = 0, sparing_ = 0;  // The last are in a task of spare time.
+  int urgent_ = 0;                                // Jobs.
+  Clock::time_point last_urgent_;                 // When one of them began or ended.
   alignas(64) std::atomic<int64_t> posted_{0};
 };
+
+Team& TheTeam() {
+  static Team& team = *new Team;  // Its threads outlive the statics.
+  return team;
+}
 
 }  // namespace
 
 void RunInTeam(int threads, int64_t count, const Task& task) {
   if (threads <= 1 || count <= 1) return SerialFor(count, task);
-  static Team& team = *new Team;  // Its threads outlive the statics.
-  team.Run(threads, count, task);
+  TheTeam().Run(threads, count, task, true);
+}
+
+void RunInSpareTime(int threads, int64_t count, const Task& task) {
+  if (threads <= 1 || count <= 1) return SerialFor(count, task);
+  TheTeam().Run(threads, count, task, false);
 }
 
 }  // namespace zoo

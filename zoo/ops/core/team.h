@@ -12,4 +12,9 @@ namespace zoo {
 // for tasks, not for helpers, so busy ones cannot hold it up.
 void RunInTeam(int threads, int64_t count, const Task& task);
 
+// For work that is ahead of its use, such as the next batch. Helpers do it a task at a time when
+// RunInTeam has nothing for them, so it fills a step's serial moments and preempts no loop. This
+// thread joins in only while the team is quiet, as then the step is likely to be waiting for it.
+void RunInSpareTime(int threads, int64_t count, const Task& task);
+
 }  // namespace zoo

@@ -21,6 +21,25 @@ TEST(Team, RunsEachTaskOnceForSeveralCallers) {
   EXPECT_EQ(runs, decltype(runs)(3, std::vector<int>(40, 200)));
 }
 
+TEST(Team, RunsEachSpareTaskOnceBesideUrgentOnes) {
+  std::vector<int> spare(30), urgent(30);
+  std::thread reader([&] {
+    for (int round = 0; round < 100; ++round) RunInSpareTime(3, 30, [&](int64_t i) { ++spare[i]; });
+  });
+  for (int round = 0; round < 100; ++round) RunInTeam(3, 30, [&](int64_t i) { ++urgent[i]; });
+  reader.join();
+  EXPECT_EQ(spare, std::vector<int>(30, 100));
+  EXPECT_EQ(urgent, spare);
+}
+
+TEST(Team, FinishesSpareWorkThatAnUrgentJobWaitsFor) {
+  std::atomic<int> done{0};
+  RunInTeam(2, 2, [&](int64_t task) {
+    if (task == 0) std::thread([&] { RunInSpareTime(2, 5, [&](int64_t) { ++done; }); }).join();
+  });
+  EXPECT_EQ(done, 5);
+}
+
 TEST(Team, WakesAHelperThatHasGoneToSleep) {
   for (int round = 0; round < 6; ++round) {
     std::atomic<int> arrived{0};

@@ -12,7 +12,9 @@ namespace {
 
 struct TakeLists {
   TakeLists(tf::OpKernelConstruction* setup)
-      : features(Attr<int>(setup, "features")), single(Attr<std::vector<int>>(setup, "single")) {}
+      : features(Attr<int>(setup, "features")),
+        single(Attr<std::vector<int>>(setup, "single")),
+        ahead(Attr<bool>(setup, "ahead")) {}
 
   void Run(const Call& call) const {
     const auto ids = call.In<int64_t>(0);
@@ -20,15 +22,17 @@ struct TakeLists {
     const auto rows = call.In<int32_t>(4);
     Require(weights.empty() || weights.size() == ids.size(), "the weights do not fit the ids");
     const Lists source(call.In<int32_t>(1), features, call.Scalar<int32_t>(3), ids.size());
-    const TakenLists taken(source, rows, call.Out<int32_t>(1, {features * rows.size() + 1}),
-                           single);
-    taken.Gather(ids.data(), call.Out<int64_t>(0, {taken.values()}).data());
-    float* taken_weights = call.Out<float>(2, {weights.empty() ? 0 : taken.values()}).data();
-    if (!weights.empty()) taken.Gather(weights.data(), taken_weights);
+    const ParallelFor parallel = call.parallel(ahead);
+    const TakenLists taken(source, rows, single, parallel);
+    const TakenLists::Output to{call.Out<int64_t>(0, {taken.values()}).data(),
+                                call.Out<int32_t>(1, {features * rows.size() + 1}).data(),
+                                call.Out<float>(2, {weights.empty() ? 0 : taken.values()}).data()};
+    taken.Write(ids.data(), weights, to, parallel);
   }
 
   int features;
   std::vector<int> single;
+  bool ahead;
 };
 
 ZOO_OP(TakeLists)
@@ -39,9 +43,40 @@ ZOO_OP(TakeLists)
     .Input("rows: int32")
     .Attr("features: int >= 0")
     .Attr("single: list(int) = []")
+    .Attr("ahead: bool = false")
     .Output("taken_ids: int64")
     .Output("taken_offsets: int32")
     .Output("taken_weights: float");
+
+struct TakeColumns {
+  TakeColumns(tf::OpKernelConstruction* setup) : ahead(Attr<bool>(setup, "ahead")) {}
+
+  void Run(const Call& call) const {
+    const auto rows = call.In<int32_t>(0);
+    std::vector<Column> columns;
+    for (int i = 1; i < call.context()->num_inputs(); ++i) {
+      const tf::Tensor& source = call.tensor(i);
+      tf::TensorShape shape = source.shape();
+      Require(shape.dims() > 0, "a column needs rows");
+      shape.set_dim(0, rows.size());
+      tf::Tensor* taken = nullptr;
+      Check(call.context()->allocate_output(i - 1, shape, &taken));
+      const int64_t words = taken->TotalBytes() / sizeof(float) / std::max<int64_t>(rows.size(), 1);
+      columns.push_back({static_cast<const float*>(source.data()), source.dim_size(0), words,
+                         static_cast<float*>(taken->data())});
+    }
+    zoo::TakeColumns(columns, rows, call.parallel(ahead));
+  }
+
+  bool ahead;
+};
+
+ZOO_OP(TakeColumns)
+    .Input("rows: int32")
+    .Input("columns: T")
+    .Attr("T: list({float, int32, int64})")
+    .Attr("ahead: bool = false")
+    .Output("taken: T");
 
 struct DistinctRows {
   DistinctRows(tf::OpKernelConstruction* setup) : features(Attr<int>(setup, "features")) {}
@@ -70,7 +105,9 @@ ZOO_OP(DistinctRows)
 
 struct Dedupe {
   Dedupe(tf::OpKernelConstruction* setup)
-      : tables(Attr<int>(setup, "N")), labels(Attr<std::vector<int32_t>>(setup, "labels")) {}
+      : tables(Attr<int>(setup, "N")),
+        labels(Attr<std::vector<int32_t>>(setup, "labels")),
+        ahead(Attr<bool>(setup, "ahead")) {}
 
   void Run(const Call& call) const {
     Deduper deduper;
@@ -85,14 +122,15 @@ struct Dedupe {
                   call.Out<int32_t>(3 + table, {ids.size()}).data());
       first += salts.size();
     }
-    const int64_t keys = deduper.Find(call.parallel());
+    const int64_t keys = deduper.Find(call.parallel(ahead));
     deduper.Write({call.Out<int64_t>(0, {keys}).data(), call.Out<int32_t>(1, {keys}).data(),
                    call.Out<int32_t>(2, {keys}).data()},
-                  call.parallel());
+                  call.parallel(ahead));
   }
 
   int tables;
   std::vector<int32_t> labels;
+  bool ahead;
 };
 
 ZOO_OP(Dedupe)
@@ -102,6 +140,7 @@ ZOO_OP(Dedupe)
     .Input("repeats: N * int32")
     .Attr("N: int >= 1")
     .Attr("labels: list(int)")
+    .Attr("ahead: bool = false")
     .Output("keys: int64")
     .Output("counts: int32")
     .Output("features: int32")

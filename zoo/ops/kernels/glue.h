@@ -91,10 +91,11 @@ class Call {
   }
 
   // Runs tasks on as many threads as TensorFlow has for an op.
-  ParallelFor parallel() const {
-    return [context = context_](int64_t count, const Task& task) {
+  ParallelFor parallel(bool in_spare_time = false) const {
+    const auto run = in_spare_time ? RunInSpareTime : RunInTeam;
+    return [run, context = context_](int64_t count, const Task& task) {
       const int threads = context->device()->tensorflow_cpu_worker_threads()->num_threads;
-      RunInTeam(threads, count, [&](int64_t i) {
+      run(threads, count, [&](int64_t i) {
         const tf::ScopedPerThreadMaxParallelism no_nested_threads(1);
         const tf::port::ScopedFlushDenormal as_in_tensorflow;
         Current() = context;

@@ -8,7 +8,7 @@ namespace zoo {
 namespace {
 
 // Taken out of TensorFlow's registry, the hash table lives exactly as long as the store.
-std::unique_ptr<CachedStore> StoreOn(const Call& call, int input, int words, int64_t room) {
+std::unique_ptr<HashTable> HashTableAt(const Call& call, int input, int words, int64_t room) {
   using tf::lookup::LookupInterface;
   const tf::ResourceHandle& handle = call.In<tf::ResourceHandle>(input, 0)[0];
   tf::ResourceMgr* registry = call.context()->resource_manager();
@@ -16,8 +16,7 @@ std::unique_ptr<CachedStore> StoreOn(const Call& call, int input, int words, int
   Check(registry->Lookup(handle.container(), handle.name(), &found));
   tf::core::RefCountPtr<LookupInterface> hash_table(found);
   Check(registry->Delete<LookupInterface>(handle.container(), handle.name()));
-  return std::make_unique<CachedStore>(
-      std::make_unique<TfraTable>(std::move(hash_table), words, room), words);
+  return std::make_unique<TfraTable>(std::move(hash_table), words, room);
 }
 
 struct CreateTable {
@@ -52,7 +51,8 @@ struct CreateTable {
   void Run(const Call& call) const {
     std::vector<std::unique_ptr<Store>> stores;
     for (int i = 0; i < call.context()->num_inputs(); ++i) {
-      stores.push_back(StoreOn(call, i, layout.words(), 0));
+      const int words = layout.words();
+      stores.push_back(std::make_unique<CachedStore>(HashTableAt(call, i, words, 0), words));
     }
     for (int i = 0; i < flat; ++i) stores.push_back(std::make_unique<FlatStore>(layout.words()));
     Require(!stores.empty(), "a table needs a partition");
@@ -85,34 +85,40 @@ ZOO_OP(CreateTable)
 
 struct Reserve : NoAttrs {
   void Run(const Call& call) const {
-    const auto table = call.Find<TableResource>(0);
     const int64_t rows = call.Scalar<int64_t>(2);
     Span<char> memory;
-    std::unique_ptr<CachedStore> roomy;
-    if (call.context()->num_inputs() > 5) {
-      roomy = StoreOn(call, 5, table->layout().words(), call.Scalar<int64_t>(3));
-      memory = roomy->Reserve(rows, call.Scalar<int64_t>(4));
-    }
-    table->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
-      if (!roomy) {
-        memory = dynamic_cast<FlatStore&>(store).Reserve(rows);
-      } else if (store.size() == 0) {
-        std::swap(dynamic_cast<CachedStore&>(store), *roomy);
-      }
+    call.Find<TableResource>(0)->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
+      auto* cached = dynamic_cast<CachedStore*>(&store);
+      memory = cached ? cached->Reserve(rows, call.Scalar<bool>(3))
+                      : dynamic_cast<FlatStore&>(store).Reserve(rows);
     });
     Pages::Populate(memory);
   }
 };
 
-// Makes room for `rows` in an empty partition. TFRA's takes a new hash table, made with `room`.
+// Makes room for `rows` in an empty partition: in the flat store, or in the cache of TFRA's.
 ZOO_OP(Reserve)
     .Input("table: resource")
     .Input("partition: int32")
     .Input("rows: int64")
-    .Input("room: int64")
-    .Input("most_cache_bytes: int64")
-    .Input("hash_table: N * resource")
-    .Attr("N: int >= 0");
+    .Input("caches_all: bool");
+
+struct OfferHashTable : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    auto offered = HashTableAt(call, 2, table->layout().words(), call.Scalar<int64_t>(3));
+    table->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
+      if (auto* cached = dynamic_cast<CachedStore*>(&store)) cached->SwapIfUnused(offered);
+    });
+  }
+};
+
+// A partition takes it, unless rows have already been written to its own. It was made with `room`.
+ZOO_OP(OfferHashTable)
+    .Input("table: resource")
+    .Input("partition: int32")
+    .Input("hash_table: resource")
+    .Input("room: int64");
 
 struct Pull {
   Pull(tf::OpKernelConstruction* setup) : training(Attr<bool>(setup, "training")) {}
