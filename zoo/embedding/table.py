@@ -3,7 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -154,20 +154,16 @@ class Table:
         caches_all = fits_in_caches(self.bytes_for(rows)) if caches_all is None else caches_all
         each = max(rows, 0) // self.partitions
 
-        def in_one(partition: int) -> None:
-            kernels().zoo_reserve(self.handle, partition, each, caches_all)
-
-        def make_hash_tables() -> None:
+        def make_room() -> None:
             with tf.device(self.device), without_native_logs():
-                for partition in range(self.partitions):
+                kernels().zoo_populate(self.handle)
+                for partition in range(self.partitions if self.store == "tfra" else 0):
                     made = self._new_hash_table(each)
                     kernels().zoo_offer_hash_table(self.handle, partition, made, _room_for(each))
 
-        if self.store == "tfra":  # It is slow, and they cannot be made side by side.
-            self._wait_for_room()
-            self._making_room = in_background(make_hash_tables)
-        with ThreadPoolExecutor(compute_threads()) as threads:
-            list(threads.map(in_one, range(self.partitions)))
+        self._wait_for_room()
+        kernels().zoo_reserve(self.handle, each, caches_all)
+        self._making_room = in_background(make_room)
         # While the caches hold every row, training does not touch the hash tables.
         if not caches_all or self.device != HOST or mutes_stderr():
             self._wait_for_room()

@@ -10,13 +10,13 @@ int64_t CachedStore::CapacityFor(int64_t wanted) const {
   return std::max({kCacheBytes / bytes, kFewestRows, std::min(wanted, kMostCacheBytes / bytes)});
 }
 
-Span<char> CachedStore::Reserve(int64_t rows, bool all) {
-  if (size() > 0) return {};
+void CachedStore::Reserve(int64_t rows, bool all) {
+  if (size() > 0) return;
   const int64_t wanted = rows + rows / 4;
   cache_.Clear(), is_whole_ = true;
   capacity_ = std::max(CapacityFor(wanted), all ? wanted : 0);
   written_ = KeyFilter(rows);
-  return cache_.Reserve(std::min(rows, capacity_));
+  cache_.Reserve(std::min(rows, capacity_));
 }
 
 void CachedStore::Find(Span<const int64_t> keys, const float** rows) {

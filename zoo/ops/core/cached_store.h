@@ -39,8 +39,8 @@ class CachedStore : public Store {
   int64_t size() const override { return stored_ + unwritten_; }
 
   // Gives an empty store's cache room for so many rows, or without `all` up to the usual size.
-  // Returns the memory that it will take.
-  Span<char> Reserve(int64_t rows, bool all);
+  void Reserve(int64_t rows, bool all);
+  Span<char> reserved() const { return cache_.reserved(); }
   // Takes an empty hash table in exchange for its own, if that is empty too.
   void SwapIfUnused(std::unique_ptr<HashTable>& table) {
     if (stored_ == 0) table_.swap(table);

@@ -48,7 +48,7 @@ void FlatStore::Erase(Span<const int64_t> keys) {
 void FlatStore::Clear() {
   index_ = FlatIndex();
   arena_ = Pages();
-  used_ = 0;
+  used_ = reserved_ = 0;
   free_ = recent_ = {};
   MakeRoom(0);
 }
@@ -57,11 +57,6 @@ void FlatStore::MakeRoom(int64_t keys) {
   const int64_t rows = used_ + keys;
   Require(rows < UINT32_MAX, "a partition of the flat store is full");
   arena_.Reserve(BytesOf(rows));
-}
-
-Span<char> FlatStore::Reserve(int64_t keys) {
-  MakeRoom(keys);
-  return {arena_.as<char>(), int64_t(BytesOf(used_ + keys))};
 }
 
 std::array<Span<char>, 2> FlatStore::NextPages() {

@@ -36,8 +36,9 @@ class FlatStore final : public Store {
   void OpenNumbered(Span<const int64_t> keys, uint32_t* numbers);
   // Until that many keys have been inserted, no row moves.
   void MakeRoom(int64_t keys);
-  // Likewise, and returns the memory that their rows will take.
-  Span<char> Reserve(int64_t keys);
+  // Likewise, for keys that are sure to come. `reserved` is then the memory that they will take.
+  void Reserve(int64_t keys) { MakeRoom(keys), reserved_ = used_ + keys; }
+  Span<char> reserved() const { return {arena_.as<char>(), int64_t(BytesOf(reserved_))}; }
   // The memory that the rows and the index will grow into next.
   std::array<Span<char>, 2> NextPages();
 
@@ -87,7 +88,7 @@ class FlatStore final : public Store {
   int64_t words_;
   Pages arena_;  // Row 0 stays blank, and answers for absent keys.
   FlatIndex index_;
-  int64_t used_ = 0;
+  int64_t used_ = 0, reserved_ = 0;
   std::vector<uint32_t> free_;
   // What the last call found, and for which keys. A push follows a pull of its keys.
   std::vector<uint32_t> recent_;

@@ -44,7 +44,10 @@ Span<char> Pages::PageAfter(size_t used) const {
 
 void Pages::Populate(Span<char> page) {
   constexpr int kPopulateWrite = 23;  // Linux 5.14 has it; earlier ones refuse, which does no harm.
-  if (!page.empty()) madvise(page.data(), page.size(), kPopulateWrite);
+  // A page at a time, as every other thread's mmap waits meanwhile.
+  for (int64_t at = 0; at < page.size(); at += kHugePage) {
+    madvise(page.data() + at, std::min<int64_t>(kHugePage, page.size() - at), kPopulateWrite);
+  }
 }
 
 void Pages::Grow(size_t bytes) {

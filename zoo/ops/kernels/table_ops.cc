@@ -85,23 +85,37 @@ ZOO_OP(CreateTable)
 
 struct Reserve : NoAttrs {
   void Run(const Call& call) const {
-    const int64_t rows = call.Scalar<int64_t>(2);
-    Span<char> memory;
-    call.Find<TableResource>(0)->WithStore(call.Scalar<int32_t>(1), [&](Store& store) {
-      auto* cached = dynamic_cast<CachedStore*>(&store);
-      memory = cached ? cached->Reserve(rows, call.Scalar<bool>(3))
-                      : dynamic_cast<FlatStore&>(store).Reserve(rows);
-    });
-    Pages::Populate(memory);
+    const auto table = call.Find<TableResource>(0);
+    const int64_t each = call.Scalar<int64_t>(1);
+    for (int i = 0; i < table->partitions(); ++i) {
+      table->WithStore(i, [&](Store& store) {
+        auto* cached = dynamic_cast<CachedStore*>(&store);
+        cached ? cached->Reserve(each, call.Scalar<bool>(2))
+               : dynamic_cast<FlatStore&>(store).Reserve(each);
+      });
+    }
   }
 };
 
-// Makes room for `rows` in an empty partition: in the flat store, or in the cache of TFRA's.
-ZOO_OP(Reserve)
-    .Input("table: resource")
-    .Input("partition: int32")
-    .Input("rows: int64")
-    .Input("caches_all: bool");
+// Makes room for `rows` in each empty partition: in the flat store, or in the cache of TFRA's.
+ZOO_OP(Reserve).Input("table: resource").Input("rows: int64").Input("caches_all: bool");
+
+struct Populate : NoAttrs {
+  void Run(const Call& call) const {
+    const auto table = call.Find<TableResource>(0);
+    for (int i = 0; i < table->partitions(); ++i) {
+      Span<char> memory;
+      table->WithStore(i, [&](Store& store) {
+        auto* cached = dynamic_cast<CachedStore*>(&store);
+        memory = cached ? cached->reserved() : dynamic_cast<FlatStore&>(store).reserved();
+      });
+      Pages::Populate(memory);
+    }
+  }
+};
+
+// Has the system supply that room now. Training may go on meanwhile.
+ZOO_OP(Populate).Input("table: resource");
 
 struct OfferHashTable : NoAttrs {
   void Run(const Call& call) const {
