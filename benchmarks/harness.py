@@ -104,6 +104,8 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
                 seen = self.state.tally.loss.samples if hasattr(model, "fit_state") else None
                 marks.append((seen or (step + 1) * batch, time.perf_counter(), time.process_time()))
 
+    for table in getattr(model, "tables", ()):
+        table.write_back()  # It waits for any preallocation, which the peers have done by now.
     history = model.fit(data, verbose=0, callbacks=[Mark()], **{"epochs": 1} | options)
     samples, seconds, busy = np.subtract(marks[-1], marks[0])
     began = time.perf_counter(), time.process_time()

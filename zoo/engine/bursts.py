@@ -12,7 +12,7 @@ from zoo.data.units import Order
 from zoo.engine.step import Burst, Ran, StepResult
 from zoo.ops.library import plain_errors
 
-_SECONDS = 0.1  # Then the progress line, a signal and a timed checkpoint get their turn.
+_SECONDS = 0.25  # Then the progress line, a signal and a timed checkpoint get their turn.
 
 
 class _Running(NamedTuple):

@@ -23,7 +23,7 @@ class Callback(keras.callbacks.Callback):
         return self.model.fit_state
 
     def steps_until_due(self) -> float:
-        """How many steps may run before its hooks must. They run ten times a second anyway."""
+        """How many steps may run before its hooks must. They run four times a second anyway."""
         return math.inf
 
     def on_usable_epoch(self, epoch: int, logs: Logs) -> None:

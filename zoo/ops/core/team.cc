@@ -19,8 +19,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kPatience(2500);  // Longer than Python takes between steps.
 constexpr std::chrono::microseconds kQuiet(1000);  // Longer than a step leaves between its loops.
-constexpr std::chrono::milliseconds kLongLoop(
-    20);                       // Beside a longer one, a third thread is no harm.
+constexpr std::chrono::milliseconds kLongestDelay(20);  // Of spare work, however busy the team.
 constexpr int kLongWaits = 3;  // After so many in a row, as on a quiet server, spinning is waste.
 
 // Returns whether `is_over` came true in time.
@@ -40,6 +39,7 @@ class Job {
   bool HasTasks() const { return next_ < count_; }
   bool IsOpen() const { return seats > 0 && HasTasks(); }
 
+  // Of spare work it does one task, so that the thread can look for something more urgent.
   void Work() {
     int64_t done = 0;
     for (int64_t i; (is_urgent || done == 0) && (i = next_++) < count_; ++done) {
@@ -90,15 +90,13 @@ class Team {
     std::unique_lock<std::mutex> hold(lock_);
     Hire(threads);  // One more than a job can use, so that a reader's long job leaves one over.
     jobs_.insert(is_urgent ? jobs_.begin() : jobs_.end(), job);
-    const int missing = seats - spinning_ - (is_urgent ? sparing_ : urgent_ ? seats : 0);
-    if (is_urgent) ++urgent_, last_urgent_ = Clock::now();
+    // Those in a spare task will soon be here, and spare work wakes no one during a loop.
+    const int missing = is_urgent ? seats - spinning_ - sparing_ : urgent_ ? 0 : seats - spinning_;
+    urgent_ += is_urgent;
     hold.unlock();
     ++posted_;
     for (int i = 0; i < missing; ++i) wake_.notify_one();
-    while (job->HasTasks()) {
-      const auto quiet = is_urgent ? Clock::time_point() : QuietFrom();
-      is_urgent || Clock::now() >= quiet ? job->Work() : job->SleepUntil(quiet);
-    }
+    is_urgent ? job->Work() : WorkWhenQuiet(*job);
     hold.lock();
     jobs_.erase(std::find(jobs_.begin(), jobs_.end(), job));
     if (is_urgent) --urgent_, last_urgent_ = Clock::now();
@@ -107,10 +105,16 @@ class Team {
   }
 
  private:
+  void WorkWhenQuiet(Job& job) {
+    for (const auto due = Clock::now() + kLongestDelay; job.HasTasks();) {
+      const auto from = std::min(QuietFrom(), due);
+      Clock::now() >= from ? job.Work() : job.SleepUntil(from);
+    }
+  }
+
   Clock::time_point QuietFrom() {
     const std::lock_guard<std::mutex> hold(lock_);
-    return urgent_ ? std::min(Clock::now() + kQuiet, last_urgent_ + kLongLoop)
-                   : last_urgent_ + kQuiet;
+    return (urgent_ ? Clock::now() : last_urgent_) + kQuiet;
   }
 
   void Hire(int wanted) {
@@ -133,10 +137,13 @@ class Team {
 
   std::shared_ptr<Job> Next(Job* last, bool is_patient) {
     std::unique_lock<std::mutex> hold(lock_);
+    if (last) --working_;
     if (last && !last->is_urgent) ++last->seats, --sparing_;
     for (;;) {
       for (const auto& job : jobs_) {
-        if (job->IsOpen()) return --job->seats, sparing_ += !job->is_urgent, job;
+        if (!job->IsOpen() || !(job->is_urgent || working_ + 1 < helpers_)) continue;
+        --job->seats, ++working_, sparing_ += !job->is_urgent;
+        return job;
       }
       if (!is_patient || spinning_ + 1 >= helpers_) {
         wake_.wait(hold);
@@ -153,10 +160,11 @@ class Team {
 
   std::mutex lock_;
   std::condition_variable wake_;
-  std::vector<std::shared_ptr<Job>> jobs_;        // The urgent ones first.
-  int helpers_ = 0, spinning_ = 0, sparing_ = 0;  // The last are in a task of spare time.
-  int urgent_ = 0;                                // Jobs.
-  Clock::time_point last_urgent_;                 // When one of them began or ended.
+  std::vector<std::shared_ptr<Job>> jobs_;  // The urgent ones first.
+  int helpers_ = 0, spinning_ = 0;
+  int working_ = 0, sparing_ = 0;  // Helpers in any task, and in one of spare time.
+  int urgent_ = 0;                 // Jobs.
+  Clock::time_point last_urgent_;  // When one of them ended.
   alignas(64) std::atomic<int64_t> posted_{0};
 };
 
