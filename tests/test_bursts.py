@@ -91,6 +91,47 @@ def test_a_reader_s_error_comes_out_plain():
     assert model.steps > 1
 
 
+def test_tensorboard_gets_the_steps_that_it_writes_at(tmp_path):
+    for frequency, calls in (("epoch", 1), (10, 40)):
+        board, watch = keras.callbacks.TensorBoard(tmp_path, update_freq=frequency), Calls()
+        model = small_model(SCHEMA, store="flat")
+        model.fit(FRAME, batch_size=12, epochs=1, verbose=0, callbacks=[watch, board])
+        assert len(watch.steps) == calls
+
+
+class TwoLayers(zoo.Model):
+    def __init__(self):
+        super().__init__(SCHEMA, store="flat", embed_size=2)
+        self.a, self.b = keras.layers.Dense(1), keras.layers.Dense(1)
+
+    def call(self, features):
+        return self.a(features.concat()) + self.b(features.concat())
+
+
+def test_only_the_layers_that_are_trainable_now_are_trained_and_averaged():
+    model, kernels = TwoLayers(), []
+    model.b.trainable = False
+
+    def change(epoch, logs):
+        kernels.append([model.a.kernel.numpy(), model.b.kernel.numpy()])
+        model.a.trainable, model.b.trainable = epoch > 0, True
+
+    hook = keras.callbacks.LambdaCallback(on_epoch_end=change)
+    model.fit(FRAME, batch_size=8, epochs=3, verbose=0, callbacks=[hook])
+    moves = np.abs(np.diff(kernels, axis=0)).max(axis=(2, 3))  # By later epoch and layer.
+    assert (moves > 0).tolist() == [[False, True], [True, True]] and moves.max() < 0.1
+
+
+def test_a_task_without_training_scores_runs_in_bursts(tmp_path):
+    (tmp_path / "tags.conll").write_text("Ann B-PER\nsings O\n\n" * 64)
+    model, calls = (
+        zoo.models.Tagger(zoo.Schema.infer(tmp_path / "tags.conll"), hidden_units=[4]),
+        Calls(),
+    )
+    model.fit(tmp_path / "tags.conll", batch_size=2, epochs=1, verbose=0, callbacks=[calls])
+    assert calls.steps == [32]
+
+
 def test_a_run_saves_at_its_round_steps_and_resumes_exactly(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("zoo.runs.history._MOST_POINTS", 4)
     FRAME.to_csv(tmp_path / "log.csv", index=False)

@@ -59,7 +59,12 @@ def is_activated(outputs: tf.Tensor) -> bool:
 
 def has_step_hooks(callback: keras.callbacks.Callback) -> bool:
     """Whether it does anything at the start or the end of a training step."""
-    return callback._implements_train_batch_hooks()
+    stock = keras.callbacks
+    if type(callback) is stock.TensorBoard:  # Its own answer leaves its curves out.
+        return callback.update_freq != "epoch" or callback._implements_train_batch_hooks()
+    is_stock = type(callback) is stock.ModelCheckpoint
+    overrides_one = not is_stock and stock.Callback._implements_train_batch_hooks(callback)
+    return overrides_one or callback._implements_train_batch_hooks()
 
 
 def allow_slow_callbacks(callbacks: keras.callbacks.CallbackList) -> None:

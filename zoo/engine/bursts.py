@@ -25,7 +25,7 @@ class _Running(NamedTuple):
 
 def repeated(step: Graph, items: tuple[tf.TensorSpec, ...]) -> Graph:
     """The graph of a burst. `items` are the specs of a unit and of the step's arguments."""
-    names = step.structured_outputs.metrics
+    metrics = step.structured_outputs.metrics
 
     def burst(
         iterator: tf.data.Iterator, ahead: tf.experimental.Optional, most: tf.Tensor
@@ -39,18 +39,19 @@ def repeated(step: Graph, items: tuple[tf.TensorSpec, ...]) -> Graph:
                 stepped = tf.timestamp()
             with tf.control_dependencies([has_more := ahead.has_value(), stepped]):
                 now = tf.timestamp()
-            own = unit, result.loss, result.samples, result.moved, tf.shape(result.scores)[0]
+            scores = tf.zeros([0, 0]) if result.scores is None else result.scores
+            own = unit, result.loss, result.samples, result.moved, tf.shape(scores)[0]
             figures = tf.stack([*(tf.cast(one, tf.float64) for one in own), now - stepped])
             at = so_far.figures.size()
             goes_on = [has_more, at + 1 < most, now < end, tf.math.is_finite(result.loss)]
-            kept = so_far.figures.write(at, figures), so_far.scores.write(at, result.scores)
+            kept = so_far.figures.write(at, figures), so_far.scores.write(at, scores)
             return (_Running(ahead, *kept, result.metrics, tf.reduce_all(goes_on)),)
 
         start = _Running(
             ahead,
             tf.TensorArray(tf.float64, 0, dynamic_size=True),
             tf.TensorArray(tf.float32, 0, True, infer_shape=False, element_shape=[None, None]),
-            {name: tf.zeros([], one.dtype) for name, one in names.items()},
+            tf.nest.map_structure(lambda one: tf.zeros([], one.dtype), metrics),
             tf.constant(True),
         )
         shapes = tf.nest.map_structure(lambda _: tf.TensorShape(None), start)
@@ -81,7 +82,8 @@ def bursts(
         with plain_errors():
             ahead, has_more, figures, scores, metrics = call_flat(graph, arguments)
         units, losses, samples, moved, rows, waits = figures.numpy().T
-        each = np.split(scores.numpy(), np.cumsum(rows[:-1], dtype=int))
+        parts = np.split(scores.numpy(), np.cumsum(rows[:-1], dtype=int))
+        each = (one if one.shape[1] else None for one in parts)  # A task may keep none.
         results = list(map(StepResult, losses, samples, moved, each))
         results[-1] = results[-1]._replace(metrics=metrics)
         for unit in units:

@@ -23,6 +23,7 @@ class WeightAverage:
 
     def __init__(self, model: Trainable) -> None:
         self._model, self._kept = model, dict[str, tf.Variable]()
+        self._weights: list[tf.Variable] = []
 
     @staticmethod
     def stride(steps_per_epoch: float) -> int:
@@ -30,16 +31,19 @@ class WeightAverage:
         return round(min(_SHARE_OF_EPOCH * steps_per_epoch, _LONGEST) / _SNAPSHOTS - 0.49)
 
     def build(self) -> None:
-        """Before `add` is traced, as a function that makes variables is traced twice."""
-        dense = {f"dense_{at}": one.dtype for at, one in enumerate(self._model.trainable_weights)}
-        rows = {f"rows_{dim}": tf.float32 for dim in self._dims}
-        ids = {f"ids_{dim}": tf.int64 for dim in self._dims}
-        for name, dtype in (dense | rows | ids | {_BEGUN: tf.bool}).items():
+        """For the weights that are trainable now. `add` would be traced twice if it did this."""
+        self._weights = self._model.trainable_weights
+        for name, dtype in (self._dtypes | {_BEGUN: tf.bool}).items():
             if name not in self._kept:
                 with tf.device(HOST):
-                    self._kept[name] = tf.Variable(
-                        tf.zeros([], dtype), False, shape=tf.TensorShape(None)
-                    )
+                    zero = tf.zeros([], dtype)
+                    self._kept[name] = tf.Variable(zero, False, shape=tf.TensorShape(None))
+
+    @property
+    def _dtypes(self) -> dict[str, tf.DType]:
+        dense = {f"dense_{at}": one.dtype for at, one in enumerate(self._weights)}
+        rows = {f"rows_{dim}": tf.float32 for dim in self._dims}
+        return dense | rows | {f"ids_{dim}": tf.int64 for dim in self._dims}
 
     @property
     def _dims(self) -> list[int]:
@@ -51,17 +55,18 @@ class WeightAverage:
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        return (
-            {n: one.numpy() for n, one in self._kept.items() if n != _BEGUN}
-            if self.has_begun
-            else {}
-        )
+        return {name: self._kept[name].numpy() for name in self._dtypes if self.has_begun}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         if state:
             self.build()
-        for name, value in {**state, _BEGUN: bool(state)}.items() if self._kept else ():
-            self._kept[name].assign(value)
+        fits = (
+            bool(state) and state.keys() == self._dtypes.keys()
+        )  # Unless other layers are frozen.
+        for name in state if fits else ():
+            self._kept[name].assign(state[name])
+        if self._kept:
+            self._kept[_BEGUN].assign(fits)
 
     def add(self, batch: Batch) -> None:
         """In the graph, after the step on this batch."""
@@ -89,7 +94,7 @@ class WeightAverage:
     def assign(self) -> None:
         """Gives the model its average, and starts afresh."""
         state, embedder = self.state, self._model.embedder
-        for number, weight in enumerate(self._model.trainable_weights if state else ()):
+        for number, weight in enumerate(self._weights if state else ()):
             weight.assign(state[f"dense_{number}"])
         for dim in self._dims if state else ():
             keys, vocabularies = state[f"ids_{dim}"]
@@ -99,9 +104,7 @@ class WeightAverage:
 
     def _with_values(self) -> list[tuple[tf.Variable, tf.Tensor]]:
         """Each mean, with what it is the mean of."""
-        values = {
-            f"dense_{at}": one.value() for at, one in enumerate(self._model.trainable_weights)
-        }
+        values = {f"dense_{at}": one.value() for at, one in enumerate(self._weights)}
         for dim in self._dims:
             keys = tf.ensure_shape(self._kept[f"ids_{dim}"], [2, None])[0]
             values[f"rows_{dim}"] = self._model.embedder.tables[dim].pull_state(keys)

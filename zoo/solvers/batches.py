@@ -211,8 +211,12 @@ class BatchSolver(Solver[Samples]):
             step_counter(model, "train").assign_add(1)
             return learn(self.weighted(batch), *arguments)
 
-        constants = model.weight_scale, model.trainable, len(model.trainable_weights), *arguments
+        constants = model.weight_scale, model.trainable, self._trained, *arguments
         return step, (learn.__name__, self.data.class_factors, *constants)
+
+    @property
+    def _trained(self) -> tuple[Hashable, ...]:
+        return tuple(one.ref() for one in self.model.trainable_weights)
 
     def steps(self, order: Order, start: Position) -> Iterator[Step]:
         step, self.reader.position = self.traced_step(), start

@@ -53,8 +53,6 @@ class GradientSolver(BatchSolver):
 
     def begin(self, data: Samples, cluster: Cluster | None) -> None:
         super().begin(data, cluster)
-        if self._averaging_stride:
-            self._average.build()
         if not cluster:
             self.reader.finish = lambda batch: self.model.embedder.with_keys(
                 batch, self.model.schema
@@ -103,17 +101,21 @@ class GradientSolver(BatchSolver):
     def _steps_per_pass(self) -> float:
         return (self.data.source.estimate_samples() or 0) / self.data.batch_size
 
-    @property
-    def _averaging_stride(self) -> int:
+    def _prepare_average(self) -> int:
+        """Returns the steps from one snapshot to the next, or 0 if it is not to average."""
         model = self.model
         may_average = self._is_usual and model.settings.is_adaptive and model.trainable
-        return WeightAverage.stride(self._steps_per_pass) if may_average and not self.upkeep else 0
+        stride = (
+            WeightAverage.stride(self._steps_per_pass) if may_average and not self.upkeep else 0
+        )
+        if stride:
+            self._average.build()
+        return stride
 
     def traced_step(self) -> Callable[[Batch], StepResult]:
-        model, step, stride = self.model, self._shared_step(), self._averaging_stride
+        model, step, stride = self.model, self._shared_step(), self._prepare_average()
         numbers = itertools.count(model.steps + 1)
-        key = "average", len(model.trainable_weights)
-        average = model.traced.get(self._average.add, key, self.reader)
+        average = model.traced.get(self._average.add, ("average", *self._trained), self.reader)
 
         def step_and_average(batch: Batch) -> StepResult:
             result = step(batch)
@@ -127,7 +129,7 @@ class GradientSolver(BatchSolver):
         is_plain = not (self.cluster or self.upkeep) and self.model.dense_device == HOST
         if not is_plain or self._steps_per_pass < self.bursts_pay_from:
             return None
-        step, key = self._keyed(self._learn_and_average, self._averaging_stride)
+        step, key = self._keyed(self._learn_and_average, self._prepare_average())
         self.reader.position = start
         return self.model.traced.bursts(step, key, self.reader, order)
 
