@@ -290,7 +290,8 @@ class Model(RowModel):
             weighted_metrics: The same, and Keras's use the sample weights too.
             run_eagerly: Runs `call` without a graph, for debugging.
             loss_weights: A factor for each label, as a list or by name.
-            steps_per_execution: Changes nothing.
+            steps_per_execution: Changes nothing. Steps run several at a time wherever no callback
+                needs each one.
             jit_compile: Is refused.
 
         Example:
