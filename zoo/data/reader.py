@@ -54,7 +54,8 @@ class BatchReader:
         self._asked = len(keep)
         self.position = Position()
         self.spec: Batch | None = None
-        self.finish: Callable[[Batch], Batch] = lambda batch: batch  # The last stage of `read`.
+        # A last stage for `read`. With one, batches are made in the time that short steps leave.
+        self.finish: Callable[[Batch], Batch] | None = None
         self._last: tuple[object, tf.data.Dataset] | None = None
 
     def of(self, source: Source) -> "BatchReader":
@@ -106,8 +107,9 @@ class BatchReader:
             cuts = cuts.map(lambda _, cut: cut)
 
         def finished(unit: tf.Tensor, *cut: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            with working_ahead():
-                batch = self.finish(self._take(*cut))
+            with working_ahead(bool(self.finish)):
+                batch = self._take(*cut)
+                batch = self.finish(batch) if self.finish else batch
             self.spec = batch.with_tensors(
                 [tf.TensorSpec(t.shape, t.dtype) for t in batch.tensors()]
             )
@@ -129,8 +131,7 @@ class BatchReader:
         return self._portable(self._cuts(self._whole_windows(order, first, end), order))
 
     def _portable(self, cuts: tf.data.Dataset) -> tf.data.Dataset:
-        with working_ahead():
-            return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
+        return _prefetched(cuts.map(lambda _, *cut: tuple(self._take(*cut).tensors())))
 
     def _take(self, window: Batch, samples: tf.Tensor | None = None) -> Batch:
         batch = window if samples is None else window.take(samples, self.schema)

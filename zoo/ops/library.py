@@ -87,9 +87,9 @@ def using_twins() -> bool:
 
 
 @contextmanager
-def working_ahead() -> Iterator[None]:
+def working_ahead(enabled: bool) -> Iterator[None]:
     """Code traced inside prepares a later batch, so its ops give way to those of the step."""
-    token = _is_ahead.set(True)
+    token = _is_ahead.set(enabled)
     try:
         yield
     finally:
