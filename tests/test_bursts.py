@@ -86,7 +86,7 @@ def test_a_reader_s_error_comes_out_plain():
     model = small_model(SCHEMA, store="flat")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(GradientSolver, "bursts_pay_from", 0)
-        with pytest.raises(zoo.InputError, match="^column `y`: a value is not a label"):
+        with pytest.raises(zoo.InputError, match=r"^column `y`: a value is not a label"):
             model.fit(data, epochs=1, verbose=0)
     assert model.steps > 1
 

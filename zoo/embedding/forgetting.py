@@ -21,7 +21,7 @@ def forget_rare_ids(embedder: Embedder, k: float, spared: Collection[str]) -> No
     """The optimizers' state shrinks too, so that a row learns afresh as fast as a new one."""
     is_spared = np.array([name in spared for name in embedder.dims])
     for table in (one for dim, one in embedder.tables.items() if dim > STATISTICS):
-        own = [k * (_OF_WIDE if part.name == WIDE else part.forgetting) for part in table.parts]
+        own = [k * _OF_WIDE if part.name == WIDE else k for part in table.parts]
         by_word = np.repeat(np.array(own, np.float32), [part.words for part in table.parts])
         for keys, rows in table.scan():
             chosen = ~is_spared[rows[:, VOCABULARY]]
