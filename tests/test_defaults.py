@@ -17,7 +17,7 @@ from zoo.data.parsed import Parsed
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order
 from zoo.embedding.forgetting import forget_rare_ids
-from zoo.models.epochs import hold_back
+from zoo.models.epochs import hold_back, usual_unless_beaten
 from zoo.runs.checkpoints import KeepCheckpoints
 from zoo.runs.publishing import KeepPublishing
 
@@ -47,6 +47,24 @@ def test_a_row_shrinks_by_how_often_it_was_seen():
     forget_rare_ids(model.embedder, 3, spared=["item"])
     np.testing.assert_allclose(embeddings(model, "user", [1, 2]), users * [[1 / 4], [3 / 6]], 1e-6)
     np.testing.assert_array_equal(embeddings(model, "item", [5]), items)
+
+
+def test_a_later_label_learns_faster_and_forgets_more():
+    frame = pd.DataFrame({"user": [2, 2, 2], "click": [0, 1, 1], "buy": [0, 0, 1]})
+    schema = zoo.Schema([zoo.Feature("user")], ["click", "buy"])
+    model = zoo.models.MMoE(schema, store="flat")
+    model.fit(frame, verbose=0)
+    table = model.tables[0]
+
+    def weights():
+        rows = np.concatenate([rows for _, rows in table.scan()])
+        return [one.copy() for one in table.weights_in(rows)][-2:]
+
+    first, later = weights()
+    forget_rare_ids(model.embedder, 3, spared=[])
+    np.testing.assert_allclose(weights(), [first * 3 / (3 + 3), later * 3 / (3 + 8 * 3)], 1e-6)
+    shared, *_, first, later = (part.optimizer.learning_rate for part in table.parts)
+    assert (first, later) == pytest.approx((shared, 10 * shared))
 
 
 @pytest.mark.slow
@@ -131,6 +149,23 @@ def test_validation_data_chooses_the_epoch(cli, tmp_path):
     assert summary["epoch"] > 2 and summary["val_auc"] > 0.9
 
 
+@pytest.mark.parametrize(
+    "curve, flattery, epochs",
+    [
+        ([1.0, 1.001, 1.002], 0, 3),
+        ([1.0, 1.01, 1.02], 0, 1),
+        ([1.1, 1.0, 1.001, 1.003], 0, 4),
+        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.997], 0, 4),
+        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.995], 0, 6),
+        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.995], 0.001, 4),
+        ([-1.0, -1.01, -1.0, -0.99], 0, 2),
+    ],
+)
+def test_the_usual_epochs_are_taken_unless_others_are_clearly_better(curve, flattery, epochs):
+    """Over 10,000 samples, chance accounts for 0.4% of the loss."""
+    assert usual_unless_beaten(curve, np.argmin(curve) + 1, 10_000, flattery) == epochs
+
+
 def test_large_sets_keep_one_pass():
     solver = small_model(SCHEMA).solver
     assert [solver.epochs_to_try(size) for size in (10**5, 2 * 10**6, 10**7)] == [20, 10, 0]
@@ -152,6 +187,18 @@ def test_a_new_model_loads_the_weights_of_a_run_without_embeddings_by_label():
     new.load_weights(STORED_RUNS / "mmoe")
     for model in (new, old):
         model.fit(STORED_RUNS / "log.csv", verbose=0)
+    assert_same_model(new, old)
+
+
+def test_a_new_model_goes_on_with_the_rates_and_forgetting_of_version_2():
+    old = zoo.load_model(STORED_RUNS / "ple")
+    settings = old.settings.to_dict(defaults=False)
+    assert settings.pop("defaults_version") == 2
+    new = zoo.models.PLE(old.schema, **settings)
+    assert new.tables[0].parts != old.tables[0].parts
+    new.load_weights(STORED_RUNS / "ple")
+    for model in (new, old):
+        model.fit(STORED_RUNS / "log.csv", epochs=2, verbose=0)
     assert_same_model(new, old)
 
 
@@ -227,7 +274,7 @@ def test_a_refused_checkpoint_of_other_defaults_leaves_the_model_as_it_was():
     with pytest.raises(zoo.InputError, match="does not fit"):
         model.load_weights(STORED_RUNS / "mmoe")
     np.testing.assert_array_equal(model.predict(log), before)
-    assert model.settings.defaults_version == 2
+    assert model.settings.defaults_version == 3
 
 
 def test_drop_below_counts_the_samples_of_one_epoch_without_forgetting_too(tmp_path):

@@ -51,6 +51,14 @@ def test_an_unfinished_one_resumes_to_the_same_scores(name, cli, tmp_path):
     assert_scores_as_stored(cli, name, run.path, 1e-3)
 
 
+def test_a_run_takes_a_command_that_spells_out_its_version_of_the_defaults(cli, tmp_path):
+    run = shutil.copytree(STORED_RUNS / "ple", tmp_path / "run")
+    flags = COMMANDS["ple"][1] | {"model_dir": run}
+    flags["train"] = STORED_RUNS / flags["train"]
+    assert "nothing to do" in cli("ple train", **flags, defaults_version=2).err
+    assert "defaults_version" in cli("ple train", fails=True, **flags, defaults_version=1).err
+
+
 def test_an_export_scores_as_its_run_did(cli, tmp_path):
     assert_scores_as_stored(cli, "din", stored_export("din", tmp_path), 1e-5)
 

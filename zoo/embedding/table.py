@@ -40,6 +40,7 @@ class Part:
     width: int
     optimizer: RowOptimizer
     init_scale: float = 0.0  # New weights are uniform within ±init_scale.
+    forgetting: float = 1.0  # A factor on the setting `forget`.
 
     @property
     def words(self) -> int:

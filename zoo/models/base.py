@@ -58,7 +58,7 @@ from zoo.ops.library import stock_ops
 from zoo.solvers.batches import BatchSolver, Samples
 from zoo.solvers.compiled import Custom
 from zoo.solvers.gradient import GradientSolver
-from zoo.solvers.settings import FIRST_DEFAULTS, CoreSettings, ModelSettings
+from zoo.solvers.settings import CoreSettings, ModelSettings
 from zoo.tasks.base import BaseTask, ClassWeights, KerasLoss, Outputs
 from zoo.tasks.choice import require_binary, task_for, with_chosen_tasks
 
@@ -188,10 +188,9 @@ class Model(RowModel):
             self._forget_graphs()
 
     def as_it_was_then(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        stored, own = self.Settings.from_checkpoint(checkpoint.about["settings"]), self.settings
-        older = {n: one for n, one in FIRST_DEFAULTS.items() if stored.get(n, ()) in (one, None)}
-        older = {name: one for name, one in older.items() if name not in self._given_names}
-        if not (older and stored.get("defaults_version") == 1 and getattr(own, "is_adaptive", 0)):
+        own = self.settings
+        older = own.older_defaults(checkpoint.about["settings"])
+        if not (older := {n: one for n, one in older.items() if n not in self._given_names}):
             return {}
         self.settings = then = dataclasses.replace(own, **older)
         embedder, self.settings = self.make_embedder(self.schema, self._has_wide), own

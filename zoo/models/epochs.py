@@ -31,9 +31,12 @@ log = logging.getLogger(__name__)
 PATIENCE = 2  # A model may stall for an epoch before it finds the interactions.
 _FEWEST_TO_SPLIT = 5000  # Samples. A slice of fewer would be mostly noise.
 _WORTH_AN_EPOCH = 1e-3  # A share of the best figure so far.
-# Three epochs are best on most small sets, so fewer must beat them by more than chance would. Over
-# n samples, that is about this share of the loss, divided by the root of n.
-_USUAL, _NOISE = 3, 0.4
+# Four epochs are best on most small sets, so any other number must beat them by more than chance
+# would. Over n samples, that is about this share of the loss, divided by the root of n.
+_USUAL, _NOISE = 4, 0.4
+# A random slice is more like the training samples than a later day is, so each epoch looks better
+# on it than it is, by about this share of the loss.
+_FLATTERY = 1e-3
 _MOST_BYTES = 1 << 30
 
 
@@ -124,6 +127,7 @@ def choose_epochs(model: _Model, data: Samples, valid: Evaluation | None, shuffl
     if not (most and (valid or may_split)) or model.embedder.upkeep.is_active:
         return solver.default_epochs(size)
     solver.prepare(data)
+    flattery = 0 if valid else _FLATTERY
     if not valid:
         room = min(_MOST_BYTES, available_bytes() // 4)
         order = Order(shuffle, model.settings.seed)
@@ -137,13 +141,16 @@ def choose_epochs(model: _Model, data: Samples, valid: Evaluation | None, shuffl
         )
     with _undone(model):
         best = try_epochs(model, Epochs(data, most), valid, PATIENCE, shuffle=shuffle)
-    epochs, noise = best.epoch, _NOISE / math.sqrt(valid.samples)
-    if epochs < _USUAL <= len(best.curve) and best.curve[_USUAL - 1] < min(best.curve) * (
-        1 + noise
-    ):
-        epochs = _USUAL
+    epochs = usual_unless_beaten(best.curve, best.epoch, valid.samples, flattery)
     log.info("Training on all the samples, for %d epoch%s.", epochs, "s" * (epochs > 1))
     return epochs
+
+
+def usual_unless_beaten(curve: Sequence[float], best: int, samples: int, flattery: float) -> int:
+    """The number of epochs to take, where `best` did best on so many `samples`."""
+    usual = min(_USUAL, len(curve))
+    margin = _NOISE / math.sqrt(samples) + flattery * max(best - usual, 0)
+    return usual if math.isclose(curve[usual - 1], curve[best - 1], rel_tol=margin) else best
 
 
 @contextmanager

@@ -13,6 +13,7 @@ def contents_of(model: RowModel, precision: str, drop_below: int) -> Contents:
     model.flush()
     made_by = model.settings.to_dict(defaults=False) | {"store": None, "": type(model).__name__}
     # Exports from before these settings still take deltas.
+    made_by.pop("defaults_version", None)
     made_by = {n: one for n, one in made_by.items() if FIRST_DEFAULTS.get(n, ()) != one}
     rockets = (one for one in all_layers(model) if isinstance(one, Rocket))
     unserved = {id(weight) for one in rockets for weight in one.unserved_weights}

@@ -15,7 +15,10 @@ from zoo.layers.own_towers import OwnTowers, own_part
 from zoo.models.base import Model
 from zoo.tasks.multitask import MultiTask
 
-_OWN_RATE_FACTOR = 3  # A rare label has few positives to learn from.
+# Factors on the rate and the forgetting of a label's own embeddings. A later label is usually the
+# rarer: it has few positives to learn from, and an id needs more samples before it can be trusted.
+_OF_FIRST_LABEL, _OF_LATER_LABELS = (1, 1), (10, 8)
+_IN_OLDER_DEFAULTS = (3, 1)
 
 
 class SeveralLabels(Model):
@@ -35,10 +38,15 @@ class SeveralLabels(Model):
     def row_parts(self, dim: int, wide: bool) -> list[Part]:
         parts, size = super().row_parts(dim, wide), self.settings.own_size
         shared = next(part for part in parts if part.name == EMBEDDING)
-        rule = shared.optimizer
-        rule = dataclasses.replace(rule, learning_rate=_OWN_RATE_FACTOR * rule.learning_rate)
-        labels = range(len(self.schema.labels) if size else 0)
-        return [*parts, *(Part(own_part(i), size, rule, shared.init_scale) for i in labels)]
+        for label in range(len(self.schema.labels) if size else 0):
+            faster, forgetting = _OF_LATER_LABELS if label else _OF_FIRST_LABEL
+            if self.settings.defaults_version < 3:
+                faster, forgetting = _IN_OLDER_DEFAULTS
+            rule = dataclasses.replace(
+                shared.optimizer, learning_rate=faster * shared.optimizer.learning_rate
+            )
+            parts.append(Part(own_part(label), size, rule, shared.init_scale, forgetting))
+        return parts
 
     def as_it_was_then(self, checkpoint: Checkpoint) -> dict[str, Any]:
         older = super().as_it_was_then(checkpoint)

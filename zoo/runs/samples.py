@@ -27,14 +27,14 @@ from zoo.runs.follow import FollowedFolders, arrivals_of, wait_for_file
 from zoo.runs.follow_topic import FollowedTopic, Subscription
 from zoo.runs.history import KeepHistory
 from zoo.runs.publishing import KeepPublishing
-from zoo.runs.record import finish, is_of_first_defaults, make_request
+from zoo.runs.record import finish, make_request, newest_defaults
 from zoo.runs.run import Recipe, stored_arguments
 from zoo.runs.run_files import RunFiles, fingerprint
 from zoo.runs.schemas import first_schema, report_sharing
 from zoo.runs.settings import TrainSettings
 from zoo.solvers.adapting import adapted_schema, with_adaptations
 from zoo.solvers.batches import Samples
-from zoo.solvers.settings import CoreSettings
+from zoo.solvers.settings import CoreSettings, ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +96,8 @@ class OnSamples(Recipe):
 
     def make_model(self, device: str) -> Model:
         chosen = self.model_settings.to_dict()
-        if "defaults_version" in chosen and self.run.steps() and is_of_first_defaults(self.run):
-            chosen["defaults_version"] = 1
+        if "defaults_version" in chosen and self.run.steps():
+            chosen["defaults_version"] = min(chosen["defaults_version"], newest_defaults(self.run))
         chosen |= stored_arguments(self._kind, self.run, self.settings.init_checkpoint)
         model = self._model = self._kind(self._schema, device=device, **chosen)
         model.compile_by_default()
@@ -134,6 +134,7 @@ class OnSamples(Recipe):
             request=self.request,
             schema=schema.to_dict(),
             batch_size=samples.batch_size,
+            defaults_version=ModelSettings.defaults_version,
             **self._epochs(samples),
         )
         log.info(

@@ -240,7 +240,7 @@ class Service:
 
 
 def _fits(shape: tuple[int, ...], wanted: list[int | None]) -> bool:
-    """A TensorShape takes ten times as long to tell."""
+    """As TensorShape.is_compatible_with, which is too slow to run on every request."""
     pairs = zip(shape, wanted, strict=False)
     return len(shape) == len(wanted) and all(other in (size, None) for size, other in pairs)
 

@@ -65,6 +65,10 @@ class CommonSettings(StoreSettings):
         first = {name: one for name, one in FIRST_DEFAULTS.items() if name in cls.names()}
         return first | cls.from_stored(values)
 
+    def older_defaults(self, stored: Mapping[str, object]) -> Json:
+        """The settings to change, for a model to go on as a checkpoint's was trained."""
+        return {}
+
 
 @dataclass(frozen=True)
 class CoreSettings(TaskSettings, RowLimits, CommonSettings):
@@ -148,7 +152,10 @@ class ModelSettings(RegressionSettings, CoreSettings):
         minimum=0,
     )
     defaults_version: int = setting(
-        2, "1 has fixed rates and epochs, and neither forgets nor averages.", minimum=1, below=3
+        3,
+        "For older defaults: 1 has fixed rates and epochs, and no forgetting.",
+        minimum=1,
+        below=4,
     )
 
     def __post_init__(self) -> None:
@@ -160,6 +167,14 @@ class ModelSettings(RegressionSettings, CoreSettings):
     @property
     def is_adaptive(self) -> bool:
         return self.has_adaptive_defaults and self.defaults_version > 1
+
+    def older_defaults(self, stored: Mapping[str, object]) -> Json:
+        then = self.from_checkpoint(stored)
+        if not self.is_adaptive or then["defaults_version"] >= self.defaults_version:
+            return {}
+        if then["defaults_version"] > 1:
+            return {"defaults_version": then["defaults_version"]}
+        return {n: one for n, one in FIRST_DEFAULTS.items() if then.get(n, ()) in (one, None)}
 
     @property
     def forgetting(self) -> float:
