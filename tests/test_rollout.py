@@ -15,6 +15,7 @@ from tests.servers import COLUMNS, serving
 from tests.support import every_kind, small_model
 from zoo.artifacts.publishing import Publisher
 from zoo.artifacts.rollout import Rollout
+from zoo.core.files import write_text
 
 FRAME, SCHEMA = every_kind()
 ADDED = ("tags", "strength", "place")
@@ -82,7 +83,7 @@ def test_a_roll_out_and_a_roll_back_under_16_clients_fail_no_request(cli, tmp_pa
                 "1",
             ]
             assert share_of_2(labels="stable:1") == 0
-            (folder / "rollout.yaml").write_text("labels: {stable: 7}")
+            write_text(folder / "rollout.yaml", "labels: {stable: 7}")  # Never seen half written.
             assert "version 7" in client.wait_for(lambda health: health["refused"])["refused"][0]
             shutil.rmtree(folder / "2")
             assert share_of_2() == 0
