@@ -31,11 +31,11 @@ log = logging.getLogger(__name__)
 PATIENCE = 2  # A model may stall for an epoch before it finds the interactions.
 _FEWEST_TO_SPLIT = 5000  # Samples. A slice of fewer would be mostly noise.
 _WORTH_AN_EPOCH = 1e-3  # A share of the best figure so far.
-# Four epochs are best on most small sets, so any other number must beat them by more than chance
-# would. Over n samples, that is about this share of the loss, divided by the root of n.
+# Four epochs are at or near the best on most small sets, so any other number must beat them by more
+# than chance would. Over n samples, that is about this share of the loss, over the root of n.
 _USUAL, _NOISE = 4, 0.4
 # A random slice is more like the training samples than a later day is, so each epoch looks better
-# on it than it is, by about this share of the loss.
+# on it than it is, by about this share of the loss on KuaiRand.
 _FLATTERY = 1e-3
 _MOST_BYTES = 1 << 30
 

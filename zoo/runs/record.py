@@ -63,17 +63,16 @@ def finish(run: ModelDir, steps: int) -> Json:
     return summary
 
 
-def newest_defaults(run: ModelDir) -> int:
-    """The `defaults_version` when it began. Runs note it since 3, and their epochs since 2."""
-    record = run.read()
+def newest_defaults(record: Json) -> int:
+    """The `defaults_version` when a run began. Runs note it since 3, and their epochs since 2."""
     return record.get("defaults_version", 2 if "epochs" in record else 1)
 
 
-def _as_spelled_then(request: Json, earlier: Json, run: ModelDir) -> Json:
+def _as_spelled_then(request: Json, earlier: Json, record: Json) -> Json:
     """A request leaves out the defaults, and these were the defaults then."""
-    then = {"defaults_version": newest_defaults(run)}
+    then = {"defaults_version": newest_defaults(record)}
     if then["defaults_version"] == 1:
-        has_task = "targets" in run.read().get("schema", {})
+        has_task = "targets" in record.get("schema", {})
         then |= FIRST_DEFAULTS | {"patience": 5 if request["model"] == "Tagger" else 1}
         then |= {} if has_task or request["model"] in _HAD_OWN_EPOCHS else {"epochs": 1}
     return {n: one for n, one in request.items() if n in earlier or then.get(n, ()) != one}
@@ -84,7 +83,7 @@ def _require_same_run(run: ModelDir, request: Json, kind: type[CommonSettings]) 
         return  # It failed before its first checkpoint, so there is nothing to lose.
     record = run.read()
     earlier = kind.from_stored(record["request"])
-    request = _as_spelled_then(request, earlier, run)
+    request = _as_spelled_then(request, earlier, record)
     if earlier.get("schema") and request.get("schema") and "id_rule" not in earlier["schema"]:
         given = {name: one for name, one in request["schema"].items() if name != "id_rule"}
         request = request | {"schema": given}  # A config without a version had rule 1 then.

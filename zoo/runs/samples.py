@@ -97,7 +97,8 @@ class OnSamples(Recipe):
     def make_model(self, device: str) -> Model:
         chosen = self.model_settings.to_dict()
         if "defaults_version" in chosen and self.run.steps():
-            chosen["defaults_version"] = min(chosen["defaults_version"], newest_defaults(self.run))
+            then = newest_defaults(self.run.read())
+            chosen["defaults_version"] = min(chosen["defaults_version"], then)
         chosen |= stored_arguments(self._kind, self.run, self.settings.init_checkpoint)
         model = self._model = self._kind(self._schema, device=device, **chosen)
         model.compile_by_default()
