@@ -12,7 +12,6 @@ import json
 import logging
 import zlib
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +23,7 @@ from zoo.artifacts.archive import check_archive, open_arrays, reading, write_arr
 from zoo.artifacts.model_dir import ModelDir
 from zoo.core.errors import DamagedError, InputError
 from zoo.core.files import PathLike, atomic, identity, require_replaceable
+from zoo.core.runtime import at_once
 from zoo.core.settings import Count, Json, check_version
 from zoo.data.units import Position
 
@@ -141,8 +141,7 @@ def _write_table(
             yield f"rows_{number}", rows
 
     table.write_back()
-    with ThreadPoolExecutor(count) as threads:
-        list(threads.map(lambda at: write_arrays(folder / files[at], chunks(at)), range(count)))
+    at_once(lambda at: write_arrays(folder / files[at], chunks(at)), range(count))
     return files, counts
 
 

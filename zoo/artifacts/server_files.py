@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.errors import DamagedError
-from zoo.embedding.sharding import at_once
+from zoo.core.runtime import at_once
 from zoo.embedding.table import HOST, VOCABULARY, Table
 
 _NAMES = ["keys", "rows"]

@@ -16,9 +16,9 @@ import tensorflow as tf
 
 from zoo.artifacts.server_files import as_error
 from zoo.core.internals import register_py_func
+from zoo.core.runtime import at_once
 from zoo.core.settings import Json
 from zoo.embedding.frozen import LAST_KEY, RowFormat, Rows
-from zoo.embedding.sharding import at_once
 from zoo.embedding.table import COUNT, HOST, VOCABULARY, Table
 
 PREFIX = ".runs-"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 _T = TypeVar("_T")
+_Item = TypeVar("_Item")
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _came_too_late = False
 
@@ -66,6 +67,13 @@ def in_background(work: Callable[[], _T]) -> Future[_T]:
     started = thread.submit(work)
     thread.shutdown(wait=False)
     return started
+
+
+def at_once(work: Callable[[_Item], _T], items: Iterable[_Item]) -> list[_T]:
+    """A thread for each item, for work that waits on a disk or on other machines."""
+    listed = list(items)
+    with ThreadPoolExecutor(len(listed)) as threads:
+        return list(threads.map(work, listed))
 
 
 def one_ahead(make: Callable[[int], _T], numbers: Iterable[int]) -> Iterator[_T]:

@@ -1,20 +1,19 @@
 """A Table whose keys are spread over parameter servers."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from zoo.core.runtime import at_once
 from zoo.embedding.table import Pushed, Table, Uses
 from zoo.ops.crosses import mix
 from zoo.ops.library import kernels
 
-_T = TypeVar("_T")
 _servers: ContextVar[Sequence[str]] = ContextVar("servers", default=())
 
 
@@ -43,13 +42,6 @@ def on_servers(servers: Sequence[str]) -> Iterator[None]:
 def new_table(*layout: Any, **options: Any) -> Table:
     servers = _servers.get()
     return ShardedTable(servers, *layout, **options) if servers else Table(*layout, **options)
-
-
-def at_once(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
-    """For work that other machines do: a thread waits for each item."""
-    listed = list(items)
-    with ThreadPoolExecutor(len(listed)) as threads:
-        return list(threads.map(work, listed))
 
 
 class Route:

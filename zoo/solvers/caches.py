@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from zoo.core.runtime import compute_threads
+from zoo.core.runtime import at_once, compute_threads
 from zoo.data.batch import Batch
 from zoo.data.reader import BatchReader
 from zoo.data.units import Order, Position
-from zoo.embedding.sharding import at_once
 from zoo.embedding.table import Uses
 from zoo.engine.cluster.batches import BatchJobs, Graph, traced_for
 from zoo.engine.cluster.coordinator import Cluster

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from zoo.core.errors import InputError
 from zoo.core.internals import has_failed
-from zoo.embedding.sharding import at_once
+from zoo.core.runtime import at_once
 from zoo.embedding.table import HOST
 from zoo.engine.cluster.roles import CHIEF, SERVER, WORKER, Role
 from zoo.ops.library import kernels, plain_errors
