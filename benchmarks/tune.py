@@ -19,6 +19,9 @@ NAMES = ("criteo", "avazu", "kuairand")
 class Options(Settings):
     sets: tuple[str, ...] = setting(NAMES, "Which to run.", choices=NAMES)
     trials: int = setting(30, "In a search.", minimum=1)
+    split: str = setting(
+        "test", "`valid` cuts it from the training data.", choices=["test", "valid"]
+    )
     seeds: int = setting(5, "To average over.", minimum=1)
 
 
@@ -27,8 +30,8 @@ def _zoo(command: str, **flags: object) -> dict[str, Any]:
     return json.loads(subprocess.check_output(words + [f"--{k}={v}" for k, v in flags.items()]))
 
 
-def _tuned_auc(name: str, trials: int, seed: int) -> float:
-    data = load(name, False)
+def _tuned_auc(name: str, seed: int, options: Options) -> float:
+    data, trials = load(name, options.split == "valid"), options.trials
     with tempfile.TemporaryDirectory() as folder:
         train, test, config, run = (
             Path(folder, one) for one in ("a.csv", "b.csv", "c.yaml", "run")
@@ -44,5 +47,5 @@ def _tuned_auc(name: str, trials: int, seed: int) -> float:
 
 def run(options: Options) -> dict[str, Any]:
     seeds = range(options.seeds)
-    found = {name: [_tuned_auc(name, options.trials, s) for s in seeds] for name in options.sets}
+    found = {name: [_tuned_auc(name, s, options) for s in seeds] for name in options.sets}
     return {name: round(statistics.mean(some), 4) for name, some in found.items()}

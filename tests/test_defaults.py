@@ -12,6 +12,7 @@ import zoo
 from tests.support import STORED_RUNS, assert_same_model, embeddings, every_kind, small_model
 from zoo.artifacts.loaded import LoadedExport
 from zoo.artifacts.model_dir import ModelDir
+from zoo.data.fingerprints import fingerprints
 from zoo.data.inputs import open_source
 from zoo.data.parsed import Parsed
 from zoo.data.reader import BatchReader
@@ -105,15 +106,39 @@ def test_an_epoch_ends_on_the_average_of_its_last_weights():
     assert np.abs(snapshots[-1] - snapshots[-2]).max() > 1e-3
 
 
-def test_a_slice_is_held_back_and_no_sample_is_lost():
-    frame = strangers(3000)
+def users_trained_and_held(frame):
     parsed = Parsed.of(open_source(frame), SCHEMA, Order(), 10**9)
-    train, held = (
+    return [
         np.concatenate([b.tables[0].lists.values[: len(b.weights)] for b in reader.read()])
         for reader in (BatchReader(one, SCHEMA, 500) for one in parsed.hold_back(0))
-    )
+    ]
+
+
+def test_a_slice_is_held_back_and_no_sample_is_lost():
+    train, held = users_trained_and_held(frame := strangers(3000))
     assert sorted([*train, *held]) == list(range(3000)) and 380 < len(held) < 520
     assert Parsed.of(open_source(frame), SCHEMA, Order(), 10_000) is None
+
+
+def test_the_slice_has_no_copy_of_a_training_sample_unless_copies_are_the_rule():
+    frame = strangers(3000)
+    train, held = users_trained_and_held(pd.concat([frame, *[frame[:100].assign(click=1)] * 9]))
+    assert len(train) + len(held) == 3900 and len(held) > 380 and not {*train} & {*held}
+    train, held = users_trained_and_held(frame.assign(user=np.arange(3000) % 20))
+    assert len(held) > 380 and {*held} <= {*train}
+
+
+def test_samples_have_one_fingerprint_only_if_every_feature_is_the_same():
+    random = np.random.RandomState(0)
+    choices = {"a": [1, 2], "b": [1, 2], "tags": ["", "1", "1,2", "1,1"], "x": [0, 0.5, np.nan]}
+    frame = pd.DataFrame({name: random.choice(some, 1000) for name, some in choices.items()})
+    features = [zoo.Feature("tags", "ids", separator=","), zoo.Feature("x", "number")]
+    schema = zoo.Schema([*SCHEMA.features, *features], ["click"])
+    frame = frame.rename(columns={"a": "user", "b": "item"})
+    reader = BatchReader(open_source(frame.assign(click=np.arange(1000) % 2)), schema, 300)
+    found = np.concatenate([fingerprints(batch) for batch in reader.read()])
+    expected = frame.groupby(list(frame), sort=False, dropna=False).ngroup()
+    np.testing.assert_array_equal(pd.factorize(found)[0], expected)
 
 
 @pytest.mark.slow
@@ -150,20 +175,19 @@ def test_validation_data_chooses_the_epoch(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "curve, flattery, epochs",
+    "curve, epochs",
     [
-        ([1.0, 1.001, 1.002], 0, 3),
-        ([1.0, 1.01, 1.02], 0, 1),
-        ([1.1, 1.0, 1.001, 1.003], 0, 4),
-        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.997], 0, 4),
-        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.995], 0, 6),
-        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.995], 0.001, 4),
-        ([-1.0, -1.01, -1.0, -0.99], 0, 2),
+        ([1.0, 1.001, 1.002], 3),
+        ([1.0, 1.01, 1.02], 1),
+        ([1.1, 1.0, 1.001, 1.003], 4),
+        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.997], 4),
+        ([1.1, 1.1, 1.1, 1.0, 0.999, 0.995], 6),
+        ([-1.0, -1.01, -1.0, -0.99], 2),
     ],
 )
-def test_the_usual_epochs_are_taken_unless_others_are_clearly_better(curve, flattery, epochs):
+def test_the_usual_epochs_are_taken_unless_others_are_clearly_better(curve, epochs):
     """Over 10,000 samples, chance accounts for 0.4% of the loss."""
-    assert usual_unless_beaten(curve, np.argmin(curve) + 1, 10_000, flattery) == epochs
+    assert usual_unless_beaten(curve, np.argmin(curve) + 1, 10_000) == epochs
 
 
 def test_large_sets_keep_one_pass():

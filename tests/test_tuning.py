@@ -13,6 +13,7 @@ from zoo.artifacts.trials import COMPLETE, Trial, Trials
 from zoo.data.formats.csv import CsvSource
 from zoo.runs.search import NextTrial
 from zoo.runs.spaces import Range
+from zoo.runs.tuning import winner
 
 
 @pytest.fixture
@@ -85,6 +86,32 @@ def test_trials_parse_the_files_once_and_outlive_one_that_diverges(flags, cli, m
 def test_a_solver_that_converges_is_not_given_epochs(flags, cli):
     printed = cli("lr tune", solver="lbfgs", trials=2, **flags)
     assert set(json.loads(printed.out)["settings"]) == {"l2"} and "warning" not in printed.err
+
+
+@pytest.mark.parametrize(
+    ("losses", "held_back", "number"),
+    [
+        ([1.0, 0.997, 1.1], 10_000, 1),
+        ([1.0, 0.995, 1.1], 10_000, 2),
+        ([1.0, 0.997, 1.1], 0, 2),
+        ([None, 1.0, 0.999], 10_000, 3),
+    ],
+)
+def test_on_a_slice_the_defaults_win_unless_clearly_beaten(losses, held_back, number):
+    """Over 10,000 samples, chance accounts for 0.4% of the loss."""
+    trials = [Trial({}, COMPLETE if loss else "failed", value=loss) for loss in losses]
+    assert winner(Trials({}, trials=trials, held_back=held_back)) == number
+
+
+@pytest.mark.slow
+def test_trials_on_another_slice_are_not_compared(flags, cli):
+    del flags["valid"]
+    cli("lr tune", trials=1, **flags)
+    done = Trials.of(run := ModelDir(flags["model_dir"]))
+    assert 250 < done.held_back < 350
+    done.held_back += 1
+    done.save(run)
+    assert "judged on other samples" in cli("lr tune", fails=True, trials=2, **flags).err
 
 
 def test_the_search_closes_in_and_prunes():

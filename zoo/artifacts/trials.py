@@ -1,11 +1,12 @@
 """`trials.json` in a `model_dir`: what `tune` has tried.
 
-request   what makes the search this search
-metric    the validation figure that it goes by
-trials    in order: the `settings` that were drawn; the `state`, which is complete, pruned or
-          failed; the best `epoch`, its `value` and `metrics`; the `curve` that pruning compares;
-          and the `seconds` taken
-kept      the number of the trial whose run the folder holds, counted from 1
+request    what makes the search this search
+metric     the validation figure that it goes by
+trials     in order: the `settings` that were drawn; the `state`, which is complete, pruned or
+           failed; the chosen `epoch`, its `value` and `metrics`; the `curve` that pruning compares;
+           and the `seconds` taken
+kept       the number of the trial whose run the folder holds, counted from 1
+held_back  how many training samples the trials were judged on; 0 with --valid
 """
 
 import json
@@ -39,6 +40,7 @@ class Trials:
     metric: str = "val_loss"
     trials: list[Trial] = field(default_factory=list)
     kept: int | None = None
+    held_back: int = 0
 
     @classmethod
     def of(cls, run: ModelDir) -> "Trials | None":

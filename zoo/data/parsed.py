@@ -7,6 +7,7 @@ import pandas as pd
 import tensorflow as tf
 
 from zoo.data.batch import Batch
+from zoo.data.fingerprints import fingerprints
 from zoo.data.schema import Schema
 from zoo.data.source import Source, Units, generated_units
 from zoo.data.units import Order
@@ -46,18 +47,15 @@ class Parsed(Source):
 
     def hold_back(self, seed: int) -> tuple["Parsed", "Parsed"]:
         """Most of the samples, and a random slice of them to validate on."""
-        share = min(_HELD_SHARE, _MOST_HELD / max(self.estimate_samples(), 1))
-        random = np.random.RandomState(seed)
-        drawn = [[random.random_sample(len(w.weights)) < share for w in one] for one in self._units]
+        prints = [fingerprints(window) for unit in self._units for window in unit]
+        ends = np.cumsum([len(one) for one in prints])
+        is_held = _draw_slice(np.concatenate([np.zeros(0, np.uint64), *prints]), seed)
 
-        def part(is_held: bool) -> Parsed:
-            def take(window: Batch, mask: np.ndarray) -> Batch:
-                return window.take(np.flatnonzero(mask == is_held).astype("i4"), self._schema)
+        def part(is_taken: np.ndarray) -> Parsed:
+            places = (np.flatnonzero(one).astype("i4") for one in np.split(is_taken, ends))
+            return self.map(lambda window: window.take(next(places), self._schema))
 
-            units = [list(map(take, *pair)) for pair in zip(self._units, drawn, strict=True)]
-            return Parsed(self._origin, self._schema, units)
-
-        return part(False), part(True)
+        return part(~is_held), part(is_held)
 
     def sample(self) -> pd.DataFrame:
         return self._origin.sample()
@@ -83,3 +81,12 @@ class Parsed(Source):
             return iter(self._units[unit])
 
         return generated_units(len(self._units), windows, self._schema, ())
+
+
+def _draw_slice(prints: np.ndarray, seed: int) -> np.ndarray:
+    """Logs repeat rows in bursts. A slice with such copies of training samples would reward
+    learning them by heart. Where most samples have a copy, new data will have them too."""
+    share = min(_HELD_SHARE, _MOST_HELD / max(len(prints), 1))
+    is_held = np.random.RandomState(seed).random_sample(len(prints)) < share
+    is_copy = is_held & np.isin(prints, prints[~is_held])
+    return is_held & ~is_copy if 2 * is_copy.sum() < is_held.sum() else is_held

@@ -34,9 +34,6 @@ _WORTH_AN_EPOCH = 1e-3  # A share of the best figure so far.
 # Four epochs are at or near the best on most small sets, so any other number must beat them by more
 # than chance would. Over n samples, that is about this share of the loss, over the root of n.
 _USUAL, _NOISE = 4, 0.4
-# A random slice is more like the training samples than a later day is, so each epoch looks better
-# on it than it is, by about this share of the loss on KuaiRand.
-_FLATTERY = 1e-3
 _MOST_BYTES = 1 << 30
 
 
@@ -52,15 +49,16 @@ class BestEpoch(Callback):
 
     def __init__(self, patience: int) -> None:
         super().__init__()
-        self._patience, self.epoch, self.logs = patience, 0, Logs()
-        self.curve: list[float] = []
+        self._patience, self.epoch, self.logs = patience, 0, dict[int, Logs]()
+        self._best, self.curve = math.nan, list[float]()
 
     def on_usable_epoch(self, epoch: int, logs: Logs) -> None:
         by = self.model.task.best_by
+        self.logs[epoch + 1] = dict(logs)
         self.curve.append(logs[by])
-        best, sign = self.logs.get(by), -1 if by == "val_loss" else 1
-        if best is None or sign * (logs[by] - best) > _WORTH_AN_EPOCH * abs(best):
-            self.epoch, self.logs = epoch + 1, dict(logs)
+        sign = -1 if by == "val_loss" else 1
+        if not self.epoch or sign * (logs[by] - self._best) > _WORTH_AN_EPOCH * abs(self._best):
+            self.epoch, self._best = epoch + 1, logs[by]
         self.model.stop_training |= epoch + 1 - self.epoch >= self._patience
 
 
@@ -127,7 +125,6 @@ def choose_epochs(model: _Model, data: Samples, valid: Evaluation | None, shuffl
     if not (most and (valid or may_split)) or model.embedder.upkeep.is_active:
         return solver.default_epochs(size)
     solver.prepare(data)
-    flattery = 0 if valid else _FLATTERY
     if not valid:
         room = min(_MOST_BYTES, available_bytes() // 4)
         order = Order(shuffle, model.settings.seed)
@@ -141,16 +138,20 @@ def choose_epochs(model: _Model, data: Samples, valid: Evaluation | None, shuffl
         )
     with _undone(model):
         best = try_epochs(model, Epochs(data, most), valid, PATIENCE, shuffle=shuffle)
-    epochs = usual_unless_beaten(best.curve, best.epoch, valid.samples, flattery)
+    epochs = usual_unless_beaten(best.curve, best.epoch, valid.samples)
     log.info("Training on all the samples, for %d epoch%s.", epochs, "s" * (epochs > 1))
     return epochs
 
 
-def usual_unless_beaten(curve: Sequence[float], best: int, samples: int, flattery: float) -> int:
+def usual_unless_beaten(curve: Sequence[float], best: int, samples: int) -> int:
     """The number of epochs to take, where `best` did best on so many `samples`."""
     usual = min(_USUAL, len(curve))
-    margin = _NOISE / math.sqrt(samples) + flattery * max(best - usual, 0)
-    return usual if math.isclose(curve[usual - 1], curve[best - 1], rel_tol=margin) else best
+    return usual if is_a_tie(curve[usual - 1], curve[best - 1], samples) else best
+
+
+def is_a_tie(one: float, other: float, samples: int) -> bool:
+    """Whether chance accounts for the gap between two losses on the same `samples`."""
+    return math.isclose(one, other, rel_tol=_NOISE / math.sqrt(samples))
 
 
 @contextmanager

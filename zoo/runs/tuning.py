@@ -25,7 +25,7 @@ from zoo.engine.progress import format_logs
 from zoo.engine.streams import Epochs
 from zoo.models.arguments import Labelled, evaluated_schema
 from zoo.models.base import Model
-from zoo.models.epochs import PATIENCE, hold_back, try_epochs
+from zoo.models.epochs import PATIENCE, hold_back, is_a_tie, try_epochs, usual_unless_beaten
 from zoo.models.evaluation import Evaluation
 from zoo.runs.run import train
 from zoo.runs.samples import OnSamples
@@ -60,7 +60,7 @@ class Tuner:
             done = self._stored_search(run, request)
             if len(done.trials) < self.settings.trials:
                 self._search(recipe, done)
-            number = done.ranked()[0]
+            number = winner(done)
             if (best := done.trials[number - 1]).state != COMPLETE:
                 raise TrainingError("every trial failed; the first lines above say why")
             if done.kept != number:
@@ -69,7 +69,8 @@ class Tuner:
                 done.kept = number
                 done.save(run)
         chosen = best.settings | ({"epochs": best.epoch} if best.epoch else {})
-        log.info("\nTrial %d is the best. Training with its settings.", number)
+        verdict = "is the best" if number == done.ranked()[0] else "was not clearly beaten"
+        log.info("\nTrial %d %s. Training with its settings.", number, verdict)
         summary = train(recipe := self._recipe(chosen))
         self._write_config(recipe, chosen)
         found = {"trial": number, "trials": len(done.trials), "settings": chosen}
@@ -104,7 +105,12 @@ class Tuner:
         solver.prepare(Samples(recipe.source, batch_size))
         schema = model.schema
         source, valid = self._data(model, recipe.source, recipe.valid)
-        usual = usual_values(model, batch_size)
+        held_back = 0 if recipe.valid else valid.estimate_samples() or 0
+        if done.trials and done.held_back != held_back:
+            raise InputError(
+                f"{recipe.run.path} has trials judged on other samples; name a new --model_dir"
+            )
+        done.held_back, usual = held_back, usual_values(model, batch_size)
         most = self.settings.epochs or solver.epochs_to_try(size) or solver.default_epochs(size)
         fixed = {*self.given, *["forget"] * (most == 1)}
         fixed |= {"embed_size"} if any(f.dim or f.init_from for f in schema.features) else set()
@@ -121,7 +127,7 @@ class Tuner:
         log.info("%s\n\nSearching %s, by %s.", schema, ", ".join(searched), done.metric)
         for number in range(len(done.trials), self.settings.trials):
             trial = NextTrial(done, space, usual, model.settings.seed)
-            self._try(trial, schema, Epochs(Samples(source, batch_size), most), valid)
+            self._try(trial, schema, Epochs(Samples(source, batch_size), most), valid, held_back)
             done.trials.append(trial.record)
             done.save(recipe.run)
             line = _described(trial.record, searched)
@@ -147,7 +153,12 @@ class Tuner:
         ) or valid
 
     def _try(
-        self, trial: NextTrial, schema: Schema, stream: Epochs[Samples], valid: Source
+        self,
+        trial: NextTrial,
+        schema: Schema,
+        stream: Epochs[Samples],
+        valid: Source,
+        held_back: int,
     ) -> None:
         record, began = trial.record, time.monotonic()
         stream.data = stream.data._replace(
@@ -157,6 +168,7 @@ class Tuner:
             settings = self.model_settings.pick(self.model_settings.to_dict() | record.settings)
             model = self.kind(schema, device=self.settings.device, **settings.to_dict())
             model.compile_by_default()
+            chooses_epochs = model.solver.epochs_to_try(stream.data.source.estimate_samples())
             pruning = _Pruning(trial.is_hopeless, stream)
             patience = self.settings.patience or max(model.task.patience, PATIENCE)
             best = try_epochs(
@@ -172,9 +184,13 @@ class Tuner:
                 raise
             log.warning("warning: %s", error)
         else:
-            figures = {n: one for n, one in best.logs.items() if n.startswith("val_")}
+            epoch = best.epoch
+            if epoch and held_back and chooses_epochs:  # As `train` does.
+                epoch = usual_unless_beaten(best.curve, epoch, held_back)
+            logs = best.logs.get(epoch, {})
+            figures = {name: one for name, one in logs.items() if name.startswith("val_")}
             record.metrics = {name: one for name, one in figures.items() if math.isfinite(one)}
-            record.epoch = None if pruning.has_converged else best.epoch
+            record.epoch = None if pruning.has_converged else epoch
             record.value = record.metrics.get(model.task.best_by)
             record.state = PRUNED if pruning.has_pruned else COMPLETE
             record.state = FAILED if record.value is None else record.state
@@ -190,6 +206,16 @@ class Tuner:
         config["schema"] = {"id_rule": 1} | record["schema"]
         text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True)
         write_text(recipe.run.config_path, text)
+
+
+def winner(done: Trials) -> int:
+    """On a small slice, the best of many trials is mostly luck, and worse than the defaults on new
+    data. So there it must beat the first trial, which has them, by more than chance would."""
+    number = done.ranked()[0]
+    first, best = done.trials[0].value, done.trials[number - 1].value
+    if done.held_back and first and best and is_a_tie(first, best, done.held_back):
+        return 1
+    return number
 
 
 class _Pruning(Callback):
