@@ -93,11 +93,20 @@ def _descend(model: OnDevice, gradients: Sequence[Gradient]) -> tf.Tensor:
             if parts[0] is not None
         ]
         if means:
-            model.optimizer.apply_gradients(means)
+            _apply(model.optimizer, means)
     if not model.trainable:
         return tf.constant(0.0)
     with tf.device(HOST):
         return model.embedder.push_summed([(one.pulled, one.rows) for one in gradients])
+
+
+def _apply(optimizer: keras.optimizers.Optimizer, pairs: Sequence[tuple[Any, tf.Variable]]) -> None:
+    """There are no replicas to sum over. Keras's sum would register a custom gradient, which keeps
+    the step's graph, and with it all the rows, until the process ends."""
+    if optimizer.apply_gradients.__module__.startswith(keras.__name__):
+        optimizer.apply_gradients(pairs, experimental_aggregate_gradients=False)
+    else:  # An override may not take that argument.
+        optimizer.apply_gradients(pairs)
 
 
 def _scaled_sum(share: tf.Tensor, parts: Sequence[Any], weight: tf.Variable) -> Any:
