@@ -37,9 +37,7 @@ class Options(Settings):
     steps: int = setting(
         150, "Batches in a timed run; a third of that for the large tower.", minimum=30
     )
-    rounds: int = setting(
-        3, "Runs of each contender; a third of that for the large tower.", minimum=1
-    )
+    rounds: int = setting(3, "Runs of each contender.", minimum=1)
 
 
 def generate(samples: int, seed: int) -> pd.DataFrame:
@@ -224,7 +222,7 @@ def run(options: Options) -> dict[str, Any]:
             "zoo_csv": functools.partial(ours, csv),
         }
         results = in_turn(variants | _contenders("", options.steps), options.rounds)
-    results |= in_turn(_contenders("_400", options.steps // 3), max(options.rounds // 3, 1))
+    results |= in_turn(_contenders("_400", options.steps // 3), options.rounds)
 
     figures = _with_no_settings(options.steps * BATCH, options.rounds) | {
         "from_csv": ratio(results, "zoo_csv", "zoo"),

@@ -93,6 +93,11 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
 
     marks: list[tuple[int, float, float]] = []
 
+    def wait_for_room() -> None:
+        """The peers' tables are made before the clock starts, too."""
+        for table in getattr(model, "tables", ()):
+            table.wait_for_room()
+
     class Mark(Callback):
         def steps_until_due(self) -> float:
             return math.inf if marks else UNTIMED_STEPS - self.state.step
@@ -100,12 +105,12 @@ def steady_fit(model: Any, data: Any, batch: int, **options: Any) -> Figures:
         def on_train_batch_end(self, step: int, logs: Any = None) -> None:
             if step + 1 >= UNTIMED_STEPS:
                 if not marks:
+                    wait_for_room()  # Without `expected_rows`, `fit` has only just asked for it.
                     _spread_threads()
                 seen = self.state.tally.loss.samples if hasattr(model, "fit_state") else None
                 marks.append((seen or (step + 1) * batch, time.perf_counter(), time.process_time()))
 
-    for table in getattr(model, "tables", ()):
-        table.write_back()  # It waits for any preallocation, which the peers have done by now.
+    wait_for_room()
     history = model.fit(data, verbose=0, callbacks=[Mark()], **{"epochs": 1} | options)
     samples, seconds, busy = np.subtract(marks[-1], marks[0])
     began = time.perf_counter(), time.process_time()

@@ -162,14 +162,14 @@ class Table:
                     made = self._new_hash_table(each)
                     kernels().zoo_offer_hash_table(self.handle, partition, made, _room_for(each))
 
-        self._wait_for_room()
+        self.wait_for_room()
         kernels().zoo_reserve(self.handle, each, caches_all)
         self._making_room = in_background(make_room)
         # While the caches hold every row, training does not touch the hash tables.
         if not caches_all or self.device != HOST or mutes_stderr():
-            self._wait_for_room()
+            self.wait_for_room()
 
-    def _wait_for_room(self) -> None:
+    def wait_for_room(self) -> None:
         making, self._making_room = self._making_room, None
         if making:
             making.result()
@@ -289,7 +289,7 @@ class Table:
 
     def write_back(self) -> None:
         """Brings TFRA's tables up to date with their caches, on all threads."""
-        self._wait_for_room()
+        self.wait_for_room()
         for shard in self.shards:
             kernels().zoo_write_back(shard.handle)
 
