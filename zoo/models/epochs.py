@@ -50,15 +50,16 @@ class BestEpoch(Callback):
     def __init__(self, patience: int) -> None:
         super().__init__()
         self._patience, self.epoch, self.logs = patience, 0, dict[int, Logs]()
-        self._best, self.curve = math.nan, list[float]()
+        self.curve: list[float] = []
 
     def on_usable_epoch(self, epoch: int, logs: Logs) -> None:
         by = self.model.task.best_by
         self.logs[epoch + 1] = dict(logs)
         self.curve.append(logs[by])
         sign = -1 if by == "val_loss" else 1
-        if not self.epoch or sign * (logs[by] - self._best) > _WORTH_AN_EPOCH * abs(self._best):
-            self.epoch, self._best = epoch + 1, logs[by]
+        best = self.logs[self.epoch][by] if self.epoch else None
+        if best is None or sign * (logs[by] - best) > _WORTH_AN_EPOCH * abs(best):
+            self.epoch = epoch + 1
         self.model.stop_training |= epoch + 1 - self.epoch >= self._patience
 
 
