@@ -91,6 +91,11 @@ def test_a_mistake_ends_in_one_message(flags, message, cli, clicks_csv, tmp_path
     assert not (tmp_path / "run").exists()
 
 
+def test_a_mistyped_model_dir_is_named(cli, tmp_path):
+    printed = cli("deepctr export", model_dir=tmp_path / "rnu", output=tmp_path / "out", fails=True)
+    assert printed.err == f"error: {tmp_path / 'rnu'}: no such folder\n"
+
+
 def test_help_needs_no_tensorflow():
     command = [sys.executable, "-X", "importtime", ROOT / "models/deepctr/main.py", "train", "-h"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

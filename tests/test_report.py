@@ -127,6 +127,13 @@ def test_history_version_1(cli, tmp_path):
     assert Page((tmp_path / "page.html").read_text()).row("samples") == ["4"]
 
 
+def test_rings_are_mentioned_only_with_validation(cli, clicks_csv, tmp_path):
+    for name, valid in {"with": {"valid": clicks_csv}, "without": {}}.items():
+        cli("lr train", train=clicks_csv, model_dir=tmp_path / name, **valid)
+        cli("report", model_dir=tmp_path / name, output=tmp_path / "page.html")
+        assert ("Rings" in (tmp_path / "page.html").read_text()) == bool(valid)
+
+
 def test_displays_show_names_as_text(clicks):
     frame = clicks.rename(columns={"site": MARKUP})
     model = small_model(schema := zoo.Schema.infer(frame, "click"))

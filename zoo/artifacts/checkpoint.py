@@ -235,6 +235,8 @@ def _check_bundles(prefixes: tuple[Path, ...], identities: tuple[object, ...]) -
 def open_checkpoint(path: PathLike, *, verify: bool = True) -> Checkpoint:
     """Of a `model_dir`: its chosen one, or if that is damaged, the one before it."""
     run = ModelDir(path)
+    if not run.path.exists():
+        raise InputError(f"{path}: no such folder")
     return first_whole(run.by_preference(), verify=verify) if run.has_run else Checkpoint(run.path)
 
 

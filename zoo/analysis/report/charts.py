@@ -54,7 +54,8 @@ def learning_curves(runs: Sequence[Run]) -> Iterator[Chart]:
         _lines(axes, [_by_epoch(run, "val_loss", "samples") for run in runs], "o", mfc="white")
 
     if any(run.history.points for run in runs):
-        caption = "Training loss. Rings are the validation loss."
+        has_rings = any("val_loss" in one["metrics"] for run in runs for one in run.history.epochs)
+        caption = "Training loss." + (" Rings are the validation loss." if has_rings else "")
         yield _chart(caption, "samples", "loss", draw_loss)
     name_of = [
         next((n for n in _EPOCH_METRICS if n in run.history.epochs[-1]["metrics"]), None)
