@@ -1,5 +1,6 @@
 """Tables on several servers, which here are all this process."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,12 @@ def test_eight_workers_skipgram_blocks_do_not_overshoot(loss):
     )
     assert model.history.history["pair_auc"][-1] > 0.9
     assert all(token[2] == "3" for token in model.similar("a:304")["token"])
+
+
+def test_skipgram_blocks_shrink_with_the_workers():
+    make = functools.partial(zoo.models.SkipGram, embed_size=8, store="flat")
+    one, two = (fit_with_workers(n, make, topic_sentences(), epochs=1).steps for n in (1, 2))
+    assert (one, two) == (1, 32)
 
 
 @pytest.mark.parametrize("guess", [500, 20_000])

@@ -25,7 +25,7 @@ from zoo.models.training import Callbacks, Training
 from zoo.ops.ids import WORD_RULE
 from zoo.solvers.settings import SkipGramSettings
 from zoo.solvers.skipgram.learning import TOKEN, row_parts
-from zoo.solvers.skipgram.solver import BLOCK_TOKENS, SkipGramSolver, Text
+from zoo.solvers.skipgram.solver import SkipGramSolver, Text, default_block
 from zoo.tasks.base import BaseTask
 from zoo.vectors.lexicon import Lexicon
 
@@ -88,7 +88,8 @@ class SkipGram(TokenVectors):
             raise InputError(f"batch_size must be at least 1, got {batch_size}")
         with tempfile.TemporaryDirectory(prefix="zoo-corpus-") as scratch:
             corpus = open_corpus(x, Path(scratch, "corpus"), vocabulary)
-            text = Text(corpus, batch_size or BLOCK_TOKENS, epochs)
+            block = batch_size or default_block(corpus.size, self.executor.workers)
+            text = Text(corpus, block, epochs)
             training = Training(self, Epochs(text, epochs), shuffle=shuffle)
             return training.run(callbacks, verbose, initial_epoch)
 
